@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def data_folder(name: str) -> Path:
-    """`templates` or `matrices`: inside the package in a wheel, beside it in a checkout."""
+    """`templates`, `matrices` or `dockerfiles`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parent / name
 

@@ -1,4 +1,4 @@
-"""The generated files that the repository shows. `python -m tests.examples` writes them again."""
+"""The generated files that the repository shows and ships. `python -m tests.examples` writes them again."""
 
 from pathlib import Path
 
@@ -9,26 +9,35 @@ from envbuilder.locking.torch_index import OFFICIAL
 from envbuilder.matrix.store import Matrix
 from envbuilder.model.hardware import Target
 from envbuilder.model.request import Request
-from envbuilder.render.dockerfile import dockerfile
+from envbuilder.render.form import SEALS
 from envbuilder.render.grid import grid_svg
+from envbuilder.render.outputs import forms
+from envbuilder.render.preload import preload_form
 
 ROOT = Path(__file__).parent.parent
 
 
 def examples(matrix):
-    files = {"docs/grid.svg": grid_svg(grid(matrix))}
+    files, seals = {"docs/grid.svg": grid_svg(grid(matrix))}, []
     for row in matrix.stacks:
         if matrix.shipped(row):
             target, request = Target(cpu=row.cpu, container=True), Request(stack=row.id)
             selector = Selector(target, request, matrix)
             stack = selector.verdict(selector.build_of(row), row).stack
             lock = assemble(stack, target, request, matrix, torch_index=OFFICIAL, channel=None)
-            files[f"dockerfiles/{row.id}.Dockerfile"] = dockerfile(lock)
-    return files
+            for form in [*forms(lock).values(), *([preload_form(lock)] if lock.preload else [])]:
+                text = files[f"dockerfiles/{form.copy_name}"] = form.filled()
+                seals.append(f"{form.copy_name} {form.seal(text)}\n")
+    return files | {f"dockerfiles/{SEALS}": "".join(sorted(seals))}
+
+
+def written():
+    paths = [path for path in ROOT.glob("dockerfiles/*") if path.is_file() and path.name != "README.md"]
+    return [*paths, ROOT / "docs/grid.svg"]
 
 
 if __name__ == "__main__":
-    for old in ROOT.glob("dockerfiles/*.Dockerfile"):
+    for old in written():
         old.unlink()
     for name, text in examples(Matrix()).items():
         (ROOT / name).write_text(text, encoding="utf-8")

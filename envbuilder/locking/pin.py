@@ -1,5 +1,6 @@
 """Turn the chosen stack into a lock: from the shipped one where that serves, else through uv."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,12 +30,16 @@ def pin(
     folder: Path,
     previous: Lock | None = None,
     progress: Progress = silent,
+    meanwhile: Callable[[], object] | None = None,
 ) -> tuple[Lock, list[Finding]]:
-    """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`."""
+    """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`.
+
+    `meanwhile` is the caller's own work, done while uv waits for its index, if uv is needed.
+    """
     stated = sources.torch_index_url or request.torch_index_url or (previous and previous.stack.torch_index)
     torch_index = root_of(stated or OFFICIAL)
     if not verdict.stack.packages:
-        job = _Job(target, request, matrix, sources, torch_index, folder, previous, progress)
+        job = _Job(target, request, matrix, sources, torch_index, folder, previous, progress, meanwhile)
         verdict = _with_evidence(job.resolve(verdict.stack), target, matrix)
     if verdict.blockers:
         raise Refused(
@@ -60,11 +65,12 @@ class _Job:
         folder: Path,
         previous: Lock | None,
         progress: Progress,
+        meanwhile: Callable[[], object] | None,
     ) -> None:
         from envbuilder.locking.sources import complete
 
         self.target, self.matrix, self.torch_index = target, matrix, torch_index
-        self.folder, self.progress = folder, progress
+        self.folder, self.progress, self.meanwhile = folder, progress, meanwhile
         self.request = replace(
             request, wanted=tuple(_at_locked_commit(each, previous) for each in request.wanted)
         )
@@ -83,6 +89,7 @@ class _Job:
         build = stack.build
         self.progress(f"Resolving {stack.name} for Python {stack.python} with uv")
         with open_uv(self.sources) as uv:
+            uv.meanwhile += filter(None, [self.meanwhile])
             resolver = Resolver(
                 uv,
                 self.target,

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ class Uv:
 
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder, self.sources = folder, sources
+        self.meanwhile: list[Callable[[], object]] = []  # short work of ours, for when uv next runs
         self.configure()
 
     def configure(self, **settings: Any) -> None:
@@ -66,6 +67,8 @@ class Uv:
             errors="replace",
         ) as process:
             try:
+                while self.meanwhile:
+                    self.meanwhile.pop()()
                 for line in process.stderr or ():
                     lines.append(without_credentials(line.rstrip()))
                     if re.match(r" *(Download|Buil|Prepared|Installed|Uninstalled|Using)", line):

@@ -6,7 +6,7 @@ import shlex
 from msgspec.structs import replace
 
 from envbuilder.model.lock import Lock, Package
-from envbuilder.render.jinja import fill
+from envbuilder.render.form import Form
 from envbuilder.render.preload import PRELOAD_WHEEL
 from envbuilder.render.requirements import UNHASHED, comes_with_torch, groups, line_of, title
 
@@ -19,6 +19,10 @@ _BULKY = (
 
 
 def dockerfile(lock: Lock) -> str:
+    return dockerfile_form(lock).text()
+
+
+def dockerfile_form(lock: Lock) -> Form:
     routed = [each.name for each in lock.packages if each.from_torch_index]
     unhashed = groups(lock).get(UNHASHED, [])
     # nvcc 11 accepts no GCC after 11 (crt/host_config.h), and Debian 12's default is 12.
@@ -34,10 +38,18 @@ def dockerfile(lock: Lock) -> str:
             ["gcc", "libc6-dev"] if triton else [],
             "Triton compiles a small C module on first use.",
         )
-    capabilities = ";".join(map(str, lock.target.capabilities))
-    return fill(
+    # Only the toolkit needs the GPUs, so that most files are the same for every host.
+    capabilities = ";".join(
+        map(str, lock.target.capabilities if lock.compiled or lock.toolkit_at_run_time else ())
+    )
+    return Form.of(
+        lock,
         "Dockerfile",
-        lock=lock,
+        stack=lock.stack,
+        base_image=lock.base_image,
+        toolkit_image=lock.toolkit_image,
+        toolkit_at_run_time=lock.toolkit_at_run_time,
+        compiled=lock.compiled,
         title=title(lock),
         # By name, so that any mirror of the torch index can serve it.
         torch_layer=[

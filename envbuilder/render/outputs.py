@@ -2,8 +2,9 @@
 
 from envbuilder.locking.lockfile import dump_lock
 from envbuilder.model.lock import LOCK_NAME, Lock
-from envbuilder.render.dockerfile import dockerfile
-from envbuilder.render.jinja import MARK, fill
+from envbuilder.render.dockerfile import dockerfile_form
+from envbuilder.render.form import Form
+from envbuilder.render.jinja import MARK, compiled
 from envbuilder.render.preload import PRELOAD_WHEEL, preload_wheel
 from envbuilder.render.pylock import PYLOCK
 from envbuilder.render.requirements import (
@@ -12,7 +13,7 @@ from envbuilder.render.requirements import (
     HASHED,
     UNHASHED,
     install_steps,
-    requirement_files,
+    requirement_forms,
 )
 
 # A later lock may have no use for these, and one left behind would look current.
@@ -22,23 +23,32 @@ OPTIONAL = (UNHASHED, COMPILED, BESIDE_CONDA, PRELOAD_WHEEL, PYLOCK, "Dockerfile
 def render(lock: Lock) -> dict[str, bytes]:
     texts = {
         LOCK_NAME: f"# {MARK}. The other files here are rendered from this one.\n{dump_lock(lock)}",
-        **requirement_files(lock),
-        "environment.yml": environment_yml(lock),
+        **{name: form.text() for name, form in forms(lock).items()},
     }
-    if lock.target.os == "linux":
-        texts["Dockerfile"] = dockerfile(lock)
     files = {name: text.encode() for name, text in texts.items()}
     return {**files, PRELOAD_WHEEL: preload_wheel(lock)} if lock.preload else files
 
 
-def environment_yml(lock: Lock) -> str:
+def forms(lock: Lock) -> dict[str, Form]:
+    image = {"Dockerfile": dockerfile_form(lock)} if lock.target.os == "linux" else {}
+    return {**requirement_forms(lock), "environment.yml": _environment_form(lock), **image}
+
+
+def compile_templates() -> None:
+    """The slow part of `render`, which needs no lock, and so can be done while uv resolves one."""
+    for template in ("requirements.txt", "environment.yml", "Dockerfile"):
+        compiled(template)
+
+
+def _environment_form(lock: Lock) -> Form:
     later = install_steps(lock)[1:]
     remarks = ["Create it with PIP_NO_DEPS=1 set. Then, in the new environment:", *later] if later else []
     if lock.conda:
         remarks.append(
             "On a machine with no GPU, set CONDA_OVERRIDE_CUDA to the target driver's CUDA version."
         )
-    return fill(
+    return Form.of(
+        lock,
         "environment.yml",
         name=lock.stack.name,
         remarks=remarks,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 from envbuilder.model.lock import EVIDENCE_WORDS, Lock, Package
-from envbuilder.render.jinja import fill
+from envbuilder.render.form import Form
 from envbuilder.render.preload import preload_package
 
 HASHED = "requirements.txt"
@@ -64,7 +64,7 @@ def install_steps(lock: Lock) -> list[str]:
     ]
 
 
-def requirement_files(lock: Lock) -> dict[str, str]:
+def requirement_forms(lock: Lock) -> dict[str, Form]:
     grouped = groups(lock)
     if lock.conda:
         from_conda = {spec.partition("=")[0].replace("pytorch", "torch") for spec in lock.conda}
@@ -75,7 +75,8 @@ def requirement_files(lock: Lock) -> dict[str, str]:
         ]
     steps = install_steps(lock)
     return {
-        name: fill(
+        name: Form.of(
+            lock,
             "requirements.txt",
             title=title(lock),
             steps=steps if name == HASHED and len(steps) > 1 else (),

@@ -23,7 +23,7 @@ from envbuilder.model.sources import Sources
 from envbuilder.model.stack import Verdict
 from envbuilder.model.value import Progress, Value, silent
 from envbuilder.render.folder import stale_files, write_folder
-from envbuilder.render.outputs import OPTIONAL, render
+from envbuilder.render.outputs import OPTIONAL, compile_templates, render
 from envbuilder.workflows.pylock import expected_pylock, pylock_file
 from envbuilder.workflows.settings import (
     SETTINGS_NAME,
@@ -140,6 +140,7 @@ def lock_folder(
         folder=folder,
         previous=kept,
         progress=progress,
+        meanwhile=compile_templates,
     )
     if lock.stack.name != verdict.stack.name:
         why, advice = "it has the torch that your requirements need", []

@@ -8,7 +8,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.model.sources import Sources
 from envbuilder.smoke.report import CheckResult, SeenGpu, SmokeReport
 from envbuilder.workflows.verify import record, stack_lock
-from tests.examples import ROOT, examples
+from tests.examples import ROOT, examples, written
 from tests.rig.index import serve, wheel
 from tests.rig.locks import THIS_PYTHON
 
@@ -87,6 +87,5 @@ def test_a_bad_overlay_is_named_with_its_key(cli, name, text, words):
 
 
 def test_the_examples_are_current(matrix):
-    shown = {f"dockerfiles/{path.name}" for path in ROOT.glob("dockerfiles/*.Dockerfile")} | {"docs/grid.svg"}
-    found = {name: (ROOT / name).read_text("utf-8") for name in shown}
+    found = {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in written()}
     assert found == examples(matrix), "run `python -m tests.examples`"
