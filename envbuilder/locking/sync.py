@@ -42,10 +42,16 @@ def reachable(packages: Sequence[Package], lock: Lock, uv: Uv, folder: Path) -> 
 
 def sync(uv: Uv, venv: Path, lines: Sequence[str], progress: Progress) -> None:
     """Removes every other package. Wheels in uv's folder are found too."""
-    uv.run(
+    command: tuple[str | Path, ...] = (
         "pip", "sync", _listed(uv, lines), "--python", venv, "--require-hashes", "--find-links", uv.folder,
-        progress=progress,
     )  # fmt: skip
+    try:
+        # Each file's hash is known, so an index has nothing to add about those in uv's cache.
+        uv.run(*command, "--offline", "--no-build")
+    except EnvbuilderError as error:
+        if "Failed to install" in error.message:  # a second run could take a half-copied package for whole
+            raise
+        uv.run(*command, progress=progress)
 
 
 def add(uv: Uv, venv: Path, lines: Sequence[str], progress: Progress, *, against: str | None = None) -> None:

@@ -99,3 +99,38 @@ def test_an_index_that_refuses_is_status_3_and_the_old_lock_stays(cli, index):
     index.password = "another"
     result = cli("lock", "--upgrade", "--index-url", index.url)
     assert (result.exit_code, Path("gpu-env/envbuilder.lock").read_bytes()) == (3, before), result.stderr
+
+
+@pytest.fixture
+def full_cache(cli, index, monkeypatch):
+    """uv keeps each file, and left to itself would ask the index about it again."""
+    monkeypatch.setenv("UV_CACHE_DIR", str(Path("cache").absolute()))
+    index.cache_control = "max-age=0"
+    assert install(cli, index).exit_code == 0
+    assert index.downloads()
+    index.requests.clear()
+
+
+def test_a_full_cache_installs_without_the_index_and_still_checks_hashes(cli, index, full_cache):
+    assert install(cli, index, "--venv", "second").exit_code == 0
+    assert (installed("second"), index.requests) == (installed(), [])
+    lock, sha256 = Path("gpu-env/envbuilder.lock"), wheel("extra", "1.0").sha256
+    lock.write_text(lock.read_text().replace(sha256, "a" * 64))
+    result = install(cli, index, "--venv", "third")
+    assert (result.exit_code, "not the one that was locked" in result.stderr) == (1, True)
+
+
+def test_a_release_newer_than_the_cached_index_page_is_fetched(cli, index, full_cache, monkeypatch):
+    index.add(wheel("extra", "1.1"))
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("UV_CACHE_DIR", str(Path("other-cache").absolute()))
+        assert cli("lock", "--upgrade", "--index-url", index.url).exit_code == 0
+    assert install(cli, index).exit_code == 0
+    assert installed()["extra"] == "1.1"
+
+
+def test_a_copy_from_the_cache_that_fails_midway_is_reported(cli, index, full_cache):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "second"], check=True)
+    (next(Path("second").glob("lib/*/site-packages")) / "extra").write_text("where a folder must go")
+    result = install(cli, index, "--venv", "second", "--force")
+    assert (result.exit_code, "Failed to install" in result.stderr, index.requests) == (1, True, [])

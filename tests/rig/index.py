@@ -110,6 +110,7 @@ class Index(ThreadingHTTPServer):
         self.folders = {}
         self.requests = []  # each one's method, path and Range header
         self.ranges = True
+        self.cache_control = "no-store"
         self.hashes = True  # whether links state a sha256
         self.project_pages = True  # off, the variants' folders are flat, as at some mirrors
         self.served = {}  # by file name: other bytes to send than the page promises
@@ -172,7 +173,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for key, value in {
             "Content-Length": len(body),
-            "Cache-Control": "no-store",
+            "Cache-Control": self.server.cache_control,
             **(headers or {}),
         }.items():
             self.send_header(key, value)
