@@ -68,11 +68,9 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
-def parse_yaml(data: bytes | str, name: str | Path, *, trusted: bool = False) -> Any:
-    """Plain lists, dicts and strings. Only our own tables are `trusted`: a test checks them, so no run has to."""
+def parse_yaml(data: bytes | str, name: str | Path) -> Any:
+    """Plain lists, dicts and strings."""
     try:
-        if trusted:
-            return _plain(yaml.compose(data, yaml.CBaseLoader))
         _limit_depth(data, name)
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -80,16 +78,6 @@ def parse_yaml(data: bytes | str, name: str | Path, *, trusted: bool = False) ->
         raise BadInput(f"{name}{line}: not valid YAML: {error.problem}", "Mend that line.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise BadInput(f"{name}: not valid YAML: {str(error).splitlines()[0]}", "Save it as UTF-8.") from None
-
-
-def _plain(node: Any) -> Any:
-    # PyYAML's resolver and constructor run in Python, and take three quarters of the time to load a table.
-    if isinstance(node, yaml.ScalarNode):
-        return node.value if node.style else {"true": True, "false": False}.get(node.value, node.value)
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(each) for each in node.value]
-    own = {key.value: _plain(value) for key, value in node.value}
-    return own.pop("<<", {}) | own
 
 
 def _limit_depth(data: bytes | str, name: str | Path) -> None:

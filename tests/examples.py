@@ -6,6 +6,7 @@ from envbuilder.compat.grid import grid
 from envbuilder.compat.select import Selector
 from envbuilder.locking.assemble import assemble
 from envbuilder.locking.torch_index import OFFICIAL
+from envbuilder.matrix.parsed import PARSED, parsed_tables
 from envbuilder.matrix.store import Matrix
 from envbuilder.model.hardware import Target
 from envbuilder.model.request import Request
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def examples(matrix):
-    files, seals = {"docs/grid.svg": grid_svg(grid(matrix))}, []
+    files, seals = {"docs/grid.svg": grid_svg(grid(matrix)), f"matrices/{PARSED}": parsed_tables()}, []
     for row in matrix.stacks:
         if matrix.shipped(row):
             target, request = Target(cpu=row.cpu, container=True), Request(stack=row.id)
@@ -33,11 +34,12 @@ def examples(matrix):
 
 def written():
     paths = [path for path in ROOT.glob("dockerfiles/*") if path.is_file() and path.name != "README.md"]
-    return [*paths, ROOT / "docs/grid.svg"]
+    return [*paths, ROOT / "docs/grid.svg", ROOT / "matrices" / PARSED]
 
 
 if __name__ == "__main__":
+    files = examples(Matrix())
     for old in written():
         old.unlink()
-    for name, text in examples(Matrix()).items():
+    for name, text in files.items():
         (ROOT / name).write_text(text, encoding="utf-8")

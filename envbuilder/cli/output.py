@@ -1,6 +1,5 @@
 """Results go to stdout; progress and errors go to stderr."""
 
-import json
 from collections.abc import Iterable, Sequence
 
 import click
@@ -26,6 +25,8 @@ def progress(line: str) -> None:
 
 
 def print_json(document: object) -> None:
+    import json
+
     click.echo(json.dumps(document, indent=2, default=str))
 
 

@@ -67,9 +67,11 @@ class _Clashes:
         return self._known[key]
 
     def _needs(self, first: str, has: Release, second: str, found: Release) -> int:
-        if not allows(declared_needs(has, self.os).get(second, ""), found.version):
+        declares = second == "python" or second in has.requires
+        if declares and not allows(declared_needs(has, self.os).get(second, ""), found.version):
             return _BROKEN
-        rows = self.pairs.get((first, second), ())
+        if not (rows := self.pairs.get((first, second))):
+            return _FITS
         broken = (
             level
             for when, needs, level in rows

@@ -1,6 +1,5 @@
 """The files in matrices/derived/ and matrices/locks/: JSON, one sorted row a line, so that changes review well."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -33,6 +32,8 @@ def read_rows(path: Path, kind: type[T]) -> tuple[T, ...]:
 
 
 def write_rows(path: Path, rows: Iterable[Value], made_by: str) -> None:
+    import json
+
     lines = ",\n".join(json.dumps(to_plain(row)) for row in rows)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".part")

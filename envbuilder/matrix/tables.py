@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from envbuilder.files import data_folder, from_plain, parse_yaml, read_bytes, require_version
+from envbuilder.files import data_folder, from_plain, require_version
+from envbuilder.matrix.parsed import read_table
 from envbuilder.model.errors import BadInput
 from envbuilder.model.value import Value
 
@@ -54,7 +55,7 @@ class Tables:
         return [path for path in places if path.is_file()]
 
     def _read(self, path: Path, kind: type[R]) -> dict[str, R]:
-        plain = parse_yaml(read_bytes(path), path, trusted=path.parent.parent == self.builtin)
+        plain = read_table(path)
         require_version(plain, "matrix-version", MATRIX_VERSION, path, "Start it with `matrix-version: 1`.")
         table: _Table[R] = from_plain(plain, _Table[kind], path)  # type: ignore[valid-type]
         rows: dict[str, R] = {}

@@ -1,9 +1,7 @@
 """Write a folder's files together or not at all, and never over someone else's."""
 
 import os
-import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -64,7 +62,8 @@ def _replace(files: Mapping[str, bytes], obsolete: Collection[str], folder: Path
     new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with _signals_held() as arrived:
-        staging = Path(tempfile.mkdtemp(prefix=".envbuilder-", dir=folder))
+        staging = folder / f".envbuilder-{os.urandom(8).hex()}"  # tempfile and shutil are slow to load
+        staging.mkdir(0o700)
         undo: list[tuple[Path, Path]] = []
         try:
             for index, data in enumerate(files.values()):
@@ -82,9 +81,11 @@ def _replace(files: Mapping[str, bytes], obsolete: Collection[str], folder: Path
                 source.replace(destination)
             raise
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
-            if new:
-                with suppress(OSError):
+            with suppress(OSError):
+                for left in staging.iterdir():
+                    left.unlink()
+                staging.rmdir()
+                if new:
                     folder.rmdir()  # only if nothing got in
 
 
