@@ -84,7 +84,10 @@ class Matrix(Tables):
 
     def cuda_version(self, cuda: Dotted) -> rows.CudaVersion | None:
         """Its row, or that of the nearest older minor version: they share their floors."""
-        older = [row for each, row in self.cuda_versions.items() if each.major == cuda.major and each <= cuda]
+        known = self.cuda_versions
+        if cuda in known:
+            return known[cuda]
+        older = [row for each, row in known.items() if each.major == cuda.major and each <= cuda]
         return older[-1] if older else None
 
     def branch(self, driver: Dotted) -> int:
