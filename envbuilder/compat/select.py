@@ -27,6 +27,8 @@ from envbuilder.model.wheels import TorchBuild
 
 ANY_STACK = "any stack"  # in a verdict that holds whatever the torch
 
+_Candidate = tuple[TorchBuild, CuratedStack | None]
+
 
 def select(target: Target, request: Request, matrix: Matrix) -> Verdict | None:
     """The winner, or None when no stack fits: `compat.refusal` then says why."""
@@ -62,8 +64,8 @@ class Selector:
         """Every candidate, lazily, in the order of the rank's keys after the first."""
         if self.request.prefer == "proven":
             for row in self.curated:
-                build = self.build_of(row)
-                if build and self._is_recipe(row) and self.matrix.shipped(row) and build.index == "default":
+                build = self.build_of(row, default=True) if self._is_recipe(row) else None
+                if build and self.matrix.shipped(row):
                     verdict = self._refused(build, row) or self._intact(build, row)
                     if verdict:
                         yield verdict
@@ -103,10 +105,10 @@ class Selector:
 
         return self.hopeless() or min(self.verdicts(), key=distance, default=None)
 
-    def build_of(self, row: CuratedStack) -> TorchBuild | None:
+    def build_of(self, row: CuratedStack, *, default: bool = False) -> TorchBuild | None:
         """A CPU stack takes whatever the platform's default build is."""
         return self.matrix.find_build(
-            row.torch, self.target.os, self.target.machine, None if row.cpu else row.variant
+            row.torch, self.target.os, self.target.machine, None if row.cpu else row.variant, default=default
         )
 
     def verdict(self, build: TorchBuild, row: CuratedStack | None, *, adapt: bool = True) -> Verdict:
@@ -262,10 +264,13 @@ class Selector:
             not self.request.wanted or sum(demands.exact(name) == pin for name, pin in row.pins.items()) > 1
         )
 
-    def _candidates(self) -> list[tuple[TorchBuild, CuratedStack | None]]:
-        found: list[tuple[TorchBuild, CuratedStack | None]] = [
-            (build, row) for row in self.curated if (build := self.build_of(row))
-        ]
+    def _candidates(self) -> Iterator[_Candidate]:
+        first: list[_Candidate] = []
+        if self.request.prefer == "proven":
+            # These rank first and mostly serve, and then the official index's builds need not be listed.
+            first += [(build, row) for row in self.curated if (build := self.build_of(row, default=True))]
+            yield from self._ranked(first)
+        found: list[_Candidate] = [(build, row) for row in self.curated if (build := self.build_of(row))]
         if not self.request.stack:
             taken = {build for build, _ in found}
             found += [
@@ -273,17 +278,18 @@ class Selector:
                 for build in self.matrix.builds(self.target.os, self.target.machine)
                 if build not in taken
             ]
+        yield from self._ranked(found)[len(first) :]
+
+    def _ranked(self, candidates: list[_Candidate]) -> list[_Candidate]:
         # Sorts are stable, so the last one is the first key.
-        found.sort(key=self._variant_order)
+        found = sorted(candidates, key=self._variant_order)
         found.sort(key=lambda each: (each[0].index != "default", each[1] is None))
         found.sort(key=lambda each: version(each[0].version), reverse=True)
         if self.request.prefer == "proven":
             found.sort(key=lambda each: (each[0].index != "default", each[1] is None))
         return found
 
-    def _variant_order(
-        self, candidate: tuple[TorchBuild, CuratedStack | None]
-    ) -> tuple[bool, bool, list[int]]:
+    def _variant_order(self, candidate: _Candidate) -> tuple[bool, bool, list[int]]:
         """Among builds of one release: the CPU's for a CPU, then the newest that the driver fully supports."""
         build, driver = candidate[0], self.target.driver
         cuda = self.matrix.cuda_version(build.cuda) if build.cuda else None

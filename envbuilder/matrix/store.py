@@ -124,9 +124,10 @@ class Matrix(Tables):
         return self._builds[os, machine]
 
     def find_build(
-        self, torch: str, os: Os, machine: Machine, variant: str | None = None
+        self, torch: str, os: Os, machine: Machine, variant: str | None = None, *, default: bool = False
     ) -> TorchBuild | None:
-        """With no `variant`, the build that a bare `torch==X` installs from the default index."""
+        """With no `variant`, the build that a bare `torch==X` installs. That, or `default`, keeps to the default index."""
+        default = default or not variant
 
         def among(builds: Sequence[TorchBuild]) -> TorchBuild | None:
             matches = [
@@ -134,11 +135,12 @@ class Matrix(Tables):
                 for build in builds
                 if version(build.version) == version(torch)
                 and (build.os, build.machine) == (os, machine)
-                and (build.variant == variant if variant else build.index == "default")
+                and (build.variant == variant or not variant)
+                and (build.index == "default" or not default)
             ]
             return min(matches, key=lambda build: build.index != "default", default=None)
 
-        return among(self._read_builds) or among(self.builds(os, machine))
+        return among(self._read_builds) or (None if default else among(self.builds(os, machine)))
 
     def bnb_wheel(self, number: str, os: Os, machine: Machine) -> BnbWheel | None:
         """The wheel that an installer takes, which may hold another platform's code if its tag is `any`."""
