@@ -1,10 +1,13 @@
 import json
 import os
+import shutil
 import signal
 import socket
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from envbuilder.locking.lockfile import read_lock
 from envbuilder.render import folder as writing
@@ -53,6 +56,29 @@ def test_every_requirement_has_its_hash(cli):
 def test_explain_agrees_with_lock(cli, flags):
     explained, locked = (json.loads(cli(name, *flags, "--json").stdout) for name in ("explain", "lock"))
     keys = ("stack", "python", "cuda", "evidence", "pins")
+    assert [explained[key] for key in keys] == [locked[key] for key in keys]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])  # each example clears the folder
+@given(
+    gpus=st.lists(
+        st.sampled_from(("5.2", "6.1", "7.0", "7.5", "8.6", "8.9", "9.0", "12.0")), min_size=1, max_size=2
+    ),
+    driver=st.sampled_from(("470.82.01", "515", "525.60.13", "535.104.05", "570.86.15", "580.65.06", "595")),
+    container=st.sampled_from(("--container", "--no-container")),
+)
+def test_explain_agrees_with_lock_on_drawn_hosts_and_on_refusals(cli, gpus, driver, container):
+    shutil.rmtree("gpu-env", ignore_errors=True)
+    platform = (
+        "--os=linux",
+        "--machine=x86_64",
+        "--glibc=2.28",
+    )  # or `explain` adds a note that it assumed one
+    flags = [*(f"--gpu={gpu}" for gpu in gpus), "--driver", driver, *platform, container, "--json"]
+    runs = [cli(name, *flags) for name in ("explain", "lock")]
+    explained, locked = (json.loads(run.stdout) for run in runs)
+    assert runs[0].exit_code == runs[1].exit_code
+    keys = ("stack", "python", "cuda", "evidence", "pins") if explained["stack"] else ("findings",)
     assert [explained[key] for key in keys] == [locked[key] for key in keys]
 
 
