@@ -33,6 +33,10 @@ def _stem(symbol: str) -> str | None:
     return symbol[: ending.end()] if ending else None
 
 
+def _family(path: str) -> str:
+    return re.sub(r"\d+", "", path)
+
+
 def _serves(archs: tuple[str, ...], gpu: Gpu) -> bool:
     return code.has_native_code(archs, gpu) or code.has_ptx(archs, gpu)
 
@@ -99,10 +103,17 @@ class Binaries:
             for name in library.needed
             if self._has(name)
         }
+        faults = {
+            path: list(self._of_library(package, path, library, suited, sure=path in loaded))
+            for path, library in read.items()
+        }
         found: dict[str, Finding] = {}
-        for path, library in read.items():
-            for finding in self._of_library(package, path, library, suited, sure=path in loaded):
-                found.setdefault(finding.code, finding)
+        for path in faults:
+            # Of libraries whose names differ only in a version, one is loaded: a fault counts if it is in them all.
+            others = [] if path in loaded else [other for other in faults if _family(other) == _family(path)]
+            for finding in faults[path]:
+                if all(finding.code in {each.code for each in faults[other]} for other in others):
+                    found.setdefault(finding.code, finding)
         # One that has a library for each generation of GPU loads only the one that suits.
         coded = [library.code for library in read.values() if library.code]
         if all(any(_serves(archs, gpu) for archs in coded) for gpu in self.target.gpus):

@@ -163,8 +163,9 @@ def test_an_index_out_of_reach_leaves_the_matrix_and_says_so(cli, bare_site, tmp
     assert result.stdout.rstrip().endswith("1 package not judged")
 
 
-def test_an_extension_built_for_another_torch_cuda_and_glibc(prove, index, tmp_path):
-    def library(name, source, *flags):
+@pytest.fixture
+def library(tmp_path):
+    def build(name, source, *flags):
         (tmp_path / "a.c").write_text(source)
         command = [
             program("cc", "a C compiler"),
@@ -178,6 +179,10 @@ def test_an_extension_built_for_another_torch_cuda_and_glibc(prove, index, tmp_p
         subprocess.run([*command, "-L.", "-Wl,--no-as-needed", *flags], cwd=tmp_path, check=True)
         return (tmp_path / name).read_bytes()
 
+    return build
+
+
+def test_an_extension_built_for_another_torch_cuda_and_glibc(prove, index, library):
     library("libcudart.so.13", "int cudaFree;")
     supplied = {
         "lib/__init__.py": "",
@@ -202,6 +207,19 @@ def test_an_extension_built_for_another_torch_cuda_and_glibc(prove, index, tmp_p
         "undefined-symbol",
         "glibc-too-old",
     }
+
+
+@pytest.mark.parametrize(("second", "codes"), [("a", []), ("l", ["undefined-symbol"])])
+def test_of_a_library_for_each_torch_one_must_fit(prove, index, library, second, codes):
+    def calling(kind):
+        symbol = f"_ZN3c104cuda9SetDeviceE{kind}"
+        return library("addon.so", f"void {symbol}(); void f() {{ {symbol}(); }}", "-lc10")
+
+    supplied = {"lib/libc10.so": library("libc10.so", "void _ZN3c104cuda9SetDeviceEa() {}")}
+    addons = {"user/addon_torch24.so": calling("i"), "user/addon_torch210.so": calling(second)}
+    index.add(wheel("lib", "2.0", tag=LINUX, files={"lib/__init__.py": "", **supplied}))
+    index.add(wheel("user", "1.0", ["lib"], LINUX, {"user/__init__.py": "", **addons}))
+    assert [found["code"] for found in prove.again()] == codes
 
 
 def test_a_feature_that_only_a_release_in_the_middle_fits_is_a_warning(prove, index):
