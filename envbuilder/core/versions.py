@@ -21,6 +21,11 @@ def allows(spec: str, candidate: str) -> bool:
     return not spec or specifier(spec).contains(version(candidate), prereleases=True)
 
 
+def disjoint(*specs: str) -> bool:
+    """Whether no version is in all of the ranges."""
+    return specifier(",".join(specs)).is_unsatisfiable()
+
+
 def exact_version(spec: str) -> str | None:
     """The one version that the range names, if it does."""
     pins = [clause.version for clause in specifier(spec) if clause.operator in ("==", "===")]

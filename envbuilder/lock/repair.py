@@ -18,7 +18,7 @@ from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.value import Progress
 from envbuilder.core.versions import requirement_name
 from envbuilder.lock.conflict import conflict
-from envbuilder.lock.proof import prove_packages
+from envbuilder.lock.proof import asked_names, prove_packages
 from envbuilder.lock.resolution import Resolution
 from envbuilder.lock.resolve import Resolver, Solution
 from envbuilder.lock.uv import NoSolution
@@ -194,7 +194,17 @@ def _fixes(finding: Finding, attempt: Attempt) -> list[tuple[str, ...]]:
     ):
         fixes = [(f"{name}=={resolution.stack.pins[name]}",)]  # the pick that suited the GPU
     found = [fix for fix in fixes if fixed.isdisjoint(map(requirement_name, fix))]
-    return sorted(found, key=lambda fix: "torch" in map(requirement_name, fix))
+    wanted = {
+        *asked_names(resolution.request),
+        *resolution.matrix.profile(resolution.request.profile).packages,
+    }
+
+    def cost(fix: tuple[str, ...]) -> tuple[bool, bool]:
+        """Last come those that move torch, or a third package that the user wants."""
+        others = wanted - set(finding.packages)
+        return "torch" in map(requirement_name, fix), resolution.rules_out(attempt.solution, others, *fix)
+
+    return sorted(found, key=cost) if len(found) > 1 else found
 
 
 def _faults(attempt: Attempt) -> tuple[bool, int, int]:

@@ -1,7 +1,7 @@
 """From one candidate's few pins to every package, through uv."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +14,7 @@ from envbuilder.core.network import Unreachable
 from envbuilder.core.pins import Pins
 from envbuilder.core.request import UserRequirement
 from envbuilder.core.stack import Stack, Verdict
-from envbuilder.core.versions import allows, parse_requirement, version
+from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, version
 from envbuilder.lock.behind import needs_of
 from envbuilder.lock.resolve import Problem, Resolver, Solution
 from envbuilder.lock.uv import NoSolution
@@ -87,6 +87,20 @@ class Resolution:
         with ThreadPoolExecutor(8) as pool:
             spec = ",".join(filter(None, pool.map(needed, sorted(names))))
         return "" if allows(spec, self.stack.build.version) else spec
+
+    def rules_out(self, solution: Solution, holders: Collection[str], *requirements: str) -> bool:
+        """Whether one of `holders` would have to move for these, by its own metadata. uv takes seconds to say so."""
+        index, lines = self.resolver.index, list(filter(None, map(parse_requirement, requirements)))
+        declared = (
+            needs_of(index.locked(package, self.resolver.lock_folder), index)
+            for package in solution.packages
+            if package.name in holders
+        )
+        return any(
+            disjoint(needs.get(requirement_name(line.name) or "", ""), str(line.specifier))
+            for needs in declared
+            for line in lines
+        )
 
     def of_the_period(self) -> dict[str, str]:
         """What the request resolved to at `as_of`, with no regard for the GPU."""
@@ -167,7 +181,8 @@ class Resolution:
                 tried.add(name)
                 majors = range(version(pin).major, version(found[name]).major, -1)
                 for spec in (f"=={pin}", *(f">={major}" for major in majors[:3] if name == "datasets")):
-                    yield problem.limited(f"{name}{spec}", *floors.values())
+                    if not self.rules_out(solution, floors, f"{name}{spec}"):
+                        yield problem.limited(f"{name}{spec}", *floors.values())
         sources = [package for package in solution.packages if package.source_only and package not in tried]
         tried.update(sources)
         if unbuilt := {package.name for package in sources if self._has_other_wheels(package)}:

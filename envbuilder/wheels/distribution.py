@@ -16,6 +16,8 @@ from typing import IO
 
 from packaging.utils import canonicalize_name
 
+from envbuilder.wheels.cache import recall, remember
+
 MAX_MEMBER_BYTES = 8 * 2**20
 MAX_FILES = 200_000
 _DAMAGE = (
@@ -91,7 +93,10 @@ class Distribution(ABC):
         return HeaderParser().parsestr(self.info("METADATA") or self.info("PKG-INFO"))
 
     def requirements(self) -> list[str]:
-        return [str(line) for line in self.metadata().get_all("Requires-Dist", [])]
+        if (lines := recall(self.key, "requirements-1", list[str])) is None:
+            lines = [str(line) for line in self.metadata().get_all("Requires-Dist", [])]
+            remember(self.key, "requirements-1", lines)
+        return lines
 
 
 class Absent(Distribution):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from envbuilder.lock.lockfile import read_lock
+from envbuilder.lock.resolve import Resolver
 from envbuilder.wheels.distribution import Unreachable
 from tests.rig.index import LINUX, sdist, serve, wheel
 from tests.rig.locks import THIS_PYTHON
@@ -67,6 +68,22 @@ def test_a_repair_goes_on_down_past_a_release_with_another_fault(lock, mirror):
     mirror.add(wheel("hub", "1.0"))
     mirror.add(*(wheel("user", f"0.{n}", ["hub"], files={"user.py": code}) for n, code in needs.items()))
     assert lock("user", "hub==1.0")["pins"]["user"] == "0.2"
+
+
+def test_a_repair_that_holds_a_wanted_package_back_comes_last(lock, mirror):
+    mirror.add(wheel("hub", "1.0", files={"hub.py": "old = 1"}), wheel("hub", "2.0"))
+    mirror.add(wheel("base", "1.0", ["hub"], files={"base.py": "from hub import old"}), wheel("base", "2.0"))
+    for number, needs in (("0.1", "base"), ("0.2", "base<2")):
+        mirror.add(wheel("tuner", number, [needs], files={"tuner.py": "import base"}))
+    pins = lock("tuner")["pins"]
+    assert (pins["tuner"], pins["base"], pins["hub"]) == ("0.2", "1.0", "1.0")
+
+
+def test_uv_is_not_asked_for_a_pick_that_the_users_package_rules_out(lock, mirror, monkeypatch):
+    mirror.add(wheel("accelerate", "1.10.0"), wheel("tuner", "0.2", ["accelerate==1.10.0"]))
+    problems, solve = [], Resolver.solve
+    monkeypatch.setattr(Resolver, "solve", lambda *given: problems.append(given[1]) or solve(*given))
+    assert (lock("tuner")["pins"]["accelerate"], len(problems)) == ("1.10.0", 1)
 
 
 def test_a_network_failure_while_looking_for_wheels_is_exit_3(lock, mirror, monkeypatch):
