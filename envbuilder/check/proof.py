@@ -101,12 +101,10 @@ class FileProof:
     def _asked(self, found: dict[str, Distribution]) -> tuple[str, ...]:
         if len(self.lines) <= _FEW:
             return tuple(self.lines)
+        packages = [Package(item) for item in found.values()]
         with ThreadPoolExecutor(8) as pool:
-            needed = {
-                name
-                for names in pool.map(lambda item: Package(item).required, found.values())
-                for name in names
-            }
+            list(pool.map(Package.fetch_listing, packages))
+        needed = {name for package in packages for name in package.required}
         return tuple(
             name
             for name in self.lines

@@ -4,7 +4,7 @@ import gc
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cache
@@ -69,7 +69,7 @@ class Inquiry:
         }
         question = self.question
         with ThreadPoolExecutor(_WORKERS) as pool:
-            list(pool.map(lambda package: (package.modules, package.requirements), self.packages.values()))
+            list(pool.map(Package.fetch_listing, self.packages.values()))
             world = World(
                 self.packages.values(),
                 Setting(question.python, question.target, question.complete, owners),
@@ -152,13 +152,15 @@ class Inquiry:
                 return True
             kept_up = package not in self.roots and self._is_newest(package, recent=True)
             return kept_up and all(self._is_newest(self.packages[name]) for name in present - shipped)
-        if locks:  # these use whatever they find installed
-            present |= {
-                other.name
-                for other in self.packages.values()
-                if package.imports.intersection(other.main_modules)
-            }
-        return any(all(pins.get(name) == self.packages[name].version for name in present) for pins in locks)
+
+        def unlike(pins: Mapping[str, str]) -> bool:
+            others = [other for other in self.packages.values() if pins.get(other.name) != other.version]
+            # These use whatever they find installed.
+            return any(other.name in present for other in others) or package.imports_any(
+                module for other in others for module in other.main_modules
+            )
+
+        return not all(map(unlike, locks))
 
     def _is_newest(self, package: Package, *, recent: bool = False) -> bool:
         """A maintained package's newest release goes with the newest of what it needs: its own tests see to that."""
@@ -186,7 +188,7 @@ class Inquiry:
             {name for package in self.asked for name in package.required} & self.packages.keys()
         ):
             for module in self.packages[name].main_modules[:1]:
-                if not any(module.partition(".")[0] in package.imports for package in self.asked):
+                if not any(package.imports_any([module.partition(".")[0]]) for package in self.asked):
                     continue
                 _, faults, _ = follower.reach(module)
                 for fault in faults:

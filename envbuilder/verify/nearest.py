@@ -28,6 +28,7 @@ class Nearest:
         self.thorough = thorough
         self.world, self.index, self.faults = world, index, faults
         self.user, self.provider = faults[0].user, faults[0].provider
+        self._read: dict[str, list[str]] = {}  # the next release will most likely need the same files
         self.left = cache(self._left)
 
     def _left(self, name: str, number: str) -> frozenset[str]:
@@ -44,7 +45,9 @@ class Nearest:
         )
         if (left := recall(key, "left", frozenset[str])) is None:
             gc.collect()
+            candidate.prefetch_files(self._read.get(name, ()))
             left = self._follow(candidate)
+            self._read[name] = candidate.files_read
             remember(None if candidate.unread else key, "left", left)
         return left
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -28,10 +29,17 @@ class Package:
         self.unread: dict[str, Unreadable] = {}  # by path; "" stands for all of it
         self._sources: dict[str, Source | None] = {}
         self._stubs: dict[tuple[str, bool], frozenset[str]] = {}
+        self._imports: set[str] | None = None
         self._exports: dict[str, dict[str, str]] = {}
 
     def __str__(self) -> str:
         return str(self.distribution)
+
+    def fetch_listing(self) -> None:
+        """For threads: before Python 3.12, a cached property holds one lock for all packages."""
+        with suppress(Unreadable):
+            self.distribution.files()
+            self.distribution.requirements()
 
     @cached_property
     def modules(self) -> dict[str, str]:
@@ -108,11 +116,17 @@ class Package:
         return self.distribution.files().get(self.modules[module], 0)
 
     def prefetch(self, folder: str = "") -> None:
+        self.prefetch_files(
+            path for path in self.modules.values() if path.endswith(".py") and path.startswith(folder)
+        )
+
+    def prefetch_files(self, paths: Iterable[str]) -> None:
         with suppress(Unreadable):
-            files = self.distribution.files()
-            self.distribution.prefetch(
-                path for path in files if path.endswith(".py") and path.startswith(folder)
-            )
+            self.distribution.prefetch(self.distribution.files().keys() & paths)
+
+    @property
+    def files_read(self) -> list[str]:
+        return list(self._sources)
 
     def source(self, path: str) -> Source | None:
         if path not in self._sources:
@@ -147,21 +161,42 @@ class Package:
         """Not one that lists the names which are gone, as numpy has."""
         return [path for path in self.distribution.files() if path.endswith(".pyi") and "expired" not in path]
 
-    @cached_property
-    def imports(self) -> set[str]:
-        """The top-level modules that any of its files names in an import."""
-        if (found := recall(self.distribution.key, "imports-1", set[str])) is None:
-            found = set()
+    def imports_any(self, modules: Iterable[str]) -> bool:
+        """Whether any of its files names one of these top-level modules in an import."""
+        wanted = set(modules)
+        self._imports = self._imports or recall(self.distribution.key, "imports-1", set[str])
+        if self._imports is None and wanted:
+            found: set[str] = set()
             self.prefetch()
             with suppress(Unreadable):
                 for path in self.modules.values():
                     content = self.distribution.read(path) if path.endswith(".py") else b""
                     found.update(name.decode() for name in _IMPORT.findall(content))
+                    if not wanted.isdisjoint(found):
+                        return True
                 remember(self.distribution.key, "imports-1", found)
-        return found
+            self._imports = found
+        return not wanted.isdisjoint(self._imports or ())
 
-    def exports(self, module: str) -> dict[str, str]:
-        """The names in each `__all__` below a module, and where they are: what transformers gathers as it loads."""
+    def exporter(self, module: str, name: str) -> str:
+        """Which module below another has the name in its `__all__`: what transformers gathers as it loads."""
+        # T5Model is in a folder t5. Looking there first saves fetching the whole package.
+        namesakes = [
+            folder
+            for folder in self._folders(module)
+            if name.lower().startswith(folder.rpartition(".")[2].replace("_", ""))
+        ]
+        places = (self._exported(folder).get(name) for folder in (*sorted(namesakes, reverse=True), module))
+        return next(filter(None, places), "")
+
+    def _folders(self, module: str) -> Iterator[str]:
+        return (
+            name
+            for name, path in self.modules.items()
+            if path.endswith("/__init__.py") and name.startswith(f"{module}.")
+        )
+
+    def _exported(self, module: str) -> dict[str, str]:
         if module not in self._exports:
             topic = f"exports-1-{module}"
             if (found := recall(self.distribution.key, topic, dict[str, str])) is None:

@@ -134,6 +134,9 @@ class Function:
         return f"{self.owner.node.name}.{self.node.name}" if self.owner else self.node.name
 
 
+_PLAIN_BASES: tuple[Any, ...] = (object, Standard("abc.ABC"), Standard("typing.Generic"))
+
+
 @dataclass(eq=False)
 class Class:
     node: ast.ClassDef
@@ -143,11 +146,10 @@ class Class:
 
     def lineage(self, depth: int = 0) -> Iterator[Any]:
         """Itself and its bases, nearly in Python's order. One that is not a `Class` may have any attribute."""
-        found = [self]
+        found: list[Any] = [self]
         for base in map(force, self.bases):
             found += base.lineage(depth + 1) if isinstance(base, Class) and depth < 12 else [base]
-        plain: tuple[Any, ...] = (object, Standard("abc.ABC"), Standard("typing.Generic"))
-        last = {id(base): base for base in reversed(found[:200]) if not any(base == skip for skip in plain)}
+        last = {id(base): base for base in reversed(found[:200]) if base not in _PLAIN_BASES}
         return reversed(last.values())
 
     def member(self, name: str, after: "Class | None" = None) -> Any:

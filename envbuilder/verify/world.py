@@ -259,7 +259,7 @@ class World:
         gathers = "import *" in source.text
         listed = inner is not None
         if not inner and gathers:
-            inner = self.module(module.package.exports(module.name).get(name, ""))
+            inner = self.module(module.package.exporter(module.name, name))
         if not inner:
             return (
                 UNKNOWN

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from email.message import Message
 from email.parser import HeaderParser
-from functools import cached_property
 from typing import IO
 
 from packaging.utils import canonicalize_name
@@ -77,17 +76,9 @@ class Distribution(ABC):
 
     def info(self, name: str) -> str:
         """A file of the dist-info folder, or "" where there is none."""
-        path = self._info_files.get(name)
-        return self.read(path).decode(errors="replace") if path else ""
-
-    @cached_property
-    def _info_files(self) -> dict[str, str]:
-        paths = (path for path in self.files() if "-info/" in path)
-        return {
-            found[1]: path
-            for path in paths
-            if (found := re.fullmatch(r"[^/]+\.(?:dist|egg)-info/(.+)", path))
-        }
+        place = re.compile(rf"[^/]+\.(?:dist|egg)-info/{re.escape(name)}")
+        paths = [path for path in self.files() if path.endswith(name) and place.fullmatch(path)]
+        return self.read(paths[-1]).decode(errors="replace") if paths else ""
 
     def metadata(self) -> Message:
         return HeaderParser().parsestr(self.info("METADATA") or self.info("PKG-INFO"))
