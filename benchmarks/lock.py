@@ -1,10 +1,9 @@
 """The commands of a project as whole processes. Exits 1 on a missed goal.
 
-python -m benchmarks.lock [lock] [extras] [stacks] [check] [add] [run] [proof] [install]
+python -m benchmarks.lock [lock] [extras] [stacks] [check] [add] [run] [install]
 """
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-import psutil
 from uv import find_uv_bin
 
 from benchmarks.processes import ENVBUILDER, OFFLINE, TARGET, Sample, compare, in_scratch, new_lock, run
@@ -85,32 +83,6 @@ def run_current() -> bool:
     )
 
 
-def proof() -> bool:
-    """With every cache empty. The bytes are the whole machine's, so nothing else may use the network."""
-
-    def cold(*arguments: str) -> tuple[float, float, int]:
-        before = psutil.net_io_counters().bytes_recv
-        seconds, peak = run([ENVBUILDER, *arguments], ENVBUILDER_CACHE="empty/ours", UV_CACHE_DIR="empty/uv")
-        shutil.rmtree("empty")
-        return seconds, peak, psutil.net_io_counters().bytes_recv - before
-
-    results = []
-    for requirement in ("sentencepiece", "timm==0.9.2", "sentence-transformers==2.2.2"):
-        shutil.rmtree("gpu-env", ignore_errors=True)
-        new_lock("--with", requirement)
-        text = Path("gpu-env/envbuilder.lock").read_text()
-        Path("gpu-env/envbuilder.lock").write_text(
-            re.sub(r"(?m)^proved: .*\n", "", text)
-        )  # so it is proved as it stands
-        (seconds, peak, read), (whole, _, fetched) = cold("lock"), cold("install")
-        results.append(seconds / whole <= 0.25 and read / fetched <= 0.03 and peak < 500)
-        print(
-            f"proof of {requirement}: {seconds:.1f} s against {whole:.1f} s, {seconds / whole:.2f} (goal 0.25); "
-            f"{read / 1e6:.0f} MB, {read / fetched:.1%} (goal 3%); {peak:.0f} MB of memory (goal 500)"
-        )
-    return all(results)
-
-
 def check() -> bool:
     pins = json.loads(subprocess.check_output([ENVBUILDER, "lock", *TARGET, "--json"]))["pins"]
     pins |= {f"package-{at}": f"1.{at}.0" for at in range(300 - len(pins))}
@@ -153,7 +125,6 @@ if __name__ == "__main__":
         "check": check,
         "add": add,
         "run": run_current,
-        "proof": proof,
         "install": install,
     }
     with in_scratch():

@@ -29,11 +29,15 @@ def faults(answer: dict, *severities: str) -> list[str]:
     return [finding["message"] for finding in answer["findings"] if finding["severity"] in severities]
 
 
+def lock_of(case: Case, folder: Path) -> dict:
+    shutil.rmtree(folder, ignore_errors=True)
+    asked = [part for line in case.requirements for part in ("--with", line)]
+    return run("lock", "--torch", case.torch, *asked, "--prebuilt", "none", "-o", folder)
+
+
 def locked(case: Case, work: Path) -> tuple[str, str]:
     """What came of our lock, and why."""
-    shutil.rmtree(folder := work / "lock", ignore_errors=True)
-    asked = [part for line in case.requirements for part in ("--with", line)]
-    answer = run("lock", "--torch", case.torch, *asked, "--prebuilt", "none", "-o", folder)
+    answer = lock_of(case, work / "lock")
     if answer["status"]:
         return "refused", faults(answer, "error")[0] if answer["findings"] else "a crash"
     failure = failure_of([f"{name}=={pin}" for name, pin in answer["pins"].items()], case, work)

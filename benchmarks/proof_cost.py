@@ -1,0 +1,74 @@
+"""What proving a lock costs beside installing it, with every cache empty. Exits 1 on a missed goal.
+
+    python -m benchmarks.proof_cost [ROW...]
+
+It takes every fifth request of `benchmarks.proof`. The bytes are the whole machine's, so nothing else may use the
+network.
+"""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.processes import ENVBUILDER, in_scratch, run
+from benchmarks.proof import lock_of
+from benchmarks.proof_truth import Case, read_cases
+
+GOAL_TIME, GOAL_BYTES, GOAL_MB = 0.25, 0.03, 500
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+    fetched: int
+
+
+def cold(*arguments: str) -> Cost:
+    before = psutil.net_io_counters().bytes_recv
+    seconds, peak = run([ENVBUILDER, *arguments], ENVBUILDER_CACHE="empty/ours", UV_CACHE_DIR="empty/uv")
+    shutil.rmtree("empty")
+    return Cost(seconds, peak, psutil.net_io_counters().bytes_recv - before)
+
+
+def costs(case: Case) -> tuple[Cost, Cost] | None:
+    """Of the proof and of the install. None where there is no lock, or where its install would compile."""
+    answer = lock_of(case, Path("gpu-env"))
+    if answer["status"] or any(finding["code"] == "compiled" for finding in answer["findings"]):
+        return None
+    lock = Path("gpu-env/envbuilder.lock")
+    lock.write_text(re.sub(r"(?m)^proved: .*\n", "", lock.read_text()))  # so it is proved as it stands
+    return cold("lock"), cold("install")
+
+
+def report(label: str, pairs: list[tuple[Cost, Cost]]) -> bool:
+    proving, installing = (sum(pair[side].seconds for pair in pairs) for side in (0, 1))
+    read, fetched = (sum(pair[side].fetched for pair in pairs) for side in (0, 1))
+    peak = max(proof.peak_mb for proof, _ in pairs)
+    met = proving / installing <= GOAL_TIME and read / fetched <= GOAL_BYTES and peak < GOAL_MB
+    print(
+        f"{label}: {proving:.1f} s against {installing:.1f} s, {proving / installing:.2f} (goal {GOAL_TIME}); "
+        f"{read / 1e6:.0f} MB, {read / fetched:.1%} (goal {GOAL_BYTES:.0%}); "
+        f"{peak:.0f} MB of memory (goal {GOAL_MB}): {'met' if met else 'MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+def main() -> int:
+    cases, pairs = read_cases(), []
+    with in_scratch():
+        for case in [cases[int(row)] for row in sys.argv[1:]] or cases[::5]:
+            if pair := costs(case):
+                pairs.append(pair)
+                report(case.label, [pair])
+            else:
+                print(f"{case.label}: left out, since it is refused or compiles", flush=True)
+    return int(not (pairs and report(f"all {len(pairs)}", pairs)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
