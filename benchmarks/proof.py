@@ -49,9 +49,8 @@ def locked(case: Case, work: Path) -> tuple[str, str]:
     return "warned" if any(name.rpartition(".")[2] in last for name in names if name) else "FAILS", last
 
 
-def checked(case: Case, work: Path) -> tuple[str, str]:
+def checked(pins: list[str], case: Case, work: Path) -> tuple[str, str]:
     """Whether plain uv's answer imports and, if so, whether `check` agrees."""
-    pins = plain_uv(case, work)
     if failure := failure_of(pins, case, work):
         return "broken", failure.splitlines()[-1]
     (work / "pins.txt").write_text("\n".join(pins))
@@ -65,7 +64,7 @@ def main() -> int:
     for number in map(int, sys.argv[2:]) if sys.argv[2:] else range(len(cases)):
         start = time.perf_counter()
         ours.append(locked(cases[number], work))
-        theirs.append(checked(cases[number], work))
+        theirs.append(checked(plain_uv(cases[number], work), cases[number], work))
         took = f"{time.perf_counter() - start:.0f} s"
         print(
             number,
