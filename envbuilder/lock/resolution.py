@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import msgspec
 
@@ -14,8 +14,9 @@ from envbuilder.core.network import Unreachable
 from envbuilder.core.pins import Pins
 from envbuilder.core.request import UserRequirement
 from envbuilder.core.stack import Stack, Verdict
-from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, version
+from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, specifier, version
 from envbuilder.lock.behind import needs_of
+from envbuilder.lock.proof import asked_names
 from envbuilder.lock.resolve import Problem, Resolver, Solution
 from envbuilder.lock.uv import NoSolution
 from envbuilder.rules.additions import additions_for
@@ -40,18 +41,53 @@ class Resolution:
 
     def run(self) -> Solution:
         """Raises `NoSolution`."""
-        try:
-            solution = self.solve(self.lines, ranges=True)
-        except NoSolution:
-            # A range may be narrower than the rules need, and uv's account is clearer without them.
-            solution = self.solve(self.lines)
+        solution = self._first_solution()
         tried: set[object] = set()
         while better := self._improved(solution, tried):
             solution = better
         return solution
 
-    def solve(self, lines: Sequence[UserRequirement], *, ranges: bool = False) -> Solution:
-        build, problem = self.stack.build, self._problem(lines)
+    def _first_solution(self) -> Solution:
+        for floors in dict.fromkeys((self._floors(), ())):
+            with suppress(NoSolution):
+                return self.solve(self.lines, *floors, ranges=True)
+        # A range may be narrower than the rules need, and uv's account is clearer without them.
+        return self.solve(self.lines)
+
+    def _floors(self) -> tuple[str, ...]:
+        """`gradio<=5.50.0` names what its makers tested, and uv would go back years from it to keep another package new."""
+        settled = {*self.matrix.tracked, *self.kept, *map(name_of, self.lines)}
+        floors = [
+            f"{name}>={version(clause.version).major}.{version(clause.version).minor}"
+            for _, needs in self._newest.values()
+            for name, spec in needs.items()
+            for clause in specifier(spec)
+            if clause.operator == "<=" and name not in settled
+        ]
+        # So that no package that the user wants gives way to them.
+        wanted = [f"{name}>={number}" for name, (number, _) in self._newest.items()]
+        return (*floors, *wanted) if floors else ()
+
+    @cached_property
+    def _newest(self) -> dict[str, tuple[str, dict[str, str]]]:
+        """The release to hope for of each package that the request is about, and what it requires."""
+        index, usual = self.resolver.index, self.matrix.profile("qlora").packages
+        names = {*asked_names(self.request), *self.matrix.profile(self.request.profile).packages}
+        names &= {*map(name_of, self.lines), *self.stack.pins}
+        names -= {*usual, *self.demands.foreign, *self.kept}
+
+        def newest(name: str) -> tuple[str, dict[str, str]] | None:
+            releases = (str(number) for number in reversed(index.final_releases(name)))
+            allowed = filter(partial(allows, self.demands.spec(name)), releases)
+            number = self.stack.pins.get(name) or next(allowed, None)
+            return (number, needs_of(index.release(name, number), index)) if number else None
+
+        with ThreadPoolExecutor(8) as pool:
+            found = zip(sorted(names), pool.map(newest, sorted(names)), strict=True)
+            return {name: release for name, release in found if release}
+
+    def solve(self, lines: Sequence[UserRequirement], *floors: str, ranges: bool = False) -> Solution:
+        build, problem = self.stack.build, self._problem(lines).limited(*floors)
         if ranges:
             chosen = choose_companions(
                 build, self.stack.python, self.demands, self.stack.pins, self.target, self.matrix
@@ -75,17 +111,8 @@ class Resolution:
 
     def torch_of_the_newest(self) -> str:
         """What the newest releases of the user's own packages require of torch, if that rules this one out."""
-        index = self.resolver.index
-        names = {name_of(line) or "" for line in self.lines if not line.constraint}
-        names -= {"", *self.matrix.tracked, *self.demands.foreign, *self.preferences}
-
-        def needed(name: str) -> str | None:
-            releases = (str(number) for number in reversed(index.final_releases(name)))
-            newest = next(filter(partial(allows, self.demands.spec(name)), releases), None)
-            return newest and needs_of(index.release(name, newest), index).get("torch")
-
-        with ThreadPoolExecutor(8) as pool:
-            spec = ",".join(filter(None, pool.map(needed, sorted(names))))
+        own = (needs for name, (_, needs) in self._newest.items() if name not in self.matrix.tracked)
+        spec = ",".join(filter(None, (needs.get("torch") for needs in own)))
         return "" if allows(spec, self.stack.build.version) else spec
 
     def rules_out(self, solution: Solution, holders: Collection[str], *requirements: str) -> bool:

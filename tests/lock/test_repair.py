@@ -86,6 +86,17 @@ def test_uv_is_not_asked_for_a_pick_that_the_users_package_rules_out(lock, mirro
     assert (lock("tuner")["pins"]["accelerate"], len(problems)) == ("1.10.0", 1)
 
 
+@pytest.mark.parametrize(("also", "ui"), [((), "2.0"), (("api==2.0",), "1.0")])
+def test_a_dependency_is_at_the_last_release_that_a_package_names_if_it_can_be(lock, mirror, also, ui):
+    mirror.add(wheel("tuner", "0.1"), wheel("tuner", "0.2", ["api", "ui<=2.0"]))
+    mirror.add(
+        wheel("api", "1.0"), wheel("api", "2.0", ["core>=2"]), wheel("core", "1.0"), wheel("core", "2.0")
+    )
+    mirror.add(wheel("ui", "1.0"), wheel("ui", "2.0", ["core<2"]))
+    pins = lock("tuner", *also)["pins"]
+    assert (pins["tuner"], pins["ui"]) == ("0.2", ui)
+
+
 def test_a_network_failure_while_looking_for_wheels_is_exit_3(lock, mirror, monkeypatch):
     mirror.add(sdist("ext", "1.0"))
 
