@@ -196,7 +196,7 @@ class Prebuilt:
         from envbuilder.verify.binaries import Binaries
         from envbuilder.verify.package import Package
 
-        package = Package(self.index.at_url(name, number, link.url, link.hashes.get("sha256"), link.filename))
+        package = Package(self.index.at_url(name, number, link.url, link.hashes.sha256, link.filename))
         target = replace(self.target, glibc=glibc_of(self.target, self.matrix))
         faults = Binaries({name: package}, target, complete=False, cuda=None).findings(package, ())
         for fault in faults:
@@ -208,4 +208,4 @@ class Prebuilt:
 
 
 def _address(link: Link) -> str:
-    return link.url + (f"#sha256={link.hashes['sha256']}" if "sha256" in link.hashes else "")
+    return link.url + (f"#sha256={link.hashes.sha256}" if link.hashes.sha256 else "")

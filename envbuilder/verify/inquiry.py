@@ -83,12 +83,15 @@ class Inquiry:
                 )
             )
         self.prover.index.forget_pages()
-        follower = self._follow(world)
+        follower = self._follow_entries(world)
         gc.freeze()  # so that each release or library which is read can be collected quickly
         binaries = Binaries(self.packages, question.target, complete=world.complete, cuda=question.cuda)
+        of_binaries = list(self._binaries(binaries, follower))  # before the features add to the memory in use
+        self._follow_features(follower)
+        gc.freeze()
         findings = [
             *self._findings(world, follower),
-            *self._binaries(binaries, follower),
+            *of_binaries,
             *extra_findings(self.packages, question, self.prover.index, self.matrix),
         ]
         unread = {package.name: package.unread for package in self.packages.values() if package.unread}
@@ -171,7 +174,7 @@ class Inquiry:
         uploaded = index.releases(package.name)[releases[-1]].upload_time or ""
         return not recent or uploaded > (date.today() - _MAINTAINED).isoformat()
 
-    def _follow(self, world: World) -> Follower:
+    def _follow_entries(self, world: World) -> Follower:
         follower = Follower(world)
         for package in self.roots:
             if self.is_settled(package):
@@ -194,6 +197,9 @@ class Inquiry:
                 for fault in faults:
                     if fault.provider:
                         follower.fatal.setdefault(fault, f"`import {module}`")
+        return follower
+
+    def _follow_features(self, follower: Follower) -> None:
         self.only = {
             package for package in self.asked if package.name != "torch" and not self.is_settled(package)
         }
@@ -204,7 +210,6 @@ class Inquiry:
                 follower.gates(package)
                 if package in self.asked:
                     follower.features(package, budget)
-        return follower
 
     def _findings(self, world: World, follower: Follower) -> Iterator[Finding]:
         """One for each two packages, at the worst severity that they have."""

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from envbuilder.wheels.distribution import Unreadable
 
@@ -18,6 +18,7 @@ _FUNCTION = re.compile(
     rf"""\n(?P<indent>[ \t]*)(?:async )?def (?:[^\n"'#:]+|:(?![ \t]*(?:#.*)?\n)|{_STRING}|#.*|\n(?=(?P=indent)[ \t)\]]))*"""
     rf"""(?::[ \t]*(?:#.*)?\n(?P<body>(?:[^\n"'#]+|{_STRING}|#.*|\n(?=(?P=indent)[ \t]|[ \t]*[\n#]))*))?"""
 )
+_WIDE = re.compile(r"[^\x00-\xff\w]")  # one emoji makes every character of a text take four bytes
 _BRACKETS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])*\])*\]"
 _BINDS_UNSEEN = re.compile(
     r"\b(?:globals|locals|vars)\(\)|\bexec\(|sys\.modules\[__name__\](?! *=)|\bglobal_enum\b|\._convert_\("
@@ -41,11 +42,11 @@ def _parse(text: str) -> ast.Module:
 class Source:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
-        self.text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        self.text = text if text.isascii() else _WIDE.sub("?", text)
         self._spans: dict[int, tuple[int, int]] = {}  # of each body in the text, by its first line
         self._kept: list[ast.stmt] = []
         self._uses = 0
-        self._bodies: dict[int, list[ast.stmt]] = {}
 
     @property
     def statements(self) -> list[ast.stmt]:
@@ -94,22 +95,17 @@ class Source:
         return "".join([*pieces, text[start:]])[1:]
 
     def body_text(self, function: FunctionNode) -> str:
-        if span := self._spans.get(function.body[0].lineno if _is_cut(function) else 0):
-            return self.text[span[0] : span[1]]
-        return ast.unparse(function)
+        return self.cut_text(function.body[0].lineno if _is_cut(function) else 0) or ast.unparse(function)
+
+    def cut_text(self, line: int) -> str:
+        start, end = self._spans.get(line, (0, 0))
+        return self.text[start:end]
 
     def body(self, function: FunctionNode) -> list[ast.stmt]:
         line = function.body[0].lineno
         if line not in self._spans or not _is_cut(function):
             return function.body
-        if line not in self._bodies:
-            try:
-                (parsed,) = _parse("\n" * (line - 2) + f"async def _():\n{self.body_text(function)}\n").body
-                assert isinstance(parsed, ast.AsyncFunctionDef)
-                self._bodies[line] = parsed.body
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                self._bodies[line] = _parse("return unknown").body
-        return self._bodies[line]
+        return _parsed_body(self, line)
 
     @cached_property
     def binds_unseen(self) -> bool:
@@ -134,6 +130,16 @@ class Source:
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(re.findall(r"\w+", self.text))
+
+
+@lru_cache(maxsize=256)  # most are followed once, and all together would be a quarter of a proof's memory
+def _parsed_body(source: Source, line: int) -> list[ast.stmt]:
+    try:
+        (parsed,) = _parse("\n" * (line - 2) + f"async def _():\n{source.cut_text(line)}\n").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return _parse("return unknown").body
+    assert isinstance(parsed, ast.AsyncFunctionDef)
+    return parsed.body
 
 
 def _is_cut(function: FunctionNode) -> bool:

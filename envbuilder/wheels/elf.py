@@ -62,7 +62,7 @@ def _whole(content: bytes) -> Library:
     elf = ELFFile(io.BytesIO(content))
     sections = {name: elf.get_section_by_name(name) for name in (".dynsym", ".dynstr", ".dynamic")}
     symbols, names, dynamic = (
-        content[section["sh_offset"] :][: section["sh_size"]] if section else b""
+        content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]] if section else b""
         for section in sections.values()
     )
     needed = [_text(names, value) for tag, value in struct.iter_unpack("<qQ", dynamic) if tag == 1]

@@ -33,12 +33,18 @@ _MAX_PAGE_BYTES = 64 * 2**20
 SOURCE_RANK = 10**6  # after every wheel
 
 
+class Hashes(msgspec.Struct, frozen=True, gc=False):
+    """Not a dict, since the pages of one lock list a hundred thousand files."""
+
+    sha256: str | None = None
+
+
 class Link(msgspec.Struct, rename="kebab", gc=False):
     """A file on an index's page (PEP 691)."""
 
     filename: str
     url: str
-    hashes: dict[str, str] = {}
+    hashes: Hashes = Hashes()
     requires_python: str | None = None
     yanked: bool | str | None = False
     upload_time: str | None = None
@@ -118,7 +124,7 @@ class Index:
             return Absent(name, version, f"the index has {lacks}")
         found = wanted if wanted in releases else same[0]
         link = releases[found]
-        return self.at_url(name, str(found), link.url, link.hashes.get("sha256"), link.filename)
+        return self.at_url(name, str(found), link.url, link.hashes.sha256, link.filename)
 
     def at_url(
         self, name: str, version: str, url: str, sha256: str | None = None, file: str | None = None
@@ -251,7 +257,7 @@ def _html_links(page: bytes, url: str) -> list[Link]:
     links = []
     for anchor in parse_links_stream([page], base_url=url):
         address, _, fragment = anchor.url.partition("#")
-        hashes = {"sha256": fragment[7:]} if fragment.startswith("sha256=") else {}
+        hashes = Hashes(fragment[7:] if fragment.startswith("sha256=") else None)
         python = anchor.attrs.get("data-requires-python")
         file = unquote(urlsplit(address).path.rpartition("/")[2])
         links.append(Link(file, address, hashes, str(python or ""), "data-yanked" in anchor.attrs))

@@ -23,6 +23,7 @@ MAX_DOWNLOAD_BYTES = 2 * 2**30  # from a server with no range support
 _BLOCK = 2**16
 _KEPT_WINDOW = 2**18  # a longer run through one member is a library, which is summarised and not kept
 _MAX_PART = 2**22
+_MAX_RUN = 2**20  # many threads fetch these at once, and malloc keeps what each has used
 _GAP = 2**17  # fetching this much costs about as long as another request
 
 
@@ -112,7 +113,7 @@ class RemoteFile:
     def prefetch(self, spans: Iterable[tuple[int, int]]) -> None:
         runs: list[list[int]] = []
         for start, end in sorted(span for span in spans if not self._part(*span)):
-            if runs and start - runs[-1][1] < _GAP and end - runs[-1][0] < _MAX_PART:
+            if runs and start - runs[-1][1] < _GAP and end - runs[-1][0] < _MAX_RUN:
                 runs[-1][1] = end
             else:
                 runs.append([start, end])
