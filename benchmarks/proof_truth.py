@@ -56,7 +56,8 @@ def plain_uv(case: Case, work: Path, day: date | None = None) -> list[str]:
     """What uv alone resolves: with the same torch, or else as of a day. Empty where it finds no solution."""
 
     def compile_pins() -> list[str]:
-        base = ("torch", "scipy") if day else (f"torch=={case.torch}",)  # bitsandbytes did not declare scipy
+        # bitsandbytes and Triton once needed these two and did not say so.
+        base = ("torch", "scipy", "setuptools") if day else (f"torch=={case.torch}",)
         lines = "\n".join([*base, *PROFILE, *case.requirements])
         options = ("--python-version", PYTHON, "--no-header", "--no-annotate")
         dated = [f"--exclude-newer={day}"] if day else []
