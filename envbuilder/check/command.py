@@ -95,6 +95,11 @@ def _print_text(checked: Checked) -> None:
             f"{counts[kind] or 'no'} {kind}{'s' * (counts[kind] != 1)}" for kind in ("error", "warning")
         )
         judged = f"{verdict} for {file.target}" if file.target else "nothing was judged"
+        noted = {
+            name for finding in file.findings if finding.code == "not-judged" for name in finding.packages
+        }
+        if count := len(noted - set(file.unjudged)):
+            judged += f"; {count} package{'s' * (count != 1)} judged in part"
         if count := len(file.unjudged):
             judged += f"; {count} package{'s' * (count != 1)} not judged"
         click.echo(f"{file.file}{f' ({file.kind})' if file.kind else ''}: {judged}")

@@ -163,6 +163,12 @@ def test_an_index_out_of_reach_leaves_the_matrix_and_says_so(cli, bare_site, tmp
     assert result.stdout.rstrip().endswith("1 package not judged")
 
 
+def test_the_last_line_counts_what_was_read_in_part(prove, cli, index):
+    prove({"user/__init__.py": "from . import deep", "user/deep.py": "def ("})
+    said = cli("check", "pins.txt", "--cpu", "--index-url", index.url).stdout
+    assert said.rstrip().endswith("; 1 package judged in part")
+
+
 @pytest.fixture
 def library(tmp_path):
     def build(name, source, *flags):
