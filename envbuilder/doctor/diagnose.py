@@ -13,6 +13,7 @@ from envbuilder.doctor.environment import FAMILY, Environment, pins_of
 from envbuilder.doctor.installs import install_findings
 from envbuilder.doctor.trials import weighed, with_failures
 from envbuilder.matrix.store import Matrix
+from envbuilder.rules.hardware import TRITON_CODES
 from envbuilder.rules.rules import judge
 
 _OF_BINARIES = (
@@ -40,9 +41,8 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
     if libraries.override_serves(environment, pins):
         ruled = [finding for finding in ruled if finding.code != "bnb-no-binary"]
     if environment.variables.get("TRITON_PTXAS_PATH"):
-        ruled = [
-            finding for finding in ruled if finding.code != "triton-driver"
-        ]  # it is about Triton's own ptxas
+        # These are about Triton's own ptxas.
+        ruled = [finding for finding in ruled if finding.code not in TRITON_CODES]
     ruled = [weighed(finding, environment) for finding in ruled]
     torch_broken = any(map(environment.failed, FAMILY)) or any(
         finding.packages and set(finding.packages) <= set(FAMILY) for finding in errors(ruled)

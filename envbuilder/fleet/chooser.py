@@ -19,6 +19,7 @@ from envbuilder.fleet.classes import joined
 from envbuilder.fleet.cover import bits, smallest_cover
 from envbuilder.fleet.soundness import failure_codes, faults
 from envbuilder.matrix.store import Matrix
+from envbuilder.rules.hardware import TRITON_CODES
 from envbuilder.rules.select import Selector, select
 
 GENERATION = "2.6"  # the first torch that loads checkpoints safely, which current libraries insist on
@@ -61,7 +62,7 @@ class Chooser:
             1 << index for index, own in enumerate(self.own) if own and is_current(own.stack.build.version)
         )
         self._needs_triton = sum(
-            1 << index for index, codes in enumerate(self.accepted) if "triton-driver" not in codes
+            1 << index for index, codes in enumerate(self.accepted) if TRITON_CODES.isdisjoint(codes)
         )
         for option in self._options:
             option.mask = self._bound(option.stack)

@@ -62,6 +62,7 @@ class TritonAssembler(Row, frozen=True, kw_only=True):
     triton: Range
     ptxas: Dotted
     from_capability: Dotted | None = None
+    lacks: tuple[Dotted, ...] = ()
 
 
 class Need(Row, frozen=True, kw_only=True):
