@@ -19,6 +19,12 @@ TOOLS = {
     "lib/tools.py": "class _LazyModule:\n    def __getattr__(self, name): ...",
     "lib/models.py": "class Gone: ...\nclass Kept: ...",
 }
+REFUSING = """
+def _refuse(name):
+    raise AttributeError(f"lib has no {name}, since its version 2.0")
+def __getattr__(name):
+    return _refuse(name)
+"""
 BELOW = {"lib/__init__.py": "from lib import inner"}
 
 
@@ -102,6 +108,7 @@ def test_an_example_of_a_back_end_does_not_need_its_package(prove, example, seve
     ("user", "lib"),
     [
         ("try:\n    from lib import Gone\nexcept ImportError:\n    Gone = None", ""),
+        ("try:\n    from lib import Gone\nexcept ImportError:\n    Gone = None", REFUSING),
         ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from lib import Gone", ""),
         ("from __future__ import annotations\nimport lib\ndef f() -> lib.Gone: ...", ""),
         ("import lib\nif hasattr(lib, 'Gone'):\n    x = lib.Gone", ""),
