@@ -98,6 +98,7 @@ class Online:
         notes = [
             *(attempt.proof.omissions() if attempt.proof else [_UNPROVED]),
             *prebuilt.findings,
+            *loop.findings,
             *held_back(verdict.stack, self.request, target, caps, resolver.index, self.matrix, self.folder),
             *reasons_for_moves(verdict.stack, self.request, kept, resolver.index, self.folder),
             *_newer_than(period, verdict.stack, request),

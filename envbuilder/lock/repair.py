@@ -21,6 +21,7 @@ from envbuilder.lock.conflict import conflict
 from envbuilder.lock.proof import asked_names, prove_packages
 from envbuilder.lock.resolution import Resolution
 from envbuilder.lock.resolve import Resolver, Solution
+from envbuilder.lock.torch_index import TorchIndexUnreachable
 from envbuilder.lock.uv import NoSolution
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.select import Selector, select
@@ -47,6 +48,7 @@ class Loop:
     attempts: int = 0
     request: Request = field(default_factory=Request)  # as the user made it
     parsed: dict[str, object] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # about the search itself
 
     def run(self, stack: Stack, target: Target, request: Request, preferences: Mapping[str, str]) -> Attempt:
         """The best that was found, which may still have errors. Raises `Refused` if nothing resolves."""
@@ -91,7 +93,15 @@ class Loop:
         )
 
     def _for_the_newest(self, resolution: Resolution) -> Attempt | None:
-        steered = self._on_torch(resolution, resolution.torch_of_the_newest)
+        try:
+            steered = self._on_torch(resolution, resolution.torch_of_the_newest)
+        except TorchIndexUnreachable as error:  # many sites mirror the default index alone
+            message = f"the newest releases of your packages need another torch, and {error.message}"
+            remedy = "Name a mirror of it with --torch-index-url, and lock again with --upgrade."
+            self.findings.append(
+                Finding(code="torch-index-unreachable", severity="warning", message=message, remedy=remedy)
+            )
+            return None
         return steered and self._repaired(steered)
 
     def _steered(self, failed: Resolution) -> Attempt | None:

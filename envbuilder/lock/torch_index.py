@@ -3,11 +3,16 @@
 import re
 from urllib.parse import quote
 
+from envbuilder.core.errors import Unavailable
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.sources import Sources
 
 OFFICIAL = "https://download.pytorch.org/whl"
 _VARIANT = re.compile(r"/(cu\d+|cpu|rocm[\d.]+)(/(torch_stable\.html)?)?$|/torch_stable\.html$|/$")
+
+
+class TorchIndexUnreachable(Unavailable):
+    default_code = "index-unreachable"
 
 
 def is_torch_index(url: str) -> bool:
@@ -21,9 +26,12 @@ def root_of(url: str) -> str:
 
 def is_flat(url: str, sources: Sources) -> bool:
     """Some mirrors list a variant's files on one page, with no page for each project."""
-    from envbuilder.core.network import list_files, open_session
+    from envbuilder.core.network import Unreachable, list_files, open_session
 
-    return not list_files(open_session(url, sources=sources), url, "torch")
+    try:
+        return not list_files(open_session(url, sources=sources), url, "torch")
+    except Unreachable as error:
+        raise TorchIndexUnreachable(error.message, error.remedy) from None
 
 
 def package_url(package: Package, lock: Lock, sources: Sources) -> str | None:

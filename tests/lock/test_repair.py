@@ -154,6 +154,21 @@ def test_a_first_lock_takes_the_torch_of_a_packages_newest_release(cli, mirror, 
     assert pins("--with", "einops", "--with", "tuner") == ("2.16.0", "0.1")
 
 
+def test_a_torch_index_out_of_reach_costs_only_the_newest_release(cli, mirror, matrix):
+    row = matrix.stack("torch2.10.0-cu128")
+    mirror.add(wheel("torch", "2.10.0", tag=LINUX), *(wheel(*pin) for pin in row.pins.items()))
+    mirror.add(
+        wheel("numpy", "2.2.0"), wheel("tuner", "0.1", ["torch"]), wheel("tuner", "0.9", ["torch>=2.14"])
+    )
+    with serve() as closed:
+        pass
+    target = ("--gpu", "a100", "--driver", "535", "--profile", "lora", "--python", THIS_PYTHON)
+    flags = (*mirror_flags(mirror), "--torch-index-url", closed.torch_url, "--json")
+    reply = json.loads(cli("lock", *target, "--with", "tuner", *flags).stdout)
+    assert (reply["pins"]["torch"], reply["pins"]["tuner"]) == ("2.10.0", "0.1")
+    assert "torch-index-unreachable" in {finding["code"] for finding in reply["findings"]}
+
+
 @pytest.mark.parametrize(
     ("local", "fits"),
     [
