@@ -12,7 +12,7 @@ from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Cap, Lock
-from envbuilder.core.platforms import tag_glibc
+from envbuilder.core.platforms import tag_glibc, wheel_rank
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Stack, Verdict
@@ -59,11 +59,36 @@ class Online:
             if verdict.stack.packages and (standing := self._as_it_stands(verdict, target)):
                 return standing
             try:
-                return self._resolved(verdict.stack, target)
+                outcome = self._resolved(verdict.stack, target)
             except Refused:
                 if raised := self._with_newer_glibc(target):
                     return raised
                 raise
+            if target.glibc_assumed and self._compiles_for_glibc(outcome.verdict.stack, target):
+                return self._with_newer_glibc(target) or outcome
+            return outcome
+
+    def _compiles_for_glibc(self, stack: Stack, target: Target) -> bool:
+        """Whether a package comes as source only because its wheel needs a newer glibc."""
+        sources = [
+            package for package in stack.packages if package.source_only and not (package.url or package.path)
+        ]
+        if not sources:
+            return False
+        index, roomy = (
+            self.resolver_for(stack, target).index,
+            replace(target, glibc=self.matrix.images["base"].glibc),
+        )
+        with suppress(Unreadable):
+            files = (
+                link.filename
+                for package in sources
+                for link in index.files(package.name, package.version or "0")
+            )
+            return any(
+                wheel_rank(file, roomy, stack.python) is not None for file in files if file.endswith(".whl")
+            )
+        return False
 
     def _as_it_stands(self, verdict: Verdict, target: Target) -> Outcome | None:
         stack = verdict.stack
@@ -138,7 +163,7 @@ class Online:
             ) from None
 
     def _with_newer_glibc(self, target: Target) -> Outcome | None:
-        """A glibc that we only assumed is no reason to refuse."""
+        """A glibc that we only assumed is no reason to refuse, or to compile."""
         roomy = replace(target, glibc=self.matrix.images["base"].glibc, glibc_assumed=False)
         verdict = select(roomy, self.request, self.matrix) if target.glibc_assumed else None
         if verdict is None:

@@ -121,6 +121,13 @@ def test_a_glibc_that_we_assumed_refuses_nothing(lock, mirror):
     lock("server", flags=["--glibc", "2.28"], status=1)
 
 
+def test_a_glibc_that_we_assumed_compiles_nothing(lock, mirror):
+    mirror.add(wheel("parser", "1.0", tag="py3-none-manylinux_2_31_x86_64"), sdist("parser", "1.0"))
+    said = lock("parser")["said"]
+    assert ("parser 1.0 needs glibc 2.31" in said["glibc-raised"], "source-only" in said) == (True, False)
+    assert "source-only" in lock("parser", flags=["--glibc", "2.28", "-o", "firm"])["said"]
+
+
 def test_what_is_far_behind_says_what_held_it_back(lock, mirror):
     mirror.add(
         wheel("tuner", "0.1"), *(wheel("tuner", f"0.{minor}", ["torch>=2.9"]) for minor in range(2, 8))
