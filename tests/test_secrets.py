@@ -102,7 +102,7 @@ def test_uv_gets_its_login_from_no_file_and_a_killed_runs_files_go(bare_site, cl
             "--driver",
             "595",
             "--with",
-            "diffusers",  # the matrix knows it, so uv is the first to ask the index
+            "peft<0.22",  # of the default profile, so uv is the first to ask the index
         ]
         env = {**os.environ, "TMPDIR": str(scratch)}
         with subprocess.Popen([*command, "--index-url", url], env=env, start_new_session=True) as process:
