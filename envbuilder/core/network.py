@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os.path import commonprefix
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
-from pypi_simple.errors import UnsupportedContentTypeError
+from pip._internal.models.index import PyPI
 from requests.adapters import HTTPAdapter, Retry
 from urllib3.exceptions import InsecureRequestWarning
 
@@ -18,7 +17,15 @@ from envbuilder.core.errors import Unavailable
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials, without_login
 
-DEFAULT_INDEX = PYPI_SIMPLE_ENDPOINT
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
+
+
+class _NotAnIndex(requests.RequestException):
+    pass
+
+
+DEFAULT_INDEX = f"{PyPI.simple_url}/"
 RETRIES = 3
 TIMEOUT_S = 120
 _CAUSES = (
@@ -29,7 +36,7 @@ _CAUSES = (
     (requests.exceptions.InvalidSchema, "only http:// and https:// can be read here"),
     (requests.Timeout, "no answer in time"),
     (requests.ConnectionError, "no connection"),
-    (UnsupportedContentTypeError, "that is not a package index"),
+    (_NotAnIndex, "that is not a package index"),
 )
 
 
@@ -113,19 +120,23 @@ def cause_of(error: Exception) -> str:
 def reaching(what: str) -> Iterator[None]:
     try:
         yield
-    except (requests.RequestException, UnsupportedContentTypeError) as error:
+    except requests.RequestException as error:
         message = f"cannot fetch {without_credentials(what)} ({cause_of(error)})"
         raise Unreachable(message, _status_of(error)) from None
 
 
-def list_files(session: requests.Session, index: str, project: str) -> list[DistributionPackage]:
+def list_files(session: requests.Session, index: str, project: str) -> list["DistributionPackage"]:
     """Every file that the index has for the project; none where it does not know the project."""
+    from pypi_simple import NoSuchProjectError, PyPISimple, UnsupportedContentTypeError  # slow to load
+
     with reaching(f"the page for {project} from {server_of(index)}"):
         try:
             client = PyPISimple(without_login(index), session=session)
             return client.get_project_page(project, timeout=TIMEOUT_S).packages
         except NoSuchProjectError:
             return []
+        except UnsupportedContentTypeError:
+            raise _NotAnIndex from None
 
 
 def require_index(session: requests.Session, index: str, package: str) -> None:

@@ -27,7 +27,9 @@ _FAR = 2  # series of releases
 def needs_of(distribution: Distribution, index: Index) -> dict[str, str]:
     markers = marker_environment(index.target.os, index.target.machine, index.python)
     with suppress(Unreadable):
-        lines = filter(None, map(parse_requirement, distribution.requirements()))
+        # Most lines are for extras, and parsing is slow.
+        plain = (text for text in distribution.requirements() if "extra ==" not in text)
+        lines = filter(None, map(parse_requirement, plain))
         return {
             canonicalize_name(line.name): str(line.specifier)
             for line in lines
