@@ -1,17 +1,23 @@
 """HTTP to package indexes, with bounded retries and no credential in any message."""
 
 import hashlib
+import ssl
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from os.path import commonprefix
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
 from pip._internal.models.index import PyPI
 from requests.adapters import HTTPAdapter, Retry
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.exceptions import InsecureRequestWarning
+from urllib3.util import create_urllib3_context
 
 from envbuilder.core.errors import Unavailable
 from envbuilder.core.sources import Sources
@@ -28,6 +34,7 @@ class _NotAnIndex(requests.RequestException):
 DEFAULT_INDEX = f"{PyPI.simple_url}/"
 RETRIES = 3
 TIMEOUT_S = 120
+_LOADING = threading.Lock()
 _CAUSES = (
     (requests.exceptions.SSLError, "TLS failed: if the site has its own certificate, set SSL_CERT_FILE"),
     (requests.exceptions.ProxyError, "the proxy refuses, or cannot be reached"),
@@ -54,6 +61,34 @@ class Unreachable(Unavailable):
         self.status = status
 
 
+class _Adapter(HTTPAdapter):
+    """Its connections share their certificates. Loading them costs more than ten range requests do."""
+
+    def build_connection_pool_key_attributes(
+        self, request: requests.PreparedRequest, verify: bool | str, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if verify and host["scheme"] == "https":
+            with _LOADING:
+                pool["ssl_context"] = _tls_context(DEFAULT_CA_BUNDLE_PATH if verify is True else verify)
+        return host, pool
+
+    def cert_verify(self, conn: Any, url: str, verify: bool | str, cert: Any) -> None:
+        super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+        if not (conn.proxy and conn.proxy.scheme == "https"):  # such a proxy is checked against these
+            conn.ca_certs = conn.ca_cert_dir = None
+
+
+@cache
+def _tls_context(certificates: str) -> ssl.SSLContext:
+    context = create_urllib3_context()
+    try:
+        context.load_verify_locations(**{"capath" if Path(certificates).is_dir() else "cafile": certificates})
+    except OSError as error:
+        raise requests.exceptions.SSLError(error) from None
+    return context
+
+
 class _Session(requests.Session):
     """A plain session lets the environment's proxy and certificates win over its own."""
 
@@ -63,10 +98,11 @@ class _Session(requests.Session):
         self._logins = {
             without_login(url): login for url in urls if any(login := requests.utils.get_auth_from_url(url))
         }
+        self._merged: dict[tuple[str, str], Any] = {}
         self.auth = self._sign
         retry = Retry(total=RETRIES, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504))
         for scheme in ("http://", "https://"):
-            self.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=32))
+            self.mount(scheme, _Adapter(max_retries=retry, pool_maxsize=32))
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         url = request.url or ""
@@ -76,6 +112,13 @@ class _Session(requests.Session):
         login = self._logins[nearest] if nearest else requests.utils.get_netrc_auth(url)
         # As UTF-8, which uv sends too: requests' own Latin-1 cannot hold every password.
         return requests.auth.HTTPBasicAuth(*(part.encode() for part in login))(request) if login else request
+
+    def merge_environment_settings(self, url: Any, *settings: Any) -> Any:
+        """Once for each server, since it goes through all of the environment several times."""
+        key = server_of(url), repr(settings)
+        if key not in self._merged:
+            self._merged[key] = super().merge_environment_settings(url, *settings)
+        return self._merged[key]
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         """Called again for each redirect."""
