@@ -27,8 +27,8 @@ _FAR = 2  # series of releases
 def needs_of(distribution: Distribution, index: Index) -> dict[str, str]:
     markers = marker_environment(index.target.os, index.target.machine, index.python)
     with suppress(Unreadable):
-        # Most lines are for extras, and parsing is slow.
-        plain = (text for text in distribution.requirements() if "extra ==" not in text)
+        # Most lines are for extras alone, and parsing is slow.
+        plain = (text for text in distribution.requirements() if "extra ==" not in text or " or " in text)
         lines = filter(None, map(parse_requirement, plain))
         return {
             canonicalize_name(line.name): str(line.specifier)

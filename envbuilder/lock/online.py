@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Cap, Lock
+from envbuilder.core.network import Unreachable
 from envbuilder.core.platforms import tag_glibc, wheel_rank
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.sources import Sources
@@ -24,7 +25,7 @@ from envbuilder.lock.pin import Outcome, unworkable
 from envbuilder.lock.prebuilt import Prebuilt
 from envbuilder.lock.proof import prove_packages
 from envbuilder.lock.repair import Attempt, Loop
-from envbuilder.lock.resolution import Resolution
+from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
 from envbuilder.lock.sources import complete
 from envbuilder.lock.uv import NoSolution, open_uv
@@ -33,6 +34,7 @@ from envbuilder.rules.demands import name_of
 from envbuilder.rules.select import Selector, select
 from envbuilder.verify.prove import Prover
 from envbuilder.wheels.distribution import Unreadable
+from envbuilder.wheels.index import Index
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Online:
                 Resolver, uv=uv, matrix=self.matrix, torch_root=self.torch_index, find_links=request.find_links,
                 lock_folder=self.folder, progress=self.progress,
                 kept_files={package.file for package in self.previous.packages} if self.previous else (),
+                open_index=cache(partial(Index, uv.sources, find_links=request.find_links)),
             )  # fmt: skip
             if verdict.stack.packages and (standing := self._as_it_stands(verdict, target)):
                 return standing
@@ -70,25 +73,14 @@ class Online:
 
     def _compiles_for_glibc(self, stack: Stack, target: Target) -> bool:
         """Whether a package comes as source only because its wheel needs a newer glibc."""
-        sources = [
-            package for package in stack.packages if package.source_only and not (package.url or package.path)
-        ]
-        if not sources:
-            return False
-        index, roomy = (
-            self.resolver_for(stack, target).index,
-            replace(target, glibc=self.matrix.images["base"].glibc),
-        )
-        with suppress(Unreadable):
-            files = (
-                link.filename
-                for package in sources
-                for link in index.files(package.name, package.version or "0")
-            )
-            return any(
-                wheel_rank(file, roomy, stack.python) is not None for file in files if file.endswith(".whl")
-            )
+        index, roomy = self.resolver_for(stack, target).index, self._roomy(target)
+        wheels = (file for package in stack.packages for file in wheels_beside(package, index))
+        with suppress(Unreachable):  # the lock that is already made will do
+            return any(wheel_rank(file, roomy, stack.python) is not None for file in wheels)
         return False
+
+    def _roomy(self, target: Target) -> Target:
+        return replace(target, glibc=self.matrix.images["base"].glibc, glibc_assumed=False)
 
     def _as_it_stands(self, verdict: Verdict, target: Target) -> Outcome | None:
         stack = verdict.stack
@@ -164,7 +156,7 @@ class Online:
 
     def _with_newer_glibc(self, target: Target) -> Outcome | None:
         """A glibc that we only assumed is no reason to refuse, or to compile."""
-        roomy = replace(target, glibc=self.matrix.images["base"].glibc, glibc_assumed=False)
+        roomy = self._roomy(target)
         verdict = select(roomy, self.request, self.matrix) if target.glibc_assumed else None
         if verdict is None:
             return None

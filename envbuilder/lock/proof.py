@@ -8,6 +8,7 @@ from envbuilder.core.lock import Package
 from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted
 from envbuilder.core.versions import exact_version, parse_requirement
+from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import name_of
 from envbuilder.verify.prove import Proof, Prover, Question
 
@@ -18,6 +19,11 @@ def asked_names(request: Request) -> list[str]:
             name for line in request.requirements if not line.constraint and (name := name_of(line))
         )
     )
+
+
+def wanted_names(request: Request, matrix: Matrix) -> list[str]:
+    """Those that were asked for, and the profile's."""
+    return list(dict.fromkeys([*asked_names(request), *matrix.profile(request.profile).packages]))
 
 
 def prove_packages(

@@ -18,7 +18,7 @@ from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.value import Progress
 from envbuilder.core.versions import requirement_name
 from envbuilder.lock.conflict import conflict
-from envbuilder.lock.proof import asked_names, prove_packages
+from envbuilder.lock.proof import prove_packages, wanted_names
 from envbuilder.lock.resolution import Resolution
 from envbuilder.lock.resolve import Resolver, Solution
 from envbuilder.lock.torch_index import TorchIndexUnreachable
@@ -162,11 +162,14 @@ class Loop:
             if other is None:
                 return None
             stack = other.stack
+        proved = current.proof.findings if current.proof else ()
+        # The stack itself accounts for a tracked package that a rule moves.
         caps = [
             Cap(requirement=text, reason=finding.message, packages=finding.packages)
             for text in requirements
-            for finding in (current.proof.findings if current.proof else ())
+            for finding in current.verdict.findings
             if any(text in fix.require for fix in finding.fixes)
+            if finding in proved or requirement_name(text) not in self.matrix.tracked
         ]
         self.progress(f"Trying {', '.join(requirements)}")
         resolution, found = self._resolution(stack, old.target, request, pins), None
@@ -204,10 +207,7 @@ def _fixes(finding: Finding, attempt: Attempt) -> list[tuple[str, ...]]:
     ):
         fixes = [(f"{name}=={resolution.stack.pins[name]}",)]  # the pick that suited the GPU
     found = [fix for fix in fixes if fixed.isdisjoint(map(requirement_name, fix))]
-    wanted = {
-        *asked_names(resolution.request),
-        *resolution.matrix.profile(resolution.request.profile).packages,
-    }
+    wanted = set(wanted_names(resolution.request, resolution.matrix))
 
     def cost(fix: tuple[str, ...]) -> tuple[bool, bool]:
         """Last come those that move torch, or a third package that the user wants."""

@@ -16,7 +16,7 @@ from envbuilder.core.request import UserRequirement
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, specifier, version
 from envbuilder.lock.behind import needs_of
-from envbuilder.lock.proof import asked_names
+from envbuilder.lock.proof import wanted_names
 from envbuilder.lock.resolve import Problem, Resolver, Solution
 from envbuilder.lock.uv import NoSolution
 from envbuilder.rules.additions import additions_for
@@ -24,6 +24,7 @@ from envbuilder.rules.companions import choose_companions
 from envbuilder.rules.demands import applies, follows_torch, name_of
 from envbuilder.rules.select import Selector
 from envbuilder.wheels.distribution import Unreadable
+from envbuilder.wheels.index import Index
 
 
 class Resolution:
@@ -72,7 +73,7 @@ class Resolution:
     def _newest(self) -> dict[str, tuple[str, dict[str, str]]]:
         """The release to hope for of each package that the request is about, and what it requires."""
         index, usual = self.resolver.index, self.matrix.profile("qlora").packages
-        names = {*asked_names(self.request), *self.matrix.profile(self.request.profile).packages}
+        names = set(wanted_names(self.request, self.matrix))
         names &= {*map(name_of, self.lines), *self.stack.pins}
         names -= {*usual, *self.demands.foreign, *self.kept}
 
@@ -212,15 +213,17 @@ class Resolution:
                         yield problem.limited(f"{name}{spec}", *floors.values())
         sources = [package for package in solution.packages if package.source_only and package not in tried]
         tried.update(sources)
-        if unbuilt := {package.name for package in sources if self._has_other_wheels(package)}:
+        # Source beside wheels for other systems means a long compile, where an older release would just install.
+        if unbuilt := {package.name for package in sources if wheels_beside(package, self.resolver.index)}:
             kept = (floor for name, floor in floors.items() if name not in unbuilt)
             yield replace(problem.limited(*kept), only_binary=problem.only_binary | unbuilt)
 
-    def _has_other_wheels(self, package: Package) -> bool:
-        """Source beside wheels for other systems means a long compile, where an older release would just install."""
-        if package.url or package.path:
-            return False
-        with suppress(Unreadable):
-            files = self.resolver.index.files(package.name, package.version or "0")
-            return any(link.filename.endswith(".whl") for link in files)
-        raise Unreachable(f"cannot fetch the index's page for {package.name}")
+
+def wheels_beside(package: Package, index: Index) -> list[str]:
+    """Of a release that is taken as source: those which it has for other systems."""
+    if package.url or package.path or not package.source_only:
+        return []
+    with suppress(Unreadable):
+        files = (link.filename for link in index.files(package.name, package.version or "0"))
+        return [file for file in files if file.endswith(".whl")]
+    raise Unreachable(f"cannot fetch the index's page for {package.name}")

@@ -4,9 +4,9 @@ import dataclasses
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -68,11 +68,15 @@ class Resolver:
         lock_folder: Path,
         progress: Progress,
         kept_files: Collection[str | None] = (),
+        open_index: Callable[..., Index] | None = None,
     ) -> None:
+        """The attempts of one lock share an `open_index`, so that each package's releases are listed once."""
         self.kept_files = kept_files
         self.uv, self.target, self.python, self.glibc = uv, target, stack.python, wheel_glibc(target, matrix)
         self.find_links, self.lock_folder, self.progress = find_links, lock_folder, progress
         self.torch_index = f"{torch_root}/{stack.build.variant}" if stack.build.index == "torch" else None
+        open_index = open_index or partial(Index, uv.sources, find_links=find_links)
+        self.index = open_index(self.python, replace(target, glibc=self.glibc), torch_index=self.torch_index)
         self._index: dict[str, Any] = {"name": "torch", "url": self.torch_index, "explicit": True}
         if self.torch_index and is_flat(self.torch_index, uv.sources):
             self._index |= {"format": "flat", "url": f"{self.torch_index}/"}
@@ -90,13 +94,6 @@ class Resolver:
             self._index |= {"explicit": False, "default": True, "ignore-error-codes": [403]}
             others = (*uv.sources.extra_indexes, uv.sources.index_url or DEFAULT_INDEX)
             self._settings["index"] = [*({"url": url} for url in others), self._index]
-
-    @cached_property
-    def index(self) -> Index:
-        platform = replace(self.target, glibc=self.glibc)
-        return Index(
-            self.uv.sources, self.python, platform, torch_index=self.torch_index, find_links=self.find_links
-        )
 
     def solve(self, problem: Problem) -> Solution:
         entries = self._pylock(problem)

@@ -11,6 +11,7 @@ from envbuilder.core.wheels import TorchBuild
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules import code
 
+TRITON_CODES = frozenset({"triton-driver", "triton-gpu"})
 _MINOR_COMPATIBILITY = "https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html"
 _UV_LEVELS = [Dotted(f"2.{minor}") for minor in (17, 28, *range(31, 41))]
 
@@ -214,9 +215,6 @@ def _driver_findings(build: TorchBuild, target: Target, matrix: Matrix, strict: 
             message=f"only the driver's branch is known, and {build.label} needs {floor} or newer within it",
             source=cuda.source,
         )
-
-
-TRITON_CODES = frozenset({"triton-driver", "triton-gpu"})
 
 
 def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: Matrix) -> Iterator[Finding]:

@@ -55,6 +55,15 @@ def test_an_open_version_is_the_newest_that_fits_and_the_cap_is_kept(lock, clash
     assert "cached_download" in read_lock(Path("gpu-env")).caps[0].reason
 
 
+def test_a_cap_from_a_row_is_kept_too(lock, mirror):
+    mirror.add(wheel("user", "1.0"), wheel("user", "2.0"))
+    Path("site").mkdir()
+    row = '{id: user-2, when: {user: ">=2"}, needs: {torch: ">=9"}, symptom: it hangs, source: a run}'
+    Path("site/pairs.yaml").write_text(f"matrix-version: 1\nrows: [{row}]")
+    (cap,) = lock("user", flags=["--matrix", "site"])["caps"]
+    assert (cap["requirement"], "it hangs" in cap["reason"]) == ("user<2", True)
+
+
 def test_the_users_own_pins_are_refused_with_the_smallest_change(lock, clash):
     assert (
         "Change hub==0.9 (--with) to hub<=0.5" in lock("user==1.0", "hub==0.9", status=1)["said"]["no-stack"]
