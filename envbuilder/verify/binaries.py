@@ -107,12 +107,15 @@ class Binaries:
             path: list(self._of_library(package, path, library, suited, sure=path in loaded))
             for path, library in read.items()
         }
+        # Of libraries whose names differ only in a version, one is loaded: a fault counts if it is in them all.
+        common: dict[str, set[str]] = {}
+        for path, own in faults.items():
+            codes = {finding.code for finding in own}
+            common[_family(path)] = common.get(_family(path), codes) & codes
         found: dict[str, Finding] = {}
-        for path in faults:
-            # Of libraries whose names differ only in a version, one is loaded: a fault counts if it is in them all.
-            others = [] if path in loaded else [other for other in faults if _family(other) == _family(path)]
-            for finding in faults[path]:
-                if all(finding.code in {each.code for each in faults[other]} for other in others):
+        for path, own in faults.items():
+            for finding in own:
+                if path in loaded or finding.code in common[_family(path)]:
                     found.setdefault(finding.code, finding)
         # One that has a library for each generation of GPU loads only the one that suits.
         coded = [library.code for library in read.values() if library.code]

@@ -67,6 +67,21 @@ class Calls(Expressions):
             return UNKNOWN if tested else self.lacks("missing-attribute", node, owner, node.attr, found)
         return found
 
+    def mention(self, node: ast.AST | None) -> None:
+        """For an expression whose value is not needed: its names must exist, but need not be traced to their homes."""
+        match node:
+            case None | ast.Constant():
+                pass
+            case ast.Name() if not self.module.stars:
+                pass
+            case ast.Attribute() if not self.guarded and self.world.lends(self.value(node.value), node.attr):
+                pass
+            case ast.Subscript() | ast.Tuple() | ast.BinOp():
+                for part in ast.iter_child_nodes(node):
+                    self.mention(part)
+            case ast.expr():
+                self.value(node)
+
     def attribute(self, owner: Any, name: str) -> Any:
         """MISSING and UNLISTED are only ever said of a module."""
         kind = type(owner)
@@ -193,6 +208,8 @@ class Calls(Expressions):
         kind = type(callee)
         if kind is Bound:
             callee, arguments, kind = callee.function, [callee.first, *arguments], Function
+        if (known := self.world.watched.get((self.module.path, node.lineno))) is not None:
+            known.add(kind in (Function, Class) and callee.module.package is not self.package)
         if kind is Function:
             return self._call(node, callee, arguments, keywords, whole)
         if kind is Class:
@@ -280,7 +297,7 @@ class Calls(Expressions):
         padded: list[Any] = [*arguments, UNKNOWN, UNKNOWN]
         first, second = padded[:2]
         if path == "super" and self.function and self.function.owner:
-            names = [argument.arg for argument in self.function.node.args.args]
+            names = [argument.arg for argument in self.function.signature.args]
             instance = self.scopes[0].get(names[0]) if names else None
             owner = first if arguments else self.function.owner
             return Super(owner, instance) if type(instance) is Instance and type(owner) is Class else UNKNOWN

@@ -1,7 +1,8 @@
 """Follow a package from where its users start: `import package`, its main classes, and then its other modules."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -89,10 +90,14 @@ class Follower:
             )
         self.main += [value] if isinstance(value, Class | Function) else []
 
-    def study_entries(self) -> None:
+    def study_entries(self, asked: Collection[Package]) -> None:
+        """A lesser method's faults are said only of what was asked for, so the others' are not looked for."""
+        modules = {name.partition(".")[0] for package in asked for name in package.main_modules}
         for value in self.main:
             if isinstance(value, Class):
-                self.members(value, main=True)
+                sources = (base.module.source for base in _own_lineage(value))
+                uses = any(source and not modules.isdisjoint(source.imports) for source in sources)
+                self.members(value, main=True, lesser=uses or value.module.package in asked)
             else:
                 self.function(value, Unit(value.module.name, value.node.name), main=True)
 
@@ -123,8 +128,8 @@ class Follower:
         """The functions that take nothing and may refuse a version."""
         for module in self.world.executed():
             for name, value in list(module.scope.items()) if module.package is package else ():
-                if isinstance(value, Function) and value.module is module and not parameters(value):
-                    if "raise " in value.text and "version" in value.text:
+                if isinstance(value, Function) and value.module is module:
+                    if "raise " in value.text and "version" in value.text and not parameters(value):
                         self.function(value, Unit(module.name, name), only="version-gate", main=True)
 
     def unit(self, unit: Unit) -> None:
@@ -147,29 +152,23 @@ class Follower:
                     kept, (fault for fault in faults if fault.code == only or not only), f"{function.label}()"
                 )
 
-    def members(self, kind: Class, *, main: bool = False, only: str = "") -> None:
+    def members(self, kind: Class, *, main: bool = False, only: str = "", lesser: bool = True) -> None:
         if kind in self._studied:
             return
         self._studied.update([] if only else [kind])
-        own = [
-            base
-            for base in kind.lineage()
-            if isinstance(base, Class) and base.module.package is kind.module.package
-        ]
         instance, records = Instance(kind, default=INPUT), {}
-        for base in reversed(own if main else own[:1]):
+        for base in reversed(_own_lineage(kind) if main else [kind]):
             for fault in override_faults(base):
                 ((self.fatal if fault.sure else self.partial) if main else self.rare).setdefault(
                     fault, kind.node.name
                 )
             for name, method in base.scope.items():
                 if isinstance(method, Function) and only in ("", name):
-                    records[name] = study(
-                        self.world, method, Unit(base.module.name, base.node.name, name), instance
-                    )
+                    unit = Unit(base.module.name, base.node.name, name)
+                    records[name] = cache(partial(study, self.world, method, unit, instance))
         always = set(_always_used(records)) if main else set()
-        for name, record in records.items():
-            what = f"{kind.node.name}.{name}()"
+        for name in records if lesser else sorted(always):
+            record, what = records[name](), f"{kind.node.name}.{name}()"
             self._note(
                 self.fatal if name in always else self.partial if main else self.rare, record.suspects, what
             )
@@ -182,10 +181,15 @@ class Follower:
                 kept.setdefault(fault, what)
 
 
-def _always_used(records: dict[str, Record]) -> Iterator[str]:
+def _own_lineage(kind: Class) -> list[Class]:
+    package = kind.module.package
+    return [base for base in kind.lineage() if isinstance(base, Class) and base.module.package is package]
+
+
+def _always_used(records: Mapping[str, Callable[[], Record]]) -> Iterator[str]:
     waiting, seen = list(MAIN_METHODS), set()
     while waiting:
         if (name := waiting.pop()) in records and name not in seen:
             seen.add(name)
-            waiting += records[name].methods
+            waiting += sorted(records[name]().methods)
             yield name

@@ -32,6 +32,7 @@ _ORDER: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }  # fmt: skip
+_METHODS = {kind: f"on_{name}" for name, kind in vars(ast).items() if isinstance(kind, type)}
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
@@ -47,7 +48,8 @@ class Expressions(Frame):
     """`on_X` gives the value of a node of the class X."""
 
     def value(self, node: ast.AST) -> Any:
-        return getattr(self, f"on_{type(node).__name__}", self._unknown)(node)
+        method = getattr(self, _METHODS[type(node)], None)
+        return method(node) if method else UNKNOWN
 
     def assign(self, target: ast.AST, value: Any) -> None:
         raise NotImplementedError
@@ -83,9 +85,6 @@ class Expressions(Frame):
         if not known or len(value) > MAX_ITERATIONS:
             return None
         return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
-
-    def _unknown(self, node: ast.AST) -> Any:
-        return UNKNOWN
 
     def on_Constant(self, node: ast.Constant) -> Any:
         return node.value

@@ -58,7 +58,9 @@ def _reader(name: str, index: Index) -> Callable[[Version], Package]:
 def _missing(package: Package, extra: str, index: Index) -> Finding:
     read = _reader(package.name, index)
     newer = [number for number in index.final_releases(package.name) if number > version(package.version)]
-    first = nearest_fit(newer, newer[-1:], lambda number: canonicalize_name(extra) in _extras(read(number)))
+    first = nearest_fit(
+        newer, newer[-1:], lambda number, _: canonicalize_name(extra) in _extras(read(number))
+    )
     known = ", ".join(sorted(_extras(package))) or "none"
     return Finding(
         code="missing-extra",

@@ -82,7 +82,12 @@ class Frame:
         for scope in self.scopes:
             if name in scope:
                 source = self.module.source if scope is self.module.scope else None
-                return UNKNOWN if source and name in source.rebound else force(scope[name])
+                value = UNKNOWN if source and name in source.rebound else force(scope[name])
+                # A registry is filled by calls that were not all followed.
+                if source and self.function and type(value) in (dict, list, set):
+                    if source.others_fill(name, self.function.node):
+                        self.world.changed[id(value)] = value
+                return value
         return _BUILT_IN.get(name, Opaque.MISSING)
 
     def fault(
@@ -97,6 +102,7 @@ class Frame:
             file=self.module.path,
             line=getattr(node, "lineno", 0),
             unit=self.record.unit,
+            under_way=self.record.line,
             **more,
         )
 

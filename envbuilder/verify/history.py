@@ -51,6 +51,9 @@ def releases_with(index: Index, package: str, module: str, name: str = "", keywo
     if (inside := next(filter(fits, samples), None)) is None:
         return None
     at = releases.index(inside)
-    first, last = (nearest_fit(side, [inside], fits) for side in (releases[: at + 1], releases[at:][::-1]))
+    first, last = (
+        nearest_fit(side, [inside], lambda number, _: fits(number))
+        for side in (releases[: at + 1], releases[at:][::-1])
+    )
     ends = [f">={first}"] * (first != releases[0]) + [f"<={last}"] * (last != releases[-1])
     return f"{package}{','.join(ends)}"

@@ -32,7 +32,7 @@ class Imports(Calls):
                 module.opaque = module.opaque or type(source) is not Module
             elif type(source) is not Module:
                 self.bind(alias.asname or alias.name, self.attribute(source, alias.name))
-            elif (self.walked or self.guarded) and self.reach < Doubt.UNKNOWN:
+            elif self._may_fail(source, alias.name):
                 try:
                     self.bind(alias.asname or alias.name, self._import_name(node, source, alias.name))
                 except Raised as error:
@@ -46,15 +46,20 @@ class Imports(Calls):
         if failures:
             raise Raised(failures[0].kinds, (fault for error in failures for fault in error.faults))
 
+    def _may_fail(self, source: Module, name: str) -> bool:
+        """Any other name is traced to its home only when it is used."""
+        if self.reach is Doubt.UNKNOWN:
+            return False
+        return self.guarded or (self.walked and not self.world.lends(source, name))
+
     def _import_name(self, node: ast.ImportFrom, source: Module, name: str) -> Any:
         inner = self.world.module(f"{source.name}.{name}")
         if inner and name not in source.scope and self.world.walked(source):
             return self.imported(inner.name, node)
         try:
             found = self.attribute(source, name)
-        except (
-            Raised
-        ) as error:  # Python turns the AttributeError of a module's __getattr__ into an ImportError
+        except Raised as error:
+            # Python turns the AttributeError of a module's __getattr__ into an ImportError.
             raise (raised(ImportError, *error.faults) if "AttributeError" in error.kinds else error) from None
         if found is MISSING or found is UNLISTED:
             aliased = self.world.find(f"{source.name}.{name}", self.package) is UNLISTED

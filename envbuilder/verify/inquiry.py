@@ -13,6 +13,7 @@ from typing import cast
 from envbuilder.core.finding import Finding, Severity, by_severity
 from envbuilder.matrix.rows import ModuleOwner
 from envbuilder.verify.binaries import Binaries
+from envbuilder.verify.candidates import Candidates
 from envbuilder.verify.entries import Follower, described_entries
 from envbuilder.verify.extras import extra_findings
 from envbuilder.verify.nearest import Nearest
@@ -89,8 +90,10 @@ class Inquiry:
         of_binaries = list(self._binaries(binaries, follower))  # before the features add to the memory in use
         self._follow_features(follower)
         gc.freeze()
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            mismatches = list(self._findings(world, follower, Candidates(self.prover.index, pool)))
         findings = [
-            *self._findings(world, follower),
+            *mismatches,
             *of_binaries,
             *extra_findings(self.packages, question, self.prover.index, self.matrix),
         ]
@@ -203,7 +206,7 @@ class Inquiry:
         self.only = {
             package for package in self.asked if package.name != "torch" and not self.is_settled(package)
         }
-        follower.study_entries()
+        follower.study_entries(self.asked)
         budget = min(FEATURE_BYTES, ALL_FEATURE_BYTES // max(len(self.asked), 1))
         for package in self.roots:
             if not self.is_settled(package) and package.name != "torch":
@@ -211,7 +214,7 @@ class Inquiry:
                 if package in self.asked:
                     follower.features(package, budget)
 
-    def _findings(self, world: World, follower: Follower) -> Iterator[Finding]:
+    def _findings(self, world: World, follower: Follower, candidates: Candidates) -> Iterator[Finding]:
         """One for each two packages, at the worst severity that they have."""
         said: set[tuple[str, str]] = set()
         tiers: tuple[tuple[dict[Fault, str], Severity], ...] = (
@@ -235,10 +238,20 @@ class Inquiry:
                         yield absent_module(world, group[0], faults[group[0]])
                     continue
                 self._say(f"Looking for releases of {' and '.join(pair)} that fit each other")
-                if confirmed := Nearest(world, self.prover.index, group).confirmed():
+                suspicions = Nearest(world, candidates, group)
+                confirmed = suspicions.confirmed()
+                # No release shows such a name, and this one is older than the one that its user was made for.
+                unseen = [
+                    fault for fault in group if fault not in confirmed and fault.code.startswith("missing")
+                ]
+                if severity == "error" and unseen and suspicions.predates(*reversed(pair)):
+                    follower.stopped[pair[0]] = (
+                        f"no file tells whether {self.packages[pair[1]]} has {unseen[0].name}"
+                    )
+                if confirmed:
                     certain = faults is not follower.rare
                     thorough = severity == "error" or (certain and confirmed[0].sure)
-                    nearest = Nearest(world, self.prover.index, confirmed, thorough=thorough)
+                    nearest = Nearest(world, candidates, confirmed, thorough=thorough)
                     finding = mismatch(
                         nearest,
                         (follower.partial | faults)[confirmed[0]],

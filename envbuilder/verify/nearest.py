@@ -2,11 +2,11 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from packaging.version import Version
 
 from envbuilder.core.versions import version
+from envbuilder.verify.candidates import Candidates
 from envbuilder.verify.entries import Follower
 from envbuilder.verify.package import Package
 from envbuilder.verify.prove import PROOF_VERSION
@@ -14,7 +14,6 @@ from envbuilder.verify.units import execute
 from envbuilder.verify.values import Fault
 from envbuilder.verify.world import World
 from envbuilder.wheels.cache import digest, recall, remember
-from envbuilder.wheels.index import Index
 
 _SAMPLES = 4
 
@@ -23,32 +22,33 @@ class Nearest:
     """`faults` are all of one user and one provider."""
 
     def __init__(
-        self, world: World, index: Index, faults: Sequence[Fault], *, thorough: bool = False
+        self, world: World, candidates: Candidates, faults: Sequence[Fault], *, thorough: bool = False
     ) -> None:
         self.thorough = thorough
-        self.world, self.index, self.faults = world, index, faults
+        self.world, self.candidates, self.index, self.faults = world, candidates, candidates.index, faults
         self.user, self.provider = faults[0].user, faults[0].provider
-        self._read: dict[str, list[str]] = {}  # the next release will most likely need the same files
-        self.left = cache(self._left)
+        tops = filter(None, map(world.module, world.packages[self.user].main_modules))
+        self.at_import = any(top.failure and faults[0] in top.failure.faults for top in tops)
+        self._left: dict[tuple[str, Version], frozenset[str]] = {}
 
-    def _left(self, name: str, number: str) -> frozenset[str]:
+    def left(self, name: str, number: Version, upcoming: Sequence[Version] = ()) -> frozenset[str]:
         """The names that are still at fault with this release. One that cannot be read clears nothing."""
-        candidate = Package(self.index.release(name, number))
-        pair = [
-            {**self.world.packages, name: candidate}.get(side or "") for side in (self.user, self.provider)
-        ]
-        keys = [package and package.distribution.key for package in pair]
-        key = (
-            f"proofs/{digest(PROOF_VERSION, keys, self.faults, self.world.setting.python)}"
-            if all(keys)
-            else None
-        )
+        if (name, number) in self._left:
+            return self._left[name, number]
+        keys = {side: package.distribution.key for side, package in self.world.packages.items()}
+        keys[name] = self.index.release(name, str(number)).key
+        pair = [keys.get(side or "") for side in (self.user, self.provider)]
+        parts = (PROOF_VERSION, pair, self.faults, self.at_import, self.world.setting.python)
+        key = f"proofs/{digest(*parts)}" if all(pair) else None
         if (left := recall(key, "left", frozenset[str])) is None:
-            gc.collect()
-            candidate.prefetch_files(self._read.get(name, ()))
+            unread = [str(other) for other in upcoming if (name, other) not in self._left]
+            candidate = self.candidates.take(name, str(number), unread)
+            gc.collect()  # the last candidate
+            gc.freeze()
             left = self._follow(candidate)
-            self._read[name] = candidate.files_read
+            self.candidates.learn(candidate)
             remember(None if candidate.unread else key, "left", left)
+        self._left[name, number] = left
         return left
 
     def _follow(self, candidate: Package) -> frozenset[str]:
@@ -58,12 +58,15 @@ class Nearest:
         walked = {unit.module for unit in units if not unit.name}
         packages = {**self.world.packages, name: candidate}
         world = World(packages.values(), self.world.setting, execute, lambda module: module.name in walked)
-        if not candidate.modules or (
-            name == self.user
-            and not any(world.module(unit.module) for unit in units)
-            and version(number) < self._current(name)
-        ):
+        # An older release without the module lacks the feature, unless merely importing the package led there.
+        gone = name == self.user and not any(world.module(unit.module) for unit in units)
+        if not candidate.modules or (gone and version(number) < self._current(name) and not self.at_import):
             return names
+        places = {(fault.file, fault.line): fault.name for fault in self.faults if name != self.user}
+        calls = ((fault.file, fault.line) for fault in self.faults if fault.code == "bad-call")
+        world.watched = {place: set() for place in calls if place in places}
+        for fault in self.faults if name != self.user else ():
+            world.focus.setdefault(fault.unit, []).append(fault.under_way)
         follower, found = Follower(world), []
         for unit in units:
             if module := world.module(unit.module):
@@ -71,12 +74,13 @@ class Nearest:
                 found += [*(module.failure.faults if module.failure else ()), *module.suspects]
                 follower.unit(unit)
         found += [*follower.fatal, *follower.partial, *follower.rare]
-        places = {(fault.file, fault.line): fault.name for fault in self.faults if name != self.user}
         left = {
             fault.name if fault.name in names else places.get((fault.file, fault.line))
             for fault in found
             if fault.user == self.user
         }
+        # A release without the function takes no wrong argument, and is no better.
+        left |= {places[place] for place, known in world.watched.items() if known == {False}}
         return names if "" in candidate.unread else names & left
 
     def _current(self, name: str) -> Version:
@@ -84,21 +88,32 @@ class Nearest:
         return version(version(package.version).public) if package else Version("99999")
 
     def releases(self, name: str) -> list[Version]:
-        return self.index.final_releases(name)
+        """Of a compiled package, those with a wheel: an sdist takes long to build, and seems to have any name."""
+        package, numbers = self.world.packages.get(name), self.index.final_releases(name)
+        if not (package and any(path.endswith((".so", ".pyd")) for path in package.modules.values())):
+            return numbers
+        return [number for number in numbers if self.index.releases(name)[number].filename.endswith(".whl")]
 
     def is_behind(self, name: str) -> bool:
         return any(number > self._current(name) for number in self.releases(name))
 
-    def likely(self, name: str, other: str) -> list[Version]:
-        """The release that was current when the other package came out, and the newest."""
-        releases = self.releases(name)
+    def _contemporary(self, name: str, other: str) -> Version | None:
+        """The release that was current when the other package came out."""
         links = self.index.releases(other) if self.releases(other) else {}
         link = links.get(self._current(other))
         day = (link and link.upload_time) or ""
-        then = [
-            number for number in releases if "" < (self.index.releases(name)[number].upload_time or "") <= day
-        ]
-        found = dict.fromkeys([*then[-1:], *releases[-1:], *([] if day else releases[:1])])
+        then = (
+            n for n in self.releases(name) if "" < (self.index.releases(name)[n].upload_time or "") <= day
+        )
+        return max(then, default=None)
+
+    def predates(self, name: str, other: str) -> bool:
+        return (then := self._contemporary(name, other)) is not None and self._current(name) < then
+
+    def likely(self, name: str, other: str) -> list[Version]:
+        """The other package's contemporary, or else the oldest release, and the newest."""
+        releases, then = self.releases(name), self._contemporary(name, other)
+        found = dict.fromkeys([then, *releases[-1:]] if then else [*releases[-1:], *releases[:1]])
         return [number for number in found if number != self._current(name)]
 
     def confirmed(self) -> list[Fault]:
@@ -112,14 +127,14 @@ class Nearest:
             if any(fault.code in ("bad-call", "bad-override") and not fault.sure for fault in self.faults):
                 others += older[-1:]
             for number in others:
-                unsure &= self.left(self.provider, str(number))
+                unsure = unsure and unsure & self.left(self.provider, number, others)
         return [fault for fault in self.faults if fault.sure or fault.name not in unsure]
 
     def bounds(self, name: str, other: str, *, both: bool = False) -> tuple[Version | None, Version | None]:
         """The nearest older and the nearest newer release of `name` that clear every fault."""
 
-        def fits(number: Version) -> bool:
-            return not self.left(name, str(number))
+        def fits(number: Version, upcoming: Sequence[Version]) -> bool:
+            return not self.left(name, number, upcoming)
 
         current, releases, likely = self._current(name), self.releases(name), self.likely(name, other)
         older = [number for number in reversed(releases) if number < current]
@@ -145,14 +160,21 @@ def _spread(side: Sequence[Version]) -> list[Version]:
 
 
 def nearest_fit(
-    side: Sequence[Version], anchors: Sequence[Version], fits: Callable[[Version], bool]
+    side: Sequence[Version], anchors: Sequence[Version], fits: Callable[[Version, Sequence[Version]], bool]
 ) -> Version | None:
-    """By halving, between the current release and the first anchor that fits."""
-    anchor = next(filter(fits, anchors), None)
-    if anchor is None:
+    """By halving, between the current release and the first anchor that fits. `fits` hears what may come next."""
+
+    def middles(*spans: tuple[int, int]) -> list[Version]:
+        return [side[(low + high) // 2] for low, high in spans if low < high]
+
+    for at, anchor in enumerate(anchors):
+        low, high = 0, side.index(anchor)
+        if fits(anchor, [*middles((low, high)), *anchors[at + 1 : at + 2]]):
+            break
+    else:
         return None
-    low, high = 0, side.index(anchor)
     while low < high:
         middle = (low + high) // 2
-        low, high = (low, middle) if fits(side[middle]) else (middle + 1, high)
+        nearer, further = (low, middle), (middle + 1, high)
+        low, high = nearer if fits(side[middle], middles(nearer, further)) else further
     return side[high]

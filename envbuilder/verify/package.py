@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envbuilder.core.versions import parse_requirement
-from envbuilder.verify.source import Source
+from envbuilder.verify.source import Source, imported_names
 from envbuilder.wheels.cache import recall, remember
 from envbuilder.wheels.distribution import Distribution, Unreadable
 
@@ -19,7 +19,6 @@ _NOT_FOR_IMPORT = {
     "vendor", "third_party",
 }  # fmt: skip
 _EXTENSION = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|pyd)\Z")
-_IMPORT = re.compile(rb"\n *(?:from|import) (\w+)")
 _ALL = re.compile(rb"\n__all__ *= *[\[(]([^\])]*)")
 
 
@@ -28,8 +27,8 @@ class Package:
         self.distribution, self.name, self.version = distribution, distribution.name, distribution.version
         self.unread: dict[str, Unreadable] = {}  # by path; "" stands for all of it
         self._sources: dict[str, Source | None] = {}
-        self._stubs: dict[tuple[str, bool], frozenset[str]] = {}
-        self._imports: set[str] | None = None
+        self._stubs: dict[tuple[str, bool], list[Source]] = {}
+        self._imports: set[str] = set()
         self._exports: dict[str, dict[str, str]] = {}
 
     def __str__(self) -> str:
@@ -145,15 +144,17 @@ class Package:
     def holds(self, top: str, below: str = "") -> bool:
         """Whether a module of that name lies deeper inside it, for sys.path to bring out. `below` is a pattern."""
         nested = re.compile(rf"{below}/{re.escape(top)}(/|\.py\Z|\.[^/]*so\Z)")
-        return bool(self.modules) and any(map(nested.search, self.distribution.files()))
+        paths = self.distribution.files() if self.modules else ()
+        return any(nested.search(path) for path in paths if top in path)
 
-    def stub_words(self, module: str, *, below: bool = False) -> frozenset[str]:
+    def stubs(self, module: str, *, below: bool = False) -> list[Source]:
         """A stub spells the names that a module makes as it runs. Those `below` it may be what it takes over."""
         if (module, below) not in self._stubs:
             inside = r"(/_\w+)?(/\w+)?" if below else "(/__init__)?"
             pattern = re.compile(rf"{re.escape(module.replace('.', '/'))}{inside}\.pyi")
-            stubs = filter(None, map(self.source, filter(pattern.fullmatch, self._stub_paths)))
-            self._stubs[module, below] = frozenset().union(*(stub.words for stub in stubs))
+            paths = list(filter(pattern.fullmatch, self._stub_paths))
+            self.prefetch_files(paths)
+            self._stubs[module, below] = list(filter(None, map(self.source, paths)))
         return self._stubs[module, below]
 
     @cached_property
@@ -164,19 +165,25 @@ class Package:
     def imports_any(self, modules: Iterable[str]) -> bool:
         """Whether any of its files names one of these top-level modules in an import."""
         wanted = set(modules)
-        self._imports = self._imports or recall(self.distribution.key, "imports-1", set[str])
-        if self._imports is None and wanted:
-            found: set[str] = set()
-            self.prefetch()
-            with suppress(Unreadable):
-                for path in self.modules.values():
-                    content = self.distribution.read(path) if path.endswith(".py") else b""
-                    found.update(name.decode() for name in _IMPORT.findall(content))
-                    if not wanted.isdisjoint(found):
-                        return True
-                remember(self.distribution.key, "imports-1", found)
-            self._imports = found
-        return not wanted.isdisjoint(self._imports or ())
+        if wanted and wanted.isdisjoint(self._imports):
+            for names in self._imports_by_file:
+                self._imports |= names
+                if not wanted.isdisjoint(names):
+                    break
+        return not wanted.isdisjoint(self._imports)
+
+    @cached_property
+    def _imports_by_file(self) -> Iterator[set[str]]:
+        """Each question goes on from where the last one stopped."""
+        if (known := recall(self.distribution.key, "imports-1", set[str])) is not None:
+            yield known
+            return
+        self.prefetch()
+        with suppress(Unreadable):
+            for path in self.modules.values():
+                if path.endswith(".py"):
+                    yield imported_names(self.distribution.read(path))
+            remember(self.distribution.key, "imports-1", self._imports)
 
     def exporter(self, module: str, name: str) -> str:
         """Which module below another has the name in its `__all__`: what transformers gathers as it loads."""

@@ -50,6 +50,8 @@ def explain_raise(frame: Expressions, node: ast.stmt, kind: Any, message: ast.ex
     said = ": " + text.replace("{", "(").replace("}", ")") if text else ""
     if provider := named or next(iter(recent), None):
         sure = (bool(named) and named in recent[:1]) or bool(named and re.search(r"\d\.\d|version", text))
+        # A feature may just be asking for a package that is absent.
+        sure = sure and not (record.unit.name and world.last_absence == len(world.consulted))
         fault = frame.fault(
             "version-gate", node, provider, provider, f"refuses {{provider}}{said}", sure=sure
         )

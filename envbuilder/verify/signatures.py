@@ -23,7 +23,7 @@ def misfit(
     function: Function, positional: int, keywords: Sequence[str], *, whole: bool
 ) -> tuple[str, str] | None:
     """The name at fault, and what the call does wrong. `whole` says that no * or ** adds to its arguments."""
-    spec = function.node.args
+    spec = function.signature
     names = [argument.arg for argument in (*spec.posonlyargs, *spec.args)]
     accepted = {*names, *(argument.arg for argument in spec.kwonlyargs)}
     renamed = " ".join(map(ast.unparse, function.node.decorator_list))
@@ -84,7 +84,7 @@ def override_faults(kind: Class) -> Iterator[Fault]:
                 else misfit(method, count, keywords, whole=whole)
             )
             ours, theirs = (
-                {argument.arg for argument in side.node.args.args[1:count]} for side in (method, inherited)
+                {argument.arg for argument in side.signature.args[1:count]} for side in (method, inherited)
             )
             if wrong or (len(ours) > 1 and ours.isdisjoint(theirs)):
                 how = (
@@ -127,7 +127,7 @@ def _calls_on_self(kind: Class | None, name: str) -> Iterator[ast.Call]:
 
 
 def parameters(function: Function) -> list[str]:
-    spec = function.node.args
+    spec = function.signature
     return [
         item.arg
         for item in (*spec.posonlyargs, *spec.args, spec.vararg, *spec.kwonlyargs, spec.kwarg)

@@ -1,28 +1,31 @@
-"""A Python file, parsed without its functions' bodies. They are most of it, and few are ever needed."""
+"""A Python file, of which only the outline is parsed until a function is needed."""
 
 import ast
 import re
 import warnings
+from collections import Counter
 from functools import cached_property, lru_cache
 
+from envbuilder.verify.outline import Cut, outline
 from envbuilder.wheels.distribution import Unreadable
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
-_STRING = (
-    r'"""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*"""' r"|'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*'''"
-    r'|"[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"' r"|'[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*'"
-)  # fmt: skip
-_UP_TO_A_FUNCTION = re.compile(rf"""(?:[^\n"'#]+|{_STRING}|#.*|\n(?![ \t]*(?:async )?def ))*""")
-_FUNCTION = re.compile(
-    rf"""\n(?P<indent>[ \t]*)(?:async )?def (?:[^\n"'#:]+|:(?![ \t]*(?:#.*)?\n)|{_STRING}|#.*|\n(?=(?P=indent)[ \t)\]]))*"""
-    rf"""(?::[ \t]*(?:#.*)?\n(?P<body>(?:[^\n"'#]+|{_STRING}|#.*|\n(?=(?P=indent)[ \t]|[ \t]*[\n#]))*))?"""
-)
 _WIDE = re.compile(r"[^\x00-\xff\w]")  # one emoji makes every character of a text take four bytes
+_ADDS = re.compile(r"\n[ \t]+(\w+)(?:\[.*\] *\+?= |\.(?:append|extend|insert|add|update|setdefault)\()")
 _BRACKETS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])*\])*\]"
-_BINDS_UNSEEN = re.compile(
-    r"\b(?:globals|locals|vars)\(\)|\bexec\(|sys\.modules\[__name__\](?! *=)|\bglobal_enum\b|\._convert_\("
-)
+# Each starts with plain text, which is searched for many times faster than a choice is.
+_BINDS_UNSEEN = [
+    *(
+        re.compile(rf"{call}(?<!\w{call})")
+        for call in (r"globals\(\)", r"locals\(\)", r"vars\(\)", r"exec\(")
+    ),
+    *map(re.compile, (r"sys\.modules\[__name__\](?! *=)", r"global_enum\b", r"\._convert_\(")),
+]
+
+
+def imported_names(content: bytes) -> set[str]:
+    return {name.decode() for name in set(re.findall(rb"\n *(?:from|import) (\w+)", b"\n" + content))}
 
 
 def _parse(text: str) -> ast.Module:
@@ -44,80 +47,67 @@ class Source:
         self.path = path
         text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
         self.text = text if text.isascii() else _WIDE.sub("?", text)
-        self._spans: dict[int, tuple[int, int]] = {}  # of each body in the text, by its first line
+        self._cuts: dict[int, Cut] = {}
         self._kept: list[ast.stmt] = []
         self._uses = 0
+        self._spelled: dict[str, bool] = {}
 
     @property
     def statements(self) -> list[ast.stmt]:
         """A tree is fifty times the size of its text, so it is kept only once it has been needed twice."""
-        statements, self._uses = self._kept or self._pruned(self._parsed()), self._uses + 1
+        statements, self._uses = self._kept or self._parsed(), self._uses + 1
         self._kept = statements if self._uses > 1 else []
-        return statements
-
-    def _pruned(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        """Without the parameters' annotations that cannot fail, to save memory."""
-        deferred = "\nfrom __future__ import annotations" in f"\n{self.text}"
-        plain = () if "import *" in self.text else (ast.Name, ast.Constant)
-        for outer in statements:
-            for node in outer.body if isinstance(outer, ast.ClassDef) else [outer]:
-                if isinstance(node, ast.FunctionDef):
-                    for item in (*node.args.args, *node.args.kwonlyargs):
-                        if deferred or isinstance(item.annotation, plain):
-                            item.annotation = None
-                    node.returns = None if deferred else node.returns
         return statements
 
     def _parsed(self) -> list[ast.stmt]:
         try:
             try:
-                return _parse(self._outline()).body
+                text, self._cuts = outline(self.text)
+                return _parse(text).body
             except SyntaxError:  # a layout that the patterns mistake
-                self._spans = {}
+                self._cuts = {}
                 return _parse(self.text).body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise Unreadable(f"{self.path} cannot be parsed ({str(error)[:80] or 'too deep'})") from None
 
-    def _outline(self) -> str:
-        text, pieces, start, line = f"\n{self.text}\n", [], 0, 0
-        position = 0
-        while (kept := _UP_TO_A_FUNCTION.match(text, position)) and (
-            found := _FUNCTION.match(text, kept.end())
-        ):
-            position = found.end()
-            if found["body"]:
-                head = text[start : found.start("body")]
-                line += head.count("\n")
-                self._spans[line] = found.start("body") - 1, position - 1
-                breaks = found["body"].count("\n")
-                pieces += [head, f"{found['indent']} pass", "\n" * breaks]
-                start, line = position, line + breaks
-        return "".join([*pieces, text[start:]])[1:]
+    def _cut(self, function: FunctionNode) -> Cut | None:
+        first = function.body[0]
+        stand_in = isinstance(first, ast.Pass) and first.lineno > function.lineno
+        return self._cuts.get(first.lineno) if stand_in else None
 
     def body_text(self, function: FunctionNode) -> str:
-        return self.cut_text(function.body[0].lineno if _is_cut(function) else 0) or ast.unparse(function)
-
-    def cut_text(self, line: int) -> str:
-        start, end = self._spans.get(line, (0, 0))
-        return self.text[start:end]
+        return self.text[cut.body] if (cut := self._cut(function)) else ast.unparse(function)
 
     def body(self, function: FunctionNode) -> list[ast.stmt]:
-        line = function.body[0].lineno
-        if line not in self._spans or not _is_cut(function):
+        if not self._cut(function):
             return function.body
-        return _parsed_body(self, line)
+        return _parsed_function("():\n" + self.body_text(function), function.body[0].lineno - 1).body
+
+    def signature(self, function: FunctionNode) -> ast.arguments:
+        if not ((cut := self._cut(function)) and cut.signature):
+            return function.args
+        return _parsed_function(f"{self.text[cut.signature]}: pass", function.lineno).args
 
     @cached_property
     def binds_unseen(self) -> bool:
         """Whether it may make names that no statement shows."""
-        hints = ("globals()", "locals()", "vars()", "exec(", "sys.modules[", "global_enum", "_convert_")
-        return any(hint in self.text for hint in hints) and bool(_BINDS_UNSEEN.search(self.text))
+        return any(pattern.search(self.text) for pattern in _BINDS_UNSEEN)
 
     @cached_property
     def rebound(self) -> frozenset[str]:
         """The names that its functions declare global, whose values are therefore never known."""
         lists = re.findall(r"global ([\w, ]+)(?:#.*)?\n", self.text)
         return frozenset(name.strip() for names in lists for name in names.split(","))
+
+    def others_fill(self, name: str, function: FunctionNode) -> bool:
+        """Whether code outside that function adds to the container."""
+        return name in self._filled and self._filled[name] > _ADDS.findall(
+            f"\n{self.body_text(function)}"
+        ).count(name)
+
+    @cached_property
+    def _filled(self) -> Counter[str]:
+        return Counter(_ADDS.findall(self.text))
 
     @cached_property
     def assigned(self) -> dict[str, set[str]]:
@@ -127,20 +117,25 @@ class Source:
             found.setdefault(name, set()).add(text.strip())
         return found
 
-    @cached_property
-    def words(self) -> frozenset[str]:
-        return frozenset(re.findall(r"\w+", self.text))
+    @property
+    def imports(self) -> set[str]:
+        """The top-level modules that it names in an import, wherever that is."""
+        return imported_names(self.text.encode())
+
+    def spells(self, word: str) -> bool:
+        if word not in self._spelled:
+            escaped = re.escape(word)
+            found = word in self.text and re.search(rf"{escaped}\b(?<!\w{escaped})", self.text)
+            self._spelled[word] = bool(found)
+        return self._spelled[word]
 
 
-@lru_cache(maxsize=256)  # most are followed once, and all together would be a quarter of a proof's memory
-def _parsed_body(source: Source, line: int) -> list[ast.stmt]:
+@lru_cache(maxsize=512)  # most are followed once, and all together would be a quarter of a proof's memory
+def _parsed_function(text: str, line: int) -> ast.AsyncFunctionDef:
+    """`text` is all that follows its name."""
     try:
-        (parsed,) = _parse("\n" * (line - 2) + f"async def _():\n{source.cut_text(line)}\n").body
+        (parsed,) = _parse("\n" * (line - 1) + f"async def _{text}\n").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _parse("return unknown").body
+        (parsed,) = _parse("async def _(*arguments, **keywords): return unknown").body
     assert isinstance(parsed, ast.AsyncFunctionDef)
-    return parsed.body
-
-
-def _is_cut(function: FunctionNode) -> bool:
-    return len(function.body) == 1 and isinstance(function.body[0], ast.Pass)
+    return parsed

@@ -148,6 +148,7 @@ def call_standard(
     if path == "importlib.util.find_spec" and type(first) is str:
         found = world.find(first, user)
         if found is MISSING:
+            world.last_absence = len(world.consulted)
             return None
         return UNKNOWN if type(found) is Opaque else Standard("importlib.spec")
     if path == "importlib.metadata.packages_distributions":
@@ -159,6 +160,7 @@ def call_standard(
     ):
         package = world.installed(first)
         if package is MISSING:
+            world.last_absence = len(world.consulted)
             raise Raised(
                 ("PackageNotFoundError", "ModuleNotFoundError", "ImportError", "Exception", "BaseException")
             )

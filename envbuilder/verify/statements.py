@@ -30,6 +30,7 @@ from envbuilder.verify.values import (
 MAX_CALL_DEPTH = 10
 MAX_CALL_STEPS = 4000
 MAX_UNIT_STEPS = 200_000
+_METHODS = {kind: f"do_{kind.__name__}" for kind in ast.stmt.__subclasses__()}
 
 
 class Exit(Enum):
@@ -49,10 +50,11 @@ class Statements(Imports):
                 raise TooLong
             if not self.depth:
                 self.record.line = statement.lineno
-            step = getattr(self, f"do_{type(statement).__name__}", None)
+            step = getattr(self, _METHODS[type(statement)], None)
             if step and (exit := step(statement)):
                 return exit  # type: ignore[no-any-return]
-            self.doubt = max(self.doubt, self.lingering)
+            if self.lingering:
+                self.doubt = max(self.doubt, self.lingering)
         return None
 
     def branch(self, statements: Sequence[ast.stmt], doubt: Doubt) -> Exit | None:
@@ -74,7 +76,7 @@ class Statements(Imports):
         self.function, self.scopes = function, (scope, *function.scopes)
 
     def run(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        spec, world = function.node.args, self.world
+        world = self.world
         if (
             self.depth >= MAX_CALL_DEPTH
             or "yield" in function.text
@@ -87,6 +89,7 @@ class Statements(Imports):
         frame.deadline = self.deadline if self.depth else min(self.deadline, world.steps + MAX_CALL_STEPS)
         scope: dict[str, Any] = {}
         frame.enter(function, scope)
+        spec = function.signature
         names = [argument.arg for argument in (*spec.posonlyargs, *spec.args)]
         defaults = [*zip(reversed(names), reversed(spec.defaults), strict=False)]
         defaults += [
@@ -181,7 +184,7 @@ class Statements(Imports):
 
     def do_AnnAssign(self, node: ast.AnnAssign) -> None:
         if self.annotated and self.walked and not self.function:
-            self.value(node.annotation)
+            self.mention(node.annotation)
         if node.value:
             self.assign(
                 node.target,
@@ -209,10 +212,7 @@ class Statements(Imports):
                 else []
             )
             for part in (*node.decorator_list, *spec.defaults, *spec.kw_defaults, *notes):
-                if (part is not None and type(part) not in (ast.Name, ast.Constant)) or (
-                    part and self.module.stars
-                ):
-                    self.value(part)
+                self.mention(part)
         owner = self.scopes[0].get("__class__") if len(self.scopes) > 1 else None
         self.bind(node.name, Function(node, self.module, self.scopes[bool(owner) :], owner))
 
@@ -220,7 +220,7 @@ class Statements(Imports):
 
     def do_ClassDef(self, node: ast.ClassDef) -> None:
         for decorator in node.decorator_list if self.walked else ():
-            self.value(decorator)
+            self.mention(decorator)
         kind = Class(node, self.module, {}, [self.later(base) for base in node.bases])
         kind.scope["__class__"] = kind
         scopes, doubt, outer = self.scopes, self.doubt, self.outer_doubt

@@ -31,7 +31,8 @@ def execute(world: World, module: Module) -> None:
         module.opaque = bool(module.path)
         return
     record = Record(Unit(module.name), module, suspects=module.suspects, libraries=module.libraries)
-    frame = Statements(world, module, record, walked=world.walked(module))
+    walked, lines = world.walked(module), world.focus.get(record.unit)
+    frame = Statements(world, module, record, walked=walked)
     folder = module.name if module.is_folder else module.name.rpartition(".")[0]
     # One that hands itself to a function may get any name from it.
     module.opaque = "(sys.modules[__name__])" in source.text
@@ -40,6 +41,8 @@ def execute(world: World, module: Module) -> None:
     failures = []
     try:
         for statement in source.statements:
+            if lines:
+                frame.walked = any(statement.lineno <= line <= (statement.end_lineno or 0) for line in lines)
             record.consulted = len(world.consulted)
             try:
                 frame.block([statement])
@@ -52,7 +55,7 @@ def execute(world: World, module: Module) -> None:
         raise Unreadable(f"{module.path} takes too many steps to follow") from None
     finally:
         world.steps = steps
-    if failures and frame.walked:
+    if failures and walked:
         module.failure = Raised(failures[0].kinds, (fault for error in failures for fault in error.faults))
 
 
@@ -76,6 +79,8 @@ def study(world: World, function: Function, unit: Unit, instance: Instance | Non
     frame.deadline = world.steps + MAX_UNIT_STEPS
     with suppress(TooLong, RecursionError, *TRIPPED):
         for statement in function.body:
+            if unit in world.focus and statement.lineno > max(world.focus[unit]):
+                break
             record.consulted = len(world.consulted)
             try:
                 if frame.block([statement]):

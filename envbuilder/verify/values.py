@@ -61,6 +61,7 @@ class Fault(Value, frozen=True, kw_only=True):
     file: str
     line: int
     unit: Unit
+    under_way: int = 0  # the line of the unit's own statement that led to it
     sure: bool = True  # else it counts only if another release of the provider clears it
     guarded: bool = False  # a check for the missing module passed, by way of `provider`
 
@@ -130,6 +131,11 @@ class Function:
         return source.body(self.node) if source else []
 
     @property
+    def signature(self) -> ast.arguments:
+        source = self.module.source
+        return source.signature(self.node) if source else self.node.args
+
+    @property
     def label(self) -> str:
         return f"{self.owner.node.name}.{self.node.name}" if self.owner else self.node.name
 
@@ -149,7 +155,11 @@ class Class:
         found: list[Any] = [self]
         for base in map(force, self.bases):
             found += base.lineage(depth + 1) if isinstance(base, Class) and depth < 12 else [base]
-        last = {id(base): base for base in reversed(found[:200]) if base not in _PLAIN_BASES}
+        last = {
+            id(base): base
+            for base in reversed(found[:200])
+            if type(base) is Class or base not in _PLAIN_BASES
+        }
         return reversed(last.values())
 
     def member(self, name: str, after: "Class | None" = None) -> Any:

@@ -3,8 +3,9 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Protocol
 
 from packaging.utils import canonicalize_name
@@ -13,6 +14,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.value import Dotted
 from envbuilder.core.versions import allows
 from envbuilder.verify.package import Package
+from envbuilder.verify.source import Source
 from envbuilder.verify.values import (
     MISSING,
     UNKNOWN,
@@ -23,6 +25,7 @@ from envbuilder.verify.values import (
     Opaque,
     Raised,
     Standard,
+    Unit,
     force,
 )
 from envbuilder.wheels.distribution import Unreadable
@@ -40,6 +43,7 @@ TRIPPED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 _ALIASES = re.compile(
     r"sys\.modules(?!\[__name__\] *=[^=])(\[.*\] *=[^=]|\.setdefault|\.update)|sys\.meta_path|__path__ *[=+.]"
 )
+_GATHERED = re.compile(r"from (?![\w.]*dumm(y|ies)_)[\w.]+ import \*")  # the stand-ins repeat what is listed
 
 
 @dataclass(frozen=True)
@@ -85,8 +89,11 @@ class World:
         self.changed: dict[int, object] = {}  # lists and dicts that may hold more than was seen
         self.versions: dict[str, str] = {}  # each version that some code has asked for, and whose it is
         self.consulted: list[str] = []  # the packages whose versions were read or compared, in order
+        self.last_absence = -1  # how many had been consulted when some code last found a package absent
         self.sought: dict[str, str] = {}  # modules that code looked for in vain, and the package of that code
         self.extends_path: set[str] = set()
+        self.focus: dict[Unit, list[int]] = {}  # where only some lines of a unit matter
+        self.watched: dict[tuple[str, int], set[bool]] = {}  # by file and line: was each call's callee known?
 
     def executed(self) -> list[Module]:
         return [module for module in self._modules.values() if module and module.state == "done"]
@@ -197,6 +204,15 @@ class World:
             finally:
                 module.state, self.unsure = "done", unsure
 
+    def lends(self, module: Any, name: str) -> bool:
+        """Whether that is a module which is not walked, and plainly has the name."""
+        if type(module) is not Module or self.walked(module):
+            return False
+        self.execute(module)
+        if module.replaced and name not in module.scope and (home := self._listed(module, name)):
+            return not self.walked(home)
+        return name in module.scope
+
     def lookup(self, module: Module, name: str, caller: Caller, seen: frozenset[Module] = frozenset()) -> Any:
         """The value, or MISSING or UNLISTED. It raises where a lazy module's import would."""
         self.execute(module)
@@ -207,6 +223,10 @@ class World:
             return force(module.scope[name])
         inner = self.module(f"{module.name}.{name}")
         outcome: Any = MISSING
+        if waiting := [
+            star.path for star in module.stars if star.state == "new" and star.path.endswith(".py")
+        ]:
+            module.package.prefetch_files(waiting)
         for star in reversed(module.stars):
             if star not in seen and len(seen) < 12:
                 found = self.lookup(star, name, caller, seen | {module})
@@ -226,14 +246,22 @@ class World:
         package = module.package
         if (
             not module.path
-            or name in package.stub_words(module.name)
+            or any(stub.spells(name) for stub in package.stubs(module.name))
             or self._is_redirected(f"{module.name}.{name}")
         ):
             return UNKNOWN
         if source and not source.binds_unseen and package.distribution.built:
             return outcome
-        spellings = (package.stub_words(module.name, below=True), source.words if source else ())
-        return UNLISTED if any(spellings) and not any(name in words for words in spellings) else UNKNOWN
+        spellers = [*filter(None, [source]), *package.stubs(module.name, below=True)]
+        spelled = any(file.spells(name) for file in chain(spellers, self._copied_from(module)))
+        return UNLISTED if spellers and not spelled else UNKNOWN
+
+    def _copied_from(self, module: Module) -> Iterator[Source]:
+        """Its submodules that a line with `globals()` takes names from, as multiprocess does from `context`."""
+        for line in re.findall(r"globals\(\).*", module.source.text) if module.source else ():
+            for name in re.findall(r"getattr\((\w+)", line):
+                if (inner := self.module(f"{module.name}.{name}")) and inner.source:
+                    yield inner.source
 
     def _computed(self, module: Module, name: str, caller: Caller) -> Any:
         hook = force(module.scope["__getattr__"])
@@ -244,26 +272,28 @@ class World:
                 raise
             return MISSING
 
+    def _listed(self, module: Module, name: str) -> Module | None:
+        places = (
+            self.module(f"{module.name}.{place}")
+            for table in module.tables
+            for place, names in table.items()
+            if isinstance(names, list | set | tuple) and name in names
+        )
+        return next(filter(None, places), None)
+
     def _lazy(self, module: Module, name: str, caller: Caller) -> Any:
         """A module that put an object in its own place keeps a table from its submodules to their names."""
         source = module.source
         assert source is not None
-        tables = module.tables
-        places = (
-            self.module(f"{module.name}.{place}")
-            for table in tables
-            for place, names in table.items()
-            if isinstance(names, list | set | tuple) and name in names
-        )
-        inner = next(filter(None, places), None)
+        tables, inner = module.tables, self._listed(module, name)
         gathers = "import *" in source.text
         listed = inner is not None
-        if not inner and gathers:
+        if not inner and _GATHERED.search(source.text):
             inner = self.module(module.package.exporter(module.name, name))
         if not inner:
             return (
                 UNKNOWN
-                if name in source.words or self._derived(module, name)
+                if source.spells(name) or self._derived(module, name)
                 else MISSING
                 if tables or gathers
                 else UNKNOWN

@@ -41,14 +41,16 @@ def digest(*parts: object) -> str:
 
 def write_whole(path: Path, content: bytes) -> bool:
     """Other processes see all of the file or none. False where there is no room for it."""
+    draft = path.with_name(f".{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(content)
-            draft.replace(path)
+        draft.write_bytes(content)
+        draft.replace(path)
     except OSError:
         return False
+    finally:
+        with suppress(OSError):
+            draft.unlink()
     return True
 
 

@@ -31,7 +31,7 @@ class Library(Value, frozen=True, kw_only=True):
 
 
 def is_library(path: str) -> bool:
-    return bool(re.search(r"\.so(\.\d+)*\Z", path))
+    return ".so" in path and bool(re.search(r"\.so(\.\d+)*\Z", path))
 
 
 def read_library(distribution: Distribution, path: str) -> Library | None:

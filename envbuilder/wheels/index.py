@@ -70,6 +70,7 @@ class Index:
         self.sources, self.python, self.target = sources, python, target
         self._torch_index, self._find_links = torch_index, find_links
         self.client = Client(self._connect, offline=offline)
+        self._rank_of_tags = cache(partial(wheel_rank, target=target, python=python))
         self._releases: dict[str, dict[Version, Link]] = {}
         self._pages: dict[str, list[Link]] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -80,8 +81,10 @@ class Index:
         if name not in self._releases:
             best: dict[Version, tuple[int, Link]] = {}
             for link in self._links(name, self._places(name, torch=name.startswith("torch"))):
-                version, rank = version_of_file(link.filename, name), self._rank(link)
-                if version and rank is not None and (version not in best or rank < best[version][0]):
+                if (rank := self._rank(link)) is None:
+                    continue
+                version = version_of_file(link.filename, name)
+                if version and (version not in best or rank < best[version][0]):
                     best[version] = rank, link
             self._releases[name] = {version: best[version][1] for version in sorted(best)}
         return self._releases[name]
@@ -224,11 +227,8 @@ class Index:
 
     def _rank(self, link: Link) -> int | None:
         """Lower is better, and None does not fit."""
-        rank = (
-            wheel_rank(link.filename, self.target, self.python)
-            if link.filename.endswith(".whl")
-            else SOURCE_RANK
-        )
+        tags = link.filename.split("-", 2)[-1]
+        rank = self._rank_of_tags(tags) if tags.endswith(".whl") else SOURCE_RANK
         with suppress(ValueError):  # old releases have ranges that are not valid
             if rank is not None and not allows(link.requires_python or "", f"{self._minor}.99"):
                 return None

@@ -33,6 +33,7 @@ class Client:
     def __init__(self, connect: Callable[[], "requests.Session"], *, offline: bool = False) -> None:
         self.fetched_bytes = 0
         self.failed = False  # another run may learn more
+        self.has_ranges = True  # until a server sends a whole file
         self._connect, self._offline = connect, offline
         self._session: requests.Session | None = None
         self._down: dict[str, str] = {}
@@ -147,6 +148,7 @@ class RemoteFile:
             return int(response.headers.get("Content-Range", "/0").rpartition("/")[2])
 
     def _download(self, response: "requests.Response") -> None:
+        self._client.has_ranges = False
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder, prefix=".") as folder:
             draft = Path(folder, "draft")

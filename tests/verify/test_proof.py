@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.rig.index import LINUX, File, serve, wheel
+from tests.rig.index import LINUX, File, sdist, serve, wheel
 from tests.rig.services import program
 
 # Only in a whole environment is an absent package a fault.
@@ -46,13 +46,34 @@ BELOW = {"lib/__init__.py": "from lib import inner"}
         ),
         ("missing-module", "import lib.Gone", "", {"lib/__init__.py": "", "lib/Gone.py": ""}),
         ("missing-attribute", "import lib\ndef f() -> lib.Gone: ...", "", "Gone = 1"),
+        *(
+            ("missing-attribute", f"{before}\ndef g(x={{'#': 1}}, y=lib.Gone):\n    pass", "", "Gone = 1")
+            for before in (
+                "import lib\ndef f(x: 'lib.Gone'):  # lib.Gone\n    pass",
+                "import lib\nif False:\n    def f(x: lib.Gone):\n        pass",
+                "from __future__ import annotations\nimport lib\ndef f(x: lib.Gone):\n    pass",
+            )
+        ),
         (
             "missing-attribute",
             "import lib\n@lib.inner.Gone\ndef f(): ...",
             {**BELOW, "lib/inner.py": ""},
             {**BELOW, "lib/inner.py": "Gone = 1"},
         ),
+        (
+            "missing-attribute",
+            "import lib\nT = {\n" + "    1: lib.Gone,  # 'a'\n" * 200 + "}\n",
+            "",
+            "Gone = 1",
+        ),
+        ("missing-attribute", "import lib\ndef f():\n    return lib.Gone\nx = 1\nf()", "", "Gone = 1"),
         ("bad-call", "import lib\nlib.f(Gone=1)", "def f(): ...", "def f(Gone=0): ..."),
+        (
+            "bad-call",
+            "import lib\nlib.f(Gone=1)",
+            "def f(\n    x=0,\n):\n    pass",
+            "def f(Gone=0):\n    pass",
+        ),
         (
             "missing-name",
             "import lib\nif lib.__version__ >= '1':\n    from lib import Gone",
@@ -68,11 +89,96 @@ def test_a_fault_names_both_packages_the_place_and_the_release_that_fits(prove, 
     assert "lib<=1.0" in finding["remedy"]
 
 
+def test_a_release_without_the_method_does_not_mend_its_call(prove, index):
+    lib = "class Model:\n    def tie(%s):\n        pass"
+    index.add(wheel("lib", "3.0", files={"lib/__init__.py": "class Model: ..."}))
+    (finding,) = prove("from lib import Model\nModel.tie(1)", lib % "a, b", lib % "a")
+    assert finding["remedy"] == "Use lib<=1.0."
+
+
+def test_the_source_of_a_compiled_package_is_not_offered(prove, index):
+    index.add(sdist("lib", "1.5"))
+    (finding,) = prove("from lib import Gone", {"lib/__init__.py": "", "lib/fast.abi3.so": ""}, "Gone = 1")
+    assert finding["remedy"] == "Use lib<=1.0."
+    assert not [name for name in index.downloads() if name.endswith(".tar.gz")]
+
+
+@pytest.mark.parametrize(("top", "way"), [("from user import part", "user<=0.9"), ("", "No other release")])
+def test_an_older_release_without_the_failing_module_fits_only_a_failing_import(prove, index, top, way):
+    index.add(wheel("user", "0.9", ["lib"], files={"user/__init__.py": ""}))
+    user = {"user/__init__.py": top, "user/part.py": "from lib import Gone"}
+    (finding,) = prove(user, description="import user.part", pins="user\nlib==2.0")
+    assert way in finding["remedy"]
+
+
+def test_a_registry_that_is_filled_on_first_use_is_not_empty(prove):
+    lib = """
+devices, ready = {}, False
+def start():
+    global ready
+    devices["cuda"] = 1
+    ready = True
+def get(name):
+    if not ready:
+        start()
+    if name in devices:
+        return devices[name]
+    raise NotImplementedError("no such device")
+"""
+    assert prove("import lib\nlib.get('cuda')", lib, "def get(name): ...") == []
+
+
+def test_an_importer_that_remembers_its_failures_is_followed(prove):
+    user = """
+import importlib
+failed = set()
+def load(name):
+    return importlib.import_module(name)
+def get(name):
+    if name not in failed:
+        try:
+            return load(name)
+        except ImportError:
+            failed.add(name)
+if lib := get("lib"):
+    x = lib.Gone
+"""
+    assert [finding["code"] for finding in prove(user, "", "Gone = 1")] == ["missing-attribute"]
+
+
+@pytest.mark.parametrize("last", [1, 6, 11, 12])
+def test_the_nearest_of_many_releases_is_found(prove, index, last):
+    for minor in range(1, 13):
+        source = "Gone = 1" * (minor <= last)
+        index.add(wheel("lib", f"0.{minor}", files={"lib/__init__.py": source}))
+    (finding,) = prove("from lib import Gone")
+    assert finding["remedy"] == f"Use lib<=0.{last}."
+
+
 def test_a_version_gate_that_is_not_declared(prove):
     gate = "from importlib.metadata import version\nif version('lib') != '1.0':\n    raise ImportError('needs lib 1')"
     assert [(found["code"], found["remedy"]) for found in prove(gate, "", "")] == [
         ("version-gate", "Use lib<=1.0.")
     ]
+
+
+@pytest.mark.parametrize(
+    ("test", "codes"), [("find_spec('addon')", []), ("number == '1.0'", ["version-gate"])]
+)
+def test_a_feature_that_wants_an_absent_package_refuses_no_version(prove, index, test, codes):
+    user = f"""
+from importlib.metadata import version
+from importlib.util import find_spec
+def available():
+    number = version('lib')
+    return {test}
+def feature(x):
+    if not available():
+        raise ImportError("addon is not installed, or its version is not that of lib")
+"""
+    index.add(wheel("user", "2.0", ["lib"], files={"user/__init__.py": ""}))
+    found = prove(user, "", "", description="from user import feature", pins=WHOLE)
+    assert [finding["code"] for finding in found] == codes
 
 
 @pytest.mark.parametrize(("caller", "faults"), [("train", ["bad-override"]), ("to_empty", [])])
@@ -117,6 +223,13 @@ def test_an_example_of_a_back_end_does_not_need_its_package(prove, example, seve
         ("from lib import Gone", "def __getattr__(name):\n    return name"),
         ("from lib import Gone", "globals().update(Gone=1)"),
         ("from lib import Gone", {"lib/__init__.py": "from .inner import *", "lib/inner.py": "Gone = 1"}),
+        (
+            "from lib import Gone",
+            {
+                "lib/__init__.py": "from . import inner\nglobals().update((n, getattr(inner, n)) for n in dir(inner))",
+                "lib/inner.py": "Gone = 1",
+            },
+        ),
         ("import lib\nlib.f(Gone=1)", "def f(**options): ..."),
         ("import lib.fast", {"lib/__init__.py": "", "lib/fast.py": "import cython", "lib/fast.abi3.so": ""}),
         ({"user/__init__.py": "import gql", "user/vendor/gql-0.2/gql/__init__.py": ""}, ""),

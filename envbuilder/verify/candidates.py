@@ -1,0 +1,39 @@
+"""Other releases of a set's packages, fetched ahead of a search that reads one after another."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import Executor, Future
+
+from envbuilder.verify.package import Package
+from envbuilder.wheels.index import Index
+
+
+class Candidates:
+    def __init__(self, index: Index, pool: Executor) -> None:
+        self.index, self._pool = index, pool
+        self._ahead: dict[tuple[str, str], Future[Package]] = {}
+        # The next release will most likely need the same files.
+        self._needed: dict[str, frozenset[str]] = defaultdict(frozenset)
+
+    def take(self, name: str, number: str, upcoming: Iterable[str]) -> Package:
+        """One of `upcoming` will be asked for next."""
+        fetching = self._ahead.pop((name, number), None)
+        self._ahead = {
+            (name, other): self._ahead.get((name, other)) or self._pool.submit(self._fetched, name, other)
+            for other in upcoming
+            # A guess is not worth a whole download.
+            if other != number and self.index.client.has_ranges and self.index.release(name, other).built
+        }
+        if fetching is None:
+            return self._fetched(name, number)
+        candidate = fetching.result()
+        candidate.prefetch_files(self._needed[name])  # more may be known by now
+        return candidate
+
+    def learn(self, candidate: Package) -> None:
+        self._needed[candidate.name] |= frozenset(candidate.files_read)
+
+    def _fetched(self, name: str, number: str) -> Package:
+        candidate = Package(self.index.release(name, number))
+        candidate.prefetch_files(self._needed[name])
+        return candidate

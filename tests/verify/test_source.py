@@ -1,0 +1,56 @@
+"""What is cut from a file and parsed later must be what parsing all of it gives."""
+
+import ast
+import inspect
+import tarfile
+import typing
+
+import click.core
+import pytest
+
+from envbuilder.verify.source import Source
+
+AWKWARD = '''
+def f(a, b: "x:" = {"#": 1},  # one:
+      *c) -> int:
+    text = """
+def not_one():
+    pass
+"""
+    return a + \\
+b
+TEXT = """
+def nor_this(x):
+    return
+"""
+class C:
+\tasync def g(self, x=f(1)):
+# at the margin
+\t\tdef inner(): pass
+\t\treturn inner
+\tdef h(self): return 1
+def last():
+    pass'''
+
+
+def functions(statements):
+    for node in statements:
+        if isinstance(node, ast.ClassDef):
+            yield from functions(node.body)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield node
+
+
+def shape(node, signature, body):
+    return node.name, node.lineno, ast.dump(signature), [(line.lineno, ast.dump(line)) for line in body]
+
+
+@pytest.mark.parametrize(
+    "text", [AWKWARD, *map(inspect.getsource, (click.core, tarfile, typing))], ids=range(4)
+)
+def test_functions_come_back_whole_and_on_their_lines(text):
+    source = Source("any.py", text.encode())
+    outlined = list(functions(source.statements))
+    whole = [shape(node, node.args, node.body) for node in functions(ast.parse(source.text).body)]
+    assert [shape(node, source.signature(node), source.body(node)) for node in outlined] == whole
+    assert isinstance(outlined[0].body[0], ast.Pass)  # so it did not fall back on parsing everything
