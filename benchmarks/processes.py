@@ -20,12 +20,12 @@ RUNS = 11
 Sample = tuple[float, float]  # seconds, and peak MB
 
 
-def run(command: Sequence[str], **env: str) -> Sample:
+def run(command: Sequence[str], worst_status: int = 0, /, **env: str) -> Sample:
     start = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, env=os.environ | env, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if not 0 <= os.waitstatus_to_exitcode(status) <= worst_status:
         sys.exit(f"failed: {' '.join(command)}")
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 

@@ -2,8 +2,8 @@
 
     python -m benchmarks.proof_cost [ROW...]
 
-It takes every fifth request of `benchmarks.proof`. The bytes are the whole machine's, so nothing else may use the
-network.
+Each lock must meet the goals. It takes every third request of `benchmarks.proof`, and three hard ones.
+The bytes are the whole machine's, so nothing else may use the network.
 """
 
 import re
@@ -19,6 +19,7 @@ from benchmarks.proof import lock_of
 from benchmarks.proof_truth import Case, read_cases
 
 GOAL_TIME, GOAL_BYTES, GOAL_MB = 0.25, 0.03, 500
+HARDEST = (31, 32, 44)  # their warnings take the longest to find releases for
 
 
 class Cost(NamedTuple):
@@ -27,9 +28,11 @@ class Cost(NamedTuple):
     fetched: int
 
 
-def cold(*arguments: str) -> Cost:
+def cold(command: str, worst_status: int = 0) -> Cost:
     before = psutil.net_io_counters().bytes_recv
-    seconds, peak = run([ENVBUILDER, *arguments], ENVBUILDER_CACHE="empty/ours", UV_CACHE_DIR="empty/uv")
+    seconds, peak = run(
+        [ENVBUILDER, command], worst_status, ENVBUILDER_CACHE="empty/ours", UV_CACHE_DIR="empty/uv"
+    )
     shutil.rmtree("empty")
     return Cost(seconds, peak, psutil.net_io_counters().bytes_recv - before)
 
@@ -41,7 +44,9 @@ def costs(case: Case) -> tuple[Cost, Cost] | None:
         return None
     lock = Path("gpu-env/envbuilder.lock")
     lock.write_text(re.sub(r"(?m)^proved: .*\n", "", lock.read_text()))  # so it is proved as it stands
-    return cold("lock"), cold("install")
+    # An install ends by importing, which may fail as the lock warned that it would.
+    warned = any(finding["severity"] == "warning" for finding in answer["findings"])
+    return cold("lock"), cold("install", worst_status=int(warned))
 
 
 def report(label: str, pairs: list[tuple[Cost, Cost]]) -> bool:
@@ -59,15 +64,20 @@ def report(label: str, pairs: list[tuple[Cost, Cost]]) -> bool:
 
 
 def main() -> int:
-    cases, pairs = read_cases(), []
+    cases, pairs, met = read_cases(), [], 0
     with in_scratch():
-        for case in [cases[int(row)] for row in sys.argv[1:]] or cases[::5]:
+        for case in [cases[int(row)] for row in sys.argv[1:]] or [
+            *cases[::3],
+            *(cases[row] for row in HARDEST),
+        ]:
             if pair := costs(case):
                 pairs.append(pair)
-                report(case.label, [pair])
+                met += report(case.label, [pair])
             else:
                 print(f"{case.label}: left out, since it is refused or compiles", flush=True)
-    return int(not (pairs and report(f"all {len(pairs)}", pairs)))
+    if pairs:
+        report(f"all {len(pairs)} together, of which {met} meet the goals alone", pairs)
+    return int(not pairs or met < len(pairs))
 
 
 if __name__ == "__main__":
