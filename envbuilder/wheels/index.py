@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import requests
 
 _MAX_PAGE_BYTES = 64 * 2**20
+_ANCHOR_KEYS = ("requires-python", "upload-time")  # no standard has the second; torch's index gives it
 SOURCE_RANK = 10**6  # after every wheel
 
 
@@ -258,9 +259,9 @@ def _html_links(page: bytes, url: str) -> list[Link]:
     for anchor in parse_links_stream([page], base_url=url):
         address, _, fragment = anchor.url.partition("#")
         hashes = Hashes(fragment[7:] if fragment.startswith("sha256=") else None)
-        python = anchor.attrs.get("data-requires-python")
+        python, uploaded = (str(anchor.attrs.get(f"data-{key}") or "") for key in _ANCHOR_KEYS)
         file = unquote(urlsplit(address).path.rpartition("/")[2])
-        links.append(Link(file, address, hashes, str(python or ""), "data-yanked" in anchor.attrs))
+        links.append(Link(file, address, hashes, python, "data-yanked" in anchor.attrs, uploaded or None))
     return links
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from envbuilder.core import network
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.resolve import Resolver
 from envbuilder.wheels.distribution import Unreachable
@@ -135,6 +136,15 @@ def test_a_glibc_that_we_assumed_compiles_nothing(lock, mirror):
     said = lock("parser")["said"]
     assert ("parser 1.0 needs glibc 2.31" in said["glibc-raised"], "source-only" in said) == (True, False)
     assert "source-only" in lock("parser", flags=["--glibc", "2.28", "-o", "firm"])["said"]
+
+
+def test_a_lock_stands_if_the_index_fails_on_the_question_of_another_glibc(lock, mirror, monkeypatch):
+    def unreachable(*arguments):
+        raise network.Unreachable("no connection")
+
+    mirror.add(wheel("parser", "1.0", tag="py3-none-manylinux_2_31_x86_64"), sdist("parser", "1.0"))
+    monkeypatch.setattr("envbuilder.lock.online.wheels_beside", unreachable)
+    assert "source-only" in lock("parser")["said"]
 
 
 def test_what_is_far_behind_says_what_held_it_back(lock, mirror):

@@ -30,6 +30,7 @@ class File(NamedTuple):
     name: str
     content: bytes
     requires_python: str | None = None
+    uploaded: str | None = None  # a day
 
     @property
     def sha256(self):
@@ -156,6 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
         fragment = f"#sha256={file.sha256}" if self.server.hashes else ""
         python = (file.requires_python or "").replace(">", "&gt;").replace("<", "&lt;")
         attribute = f' data-requires-python="{python}"' if python else ""
+        attribute += f' data-upload-time="{file.uploaded}T00:00:00Z"' if file.uploaded else ""
         return f'<a href="/{folder}/{quote(file.name)}{fragment}"{attribute}>{file.name}</a><br>\n'
 
     def send_file(self, name, content):

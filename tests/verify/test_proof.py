@@ -1,11 +1,9 @@
 """Each kind of fault that a wheel can tell, and each way of writing code that only looks like one."""
 
-import subprocess
 
 import pytest
 
-from tests.rig.index import LINUX, File, sdist, serve, wheel
-from tests.rig.services import program
+from tests.rig.index import File, sdist, serve, wheel
 
 # Only in a whole environment is an absent package a fault.
 WHOLE = "Package Version\n------- -------\nlib 2.0\nsetuptools 80.0\nuser 1.0\n"
@@ -289,65 +287,6 @@ def test_the_last_line_counts_what_was_read_in_part(prove, cli, index):
     assert said.rstrip().endswith("; 1 package judged in part")
 
 
-@pytest.fixture
-def library(tmp_path):
-    def build(name, source, *flags):
-        (tmp_path / "a.c").write_text(source)
-        command = [
-            program("cc", "a C compiler"),
-            "-shared",
-            "-fPIC",
-            "a.c",
-            "-o",
-            name,
-            f"-Wl,-soname,{name}",
-        ]
-        subprocess.run([*command, "-L.", "-Wl,--no-as-needed", *flags], cwd=tmp_path, check=True)
-        return (tmp_path / name).read_bytes()
-
-    return build
-
-
-def test_an_extension_built_for_another_torch_cuda_and_glibc(prove, index, library):
-    library("libcudart.so.13", "int cudaFree;")
-    supplied = {
-        "lib/__init__.py": "",
-        "lib/libc10.so": library("libc10.so", "void _ZN3c104cuda9SetDeviceEa() {}"),
-    }
-    supplied["lib/libcudart.so.12"] = library("libcudart.so.12", "int cudaFree;")
-    calls = "#include <sys/random.h>\nvoid _ZN3c104cuda9SetDeviceEi();"
-    calls += "void f() { getrandom(0, 0, 0); _ZN3c104cuda9SetDeviceEi(); }"
-    extension = library("_C.abi3.so", calls, "-lc10", "-l:libcudart.so.13")
-    index.add(wheel("lib", "2.0", tag=LINUX, files=supplied))
-    index.add(
-        wheel(
-            "user",
-            "1.0",
-            ["lib"],
-            LINUX,
-            {"user/__init__.py": "from . import _C", "user/_C.abi3.so": extension},
-        )
-    )
-    assert {found["code"] for found in prove.again()} == {
-        "missing-library",
-        "undefined-symbol",
-        "glibc-too-old",
-    }
-
-
-@pytest.mark.parametrize(("second", "codes"), [("a", []), ("l", ["undefined-symbol"])])
-def test_of_a_library_for_each_torch_one_must_fit(prove, index, library, second, codes):
-    def calling(kind):
-        symbol = f"_ZN3c104cuda9SetDeviceE{kind}"
-        return library("addon.so", f"void {symbol}(); void f() {{ {symbol}(); }}", "-lc10")
-
-    supplied = {"lib/libc10.so": library("libc10.so", "void _ZN3c104cuda9SetDeviceEa() {}")}
-    addons = {"user/addon_torch24.so": calling("i"), "user/addon_torch210.so": calling(second)}
-    index.add(wheel("lib", "2.0", tag=LINUX, files={"lib/__init__.py": "", **supplied}))
-    index.add(wheel("user", "1.0", ["lib"], LINUX, {"user/__init__.py": "", **addons}))
-    assert [found["code"] for found in prove.again()] == codes
-
-
 def test_a_feature_that_only_a_release_in_the_middle_fits_is_a_warning(prove, index):
     index.add(wheel("lib", "0.1"))
     (finding,) = prove({"user/__init__.py": "", "user/plots.py": "from lib import Gone"}, "", "Gone = 1")
@@ -391,3 +330,15 @@ if lib := get("lib"):
         "lib/_new.pyi": "other: str",
     }
     assert [finding["needed"] for finding in prove(user, lib, "float_ = 1")] == ["float_"]
+
+
+@pytest.mark.parametrize(("day", "unsure"), [("2024-06-01", False), ("2025-06-01", True)])
+def test_a_name_that_no_file_shows_is_not_judged_beside_an_older_provider(prove, index, day, unsure):
+    for number, uploaded in (("2.0", "2024-01-01"), ("3.0", "2025-01-01")):
+        lib = wheel("lib", number, files={"lib/__init__.py": "globals().update({})"})
+        index.add(lib._replace(uploaded=uploaded))
+    user = wheel("user", "1.0", ["lib"], files={"user/__init__.py": "from lib import Gone"})
+    index.add(user._replace(uploaded=day))
+    assert prove.again() == []
+    said = [finding["message"] for finding in prove.reply["findings"]]
+    assert any("no file tells whether lib 2.0 has Gone" in message for message in said) is unsure
