@@ -76,7 +76,7 @@ class Calls(Expressions):
                 pass
             case ast.Attribute() if not self.guarded and self.world.lends(self.value(node.value), node.attr):
                 pass
-            case ast.Subscript() | ast.Tuple() | ast.BinOp():
+            case ast.Subscript() | ast.Tuple() | ast.List() | ast.BinOp():
                 for part in ast.iter_child_nodes(node):
                     self.mention(part)
             case ast.expr():
@@ -202,6 +202,8 @@ class Calls(Expressions):
 
     def on_Call(self, node: ast.Call) -> Any:
         callee = self.value(node.func)
+        if callee == Standard("isinstance") and len(node.args) == 2:
+            return self._is_instance(*node.args)
         arguments = [self.value(item) for item in node.args if type(item) is not ast.Starred]
         keywords = {item.arg: self.value(item.value) for item in node.keywords if item.arg}
         whole = len(arguments) == len(node.args) and len(keywords) == len(node.keywords)
@@ -219,6 +221,16 @@ class Calls(Expressions):
         if kind is Standard and whole:
             return self._standard(node, callee.path, arguments, keywords)
         return self._passed_over([callee, *arguments, *keywords.values()])
+
+    def _is_instance(self, subject: ast.expr, classes: ast.expr) -> bool | Opaque:
+        if not is_plain(value := self.value(subject)):
+            self.mention(classes)
+            return blend(value)
+        named = self.value(classes)
+        kinds = [
+            TYPES.get(getattr(kind, "path", "")) for kind in (named if type(named) is tuple else (named,))
+        ]
+        return UNKNOWN if None in kinds else isinstance(value, tuple(filter(None, kinds)))
 
     def _passed_over(self, values: list[Any]) -> Opaque:
         self.world.unsure += 1
@@ -320,12 +332,6 @@ class Calls(Expressions):
                 first.scope[second] = UNKNOWN
             else:
                 first.opaque = True
-        if path == "isinstance" and type(first) is not Opaque and is_plain(first):
-            kinds = [
-                TYPES.get(getattr(kind, "path", ""))
-                for kind in (second if type(second) is tuple else (second,))
-            ]
-            return UNKNOWN if None in kinds else isinstance(first, tuple(filter(None, kinds)))
         if (
             path in ("any", "all", "bool")
             and (items := [first] if path == "bool" else self.items(first)) is not None

@@ -54,6 +54,9 @@ class Expressions(Frame):
     def assign(self, target: ast.AST, value: Any) -> None:
         raise NotImplementedError
 
+    def mention(self, node: ast.AST | None) -> None:
+        raise NotImplementedError
+
     def failed_in_doubt(self, error: Raised) -> None:
         self.world.unsure += 1
         if self.reach is Doubt.INPUT and not self.guarded:
@@ -174,6 +177,7 @@ class Expressions(Frame):
             self.world.steps += 1
             if self.world.steps > self.deadline:
                 gaps.append(UNKNOWN)
+            if gaps:  # so the rest would not make it known
                 return
             doubt, self.doubt = self.doubt, Doubt.NONE  # the names are the comprehension's own
             self.assign(first.target, item)
@@ -269,7 +273,11 @@ class Expressions(Frame):
         return item in holder
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        holder, key = as_data(self.world, self.value(node.value)), self.value(node.slice)
+        holder = as_data(self.world, self.value(node.value))
+        if type(holder) is Class or (type(holder) is Standard and holder.path.startswith("typing.")):
+            self.mention(node.slice)
+            return holder if type(holder) is Class or holder == Standard("typing.Generic") else UNKNOWN
+        key = self.value(node.slice)
         if (
             holder == Standard("sys.modules")
             and type(key) is str
@@ -278,12 +286,7 @@ class Expressions(Frame):
             # A lazy importer's first try. What it does otherwise ends in the same module.
             return self.world.module(key) or UNKNOWN
         if type(holder) is Standard:
-            return {
-                "importlib.distributions": distributions_of(self.world, key),
-                "typing.Generic": holder,
-            }.get(holder.path, UNKNOWN)
-        if type(holder) is Class:
-            return holder
+            return distributions_of(self.world, key) if holder.path == "importlib.distributions" else UNKNOWN
         if type(holder) is dict and is_key(key):
             if key not in holder and id(holder) not in self.world.changed and self.function:
                 self.world.unsure += 1

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +41,7 @@ class Record:
 
     unit: Unit
     module: Module
+    focus: Sequence[int] = ()  # where only these lines matter, the others only lend their names
     line: int = 0  # of the statement that is under way
     consulted: int = 0  # how many versions had been consulted before that statement
     suspects: dict[Fault, None] = field(default_factory=dict)
@@ -61,16 +63,26 @@ class Frame:
         self.depth = 0
         self.deadline = 0
         self.results: list[Any] = []
+        self.put_off: list[
+            Scope
+        ] = []  # for each deferred value, what the names that were bound since stood for
         self.annotated = True  # annotations are evaluated
 
     @property
     def reach(self) -> Doubt:
         return max(self.doubt, self.outer_doubt)
 
+    @property
+    def lending(self) -> bool:
+        """Whether only the names that this statement binds are wanted, and not its faults."""
+        return not (self.walked or self.depth)
+
     def bind(self, name: str, value: Any) -> None:
         scope = self.scopes[0]
         if type(value) is dict and scope is self.module.scope:
             self.module.tables.append(value)
+        for earlier in self.put_off if name in scope else ():
+            earlier.setdefault(name, scope[name])
         if self.doubt and name in scope and scope[name] is not value:
             value = (
                 Opaque.INPUT if self.doubt is Doubt.INPUT and UNKNOWN not in (value, scope[name]) else UNKNOWN

@@ -19,10 +19,12 @@ _HEADER = re.compile(
     rf"""(?P<signature>(?:[^\n"'#:]+|:(?![ \t]*(?:#.*)?\n)|{_STRING}|#.*|\n(?=(?P=indent)[ \t)\]]))*)"""
     r"(?P<colon>:[ \t]*(?:#.*)?\n)?"
 )
-_TABLE = re.compile(r"= [(\[{]\n(?:[ \t][-\w ,.:{}\[\]]*(?:#.*)?\n){200,}[)\]}](?=\n)")  # no texts or calls
+_TABLE = re.compile(r"(\n\w[^\n=(#]*= ?)([(\[{].*(?:\n[ \t#].*){200,}(?:\n[)\]}].*)?)")
+_NUMBER = re.compile(r"[ (\[-]\d")
 _NOT_CODE = re.compile(rf"{_STRING}|#.*")
 _DOTTED = re.compile(r"\b[^\W\d]\w*(?:\.\w+)+")
 _DOTTED_DEFAULT = re.compile(r"=[ \t(\[{-]*([^\W\d]\w*(?:\.\w+)+)")
+_MORE_THAN_DATA = re.compile(r"\w(?: +\w|\()")  # a condition, a loop or a call
 _CALL = re.compile(r"\w\(")
 _METHOD = re.compile(r"\(\s*(?:self|cls)\b")
 
@@ -53,16 +55,19 @@ def outline(source: str) -> tuple[str, dict[int, Cut]]:
             breaks = text.count("\n", body, position)
             pieces += [head, f"{indent} pass", "\n" * breaks]
             start, line = position, line + breaks
-    return _TABLE.sub(_names_alone, "".join([*pieces, text[start:]])[1:]), cuts
+    return _TABLE.sub(_names_alone, "".join([*pieces, text[start:]]))[1:], cuts
 
 
-def _names_alone(table: re.Match[str]) -> str:
-    """An expression of unknown value, which needs the same names."""
-    code = re.sub("#.*", "", table[0])
-    if re.search(r"\w +\w", code):  # a condition or a loop
-        return table[0]
+def _names_alone(found: re.Match[str]) -> str:
+    """An expression of unknown value, which needs the same names. A table of texts may say what a module has."""
+    target, table = found.groups()
+    if table.count('"') + table.count("'") > 3 * len(_NUMBER.findall(table)) or '"""' in table:
+        return found[0]
+    code = _NOT_CODE.sub(",", table)
+    if _MORE_THAN_DATA.search(code):
+        return found[0]
     names = ", ".join(dict.fromkeys(_DOTTED.findall(code)))
-    return f"= [{names}][lambda: 0" + "\n" * code.count("\n") + "]"
+    return f"{target}[{names}][lambda: 0" + "\n" * table.count("\n") + "]"
 
 
 class _Signatures:

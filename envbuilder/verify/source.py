@@ -13,6 +13,7 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 _WIDE = re.compile(r"[^\x00-\xff\w]")  # one emoji makes every character of a text take four bytes
 _ADDS = re.compile(r"\n[ \t]+(\w+)(?:\[.*\] *\+?= |\.(?:append|extend|insert|add|update|setdefault)\()")
+_FROM_IMPORT = re.compile(r"\nfrom [\w.]+ import (?:\(([^)]+)|([\w, ]+))")
 _BRACKETS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])*\])*\]"
 # Each starts with plain text, which is searched for many times faster than a choice is.
 _BINDS_UNSEEN = [
@@ -121,6 +122,22 @@ class Source:
     def imports(self) -> set[str]:
         """The top-level modules that it names in an import, wherever that is."""
         return imported_names(self.text.encode())
+
+    def plainly_binds(self, name: str) -> bool:
+        """Whether a line at the margin, so under no condition, defines or imports it. That takes no parsing."""
+        text = self.text
+        starts = (f"\ndef {name}(", f"\nclass {name}(", f"\nclass {name}:", f"\n{name} = ")
+        at = self._imported_at.get(name, -1)
+        at = max(map(text.rfind, starts)) if at < 0 else at
+        return at >= 0 and not (text.count('"""', 0, at) % 2 or text.count("'''", 0, at) % 2)
+
+    @cached_property
+    def _imported_at(self) -> dict[str, int]:
+        return {
+            name: found.start()
+            for found in _FROM_IMPORT.finditer(self.text)
+            for name in re.findall(r"(\w+)\s*,", re.sub("#.*", "", found[1] or found[2]) + ",")
+        }
 
     def spells(self, word: str) -> bool:
         if word not in self._spelled:

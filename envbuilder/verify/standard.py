@@ -76,7 +76,7 @@ _FIELDS: dict[type, str] = {
     Version: "major minor micro release base_version public local is_devrelease is_prerelease dev pre post",
     Requirement: "name specifier extras",
 }
-_CHANGES = (
+CHANGES = (
     "append",
     "extend",
     "add",
@@ -188,7 +188,7 @@ def call_method(
     world: World, method: Method, arguments: list[Any], keywords: dict[str, Any], sure: bool
 ) -> Any:
     value, name = method.value, method.name
-    if isinstance(value, list | dict | set) and name in _CHANGES:
+    if isinstance(value, list | dict | set) and name in CHANGES:
         return _change(world, value, name, arguments, sure and not keywords)
     if name not in _METHODS.get(type(value), "").split():
         return blend(*arguments)

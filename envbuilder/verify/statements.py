@@ -13,6 +13,7 @@ from envbuilder.verify.imports import Imports
 from envbuilder.verify.raising import catches, explain_raise
 from envbuilder.verify.signatures import parameters
 from envbuilder.verify.source import FunctionNode
+from envbuilder.verify.standard import CHANGES
 from envbuilder.verify.values import (
     UNKNOWN,
     Class,
@@ -33,6 +34,17 @@ MAX_UNIT_STEPS = 200_000
 _METHODS = {kind: f"do_{kind.__name__}" for kind in ast.stmt.__subclasses__()}
 
 
+def _is_literal(node: ast.expr | None) -> bool:
+    """Or a table whose keys lead to lists, as a lazy module's do."""
+    if type(node) is ast.Dict:
+        return all(map(_is_literal, node.keys)) and all(
+            type(value) is ast.List or _is_literal(value) for value in node.values
+        )
+    if isinstance(node, ast.List | ast.Tuple | ast.Set):
+        return all(map(_is_literal, node.elts))
+    return type(node) is ast.Constant
+
+
 class Exit(Enum):
     RETURN, BREAK, CONTINUE = range(3)
 
@@ -50,6 +62,10 @@ class Statements(Imports):
                 raise TooLong
             if not self.depth:
                 self.record.line = statement.lineno
+                if lines := self.record.focus:
+                    self.walked = any(
+                        statement.lineno <= line <= (statement.end_lineno or 0) for line in lines
+                    )
             step = getattr(self, _METHODS[type(statement)], None)
             if step and (exit := step(statement)):
                 return exit  # type: ignore[no-any-return]
@@ -150,14 +166,11 @@ class Statements(Imports):
 
     def later(self, node: ast.expr) -> Any:
         """A module that only lends its names works out only those that are asked for."""
-        if (
-            self.walked
-            or self.depth
-            or not isinstance(node, ast.Call | ast.Attribute | ast.Name | ast.Subscript)
-        ):
+        if not self.lending or _is_literal(node):
             return self.value(node)
         frame = Statements(self.world, self.module, self.record, walked=False)
-        frame.scopes = self.scopes
+        self.put_off.append({})
+        frame.function, frame.scopes = self.function, (self.put_off[-1], *self.scopes)
         return Deferred(partial(frame.afresh, node))
 
     def afresh(self, node: ast.expr) -> Any:
@@ -166,17 +179,24 @@ class Statements(Imports):
 
     def do_Expr(self, node: ast.Expr) -> None:
         call = node.value
-        if self.walked or self.depth or (isinstance(call, ast.Call) and self._changes_a_table(call.func)):
+        if not self.lending or (isinstance(call, ast.Call) and self._changes_a_table(call.func)):
             self.value(call)
 
     def _changes_a_table(self, node: ast.expr) -> bool:
+        method = getattr(node, "attr", "")
         while isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value
-        return isinstance(node, ast.Name) and (
-            node.id == "setattr" or isinstance(self.scopes[0].get(node.id), list | dict | set)
-        )
+        if not isinstance(node, ast.Name):
+            return False
+        held = self.scopes[0].get(node.id)
+        table = isinstance(held, list | dict | set) or (type(held) is Deferred and method in CHANGES)
+        return table or node.id == "setattr"
 
     def do_Assign(self, node: ast.Assign) -> None:
+        if self.lending and type(target := node.targets[0]) is ast.Attribute and len(node.targets) == 1:
+            if target.attr not in ("__doc__", "__module__"):
+                self.assign(target, UNKNOWN)
+            return
         simple = all(isinstance(target, ast.Name) for target in node.targets)
         value = self.later(node.value) if simple else self.value(node.value)
         for target in node.targets:
@@ -194,7 +214,10 @@ class Statements(Imports):
             self.assign(node.target, UNKNOWN)  # something else will set it
 
     def do_AugAssign(self, node: ast.AugAssign) -> None:
-        self.assign(node.target, self.combine(self.value(node.target), node.op, self.value(node.value)))
+        if self.lending and not (self.function or _is_literal(node.value)):
+            self.assign(node.target, UNKNOWN)
+        else:
+            self.assign(node.target, self.combine(self.value(node.target), node.op, self.value(node.value)))
 
     def do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:

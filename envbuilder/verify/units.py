@@ -30,8 +30,10 @@ def execute(world: World, module: Module) -> None:
     if source is None:
         module.opaque = bool(module.path)
         return
-    record = Record(Unit(module.name), module, suspects=module.suspects, libraries=module.libraries)
-    walked, lines = world.walked(module), world.focus.get(record.unit)
+    unit, walked = Unit(module.name), world.walked(module)
+    record = Record(
+        unit, module, world.focus.get(unit, ()), suspects=module.suspects, libraries=module.libraries
+    )
     frame = Statements(world, module, record, walked=walked)
     folder = module.name if module.is_folder else module.name.rpartition(".")[0]
     # One that hands itself to a function may get any name from it.
@@ -41,8 +43,6 @@ def execute(world: World, module: Module) -> None:
     failures = []
     try:
         for statement in source.statements:
-            if lines:
-                frame.walked = any(statement.lineno <= line <= (statement.end_lineno or 0) for line in lines)
             record.consulted = len(world.consulted)
             try:
                 frame.block([statement])
@@ -70,7 +70,7 @@ def _bound_by(statement: ast.stmt) -> list[str]:
 
 def study(world: World, function: Function, unit: Unit, instance: Instance | None = None) -> Record:
     """Follow a function for any arguments. What fails whatever they are is among the record's suspects."""
-    record = Record(unit, function.module, consulted=len(world.consulted))
+    record = Record(unit, function.module, world.focus.get(unit, ()), consulted=len(world.consulted))
     frame = Statements(world, function.module, record, walked=True)
     scope: dict[str, Any] = dict.fromkeys(names := parameters(function), INPUT)
     if instance and names and not {"staticmethod", "classmethod"} & set(function.decorators):
@@ -79,7 +79,7 @@ def study(world: World, function: Function, unit: Unit, instance: Instance | Non
     frame.deadline = world.steps + MAX_UNIT_STEPS
     with suppress(TooLong, RecursionError, *TRIPPED):
         for statement in function.body:
-            if unit in world.focus and statement.lineno > max(world.focus[unit]):
+            if record.focus and statement.lineno > max(record.focus):
                 break
             record.consulted = len(world.consulted)
             try:

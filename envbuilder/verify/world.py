@@ -208,10 +208,17 @@ class World:
         """Whether that is a module which is not walked, and plainly has the name."""
         if type(module) is not Module or self.walked(module):
             return False
+        if self._shows(module, name):
+            return True
         self.execute(module)
         if module.replaced and name not in module.scope and (home := self._listed(module, name)):
             return not self.walked(home)
         return name in module.scope
+
+    def _shows(self, module: Module, name: str) -> bool:
+        """Whether it is known to have the name, without following any more of it."""
+        source = module.source if module.state == "new" else None
+        return source.plainly_binds(name) if source else name in module.scope
 
     def lookup(self, module: Module, name: str, caller: Caller, seen: frozenset[Module] = frozenset()) -> Any:
         """The value, or MISSING or UNLISTED. It raises where a lazy module's import would."""
@@ -227,7 +234,8 @@ class World:
             star.path for star in module.stars if star.state == "new" and star.path.endswith(".py")
         ]:
             module.package.prefetch_files(waiting)
-        for star in reversed(module.stars):
+        likely = [star for star in module.stars if self._shows(star, name)]
+        for star in dict.fromkeys(reversed([*module.stars, *likely])):
             if star not in seen and len(seen) < 12:
                 found = self.lookup(star, name, caller, seen | {module})
                 if type(found) is not Opaque and not (inner and type(found) is Module):

@@ -1,6 +1,5 @@
 """Each kind of fault that a wheel can tell, and each way of writing code that only looks like one."""
 
-
 import pytest
 
 from tests.rig.index import File, sdist, serve, wheel
