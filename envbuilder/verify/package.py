@@ -19,6 +19,7 @@ _NOT_FOR_IMPORT = {
     "vendor", "third_party",
 }  # fmt: skip
 _EXTENSION = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|pyd)\Z")
+_TESTS = re.compile(r"/(tests|testing/_internal)/")
 _ALL = re.compile(rb"\n__all__ *= *[\[(]([^\])]*)")
 
 
@@ -115,9 +116,12 @@ class Package:
         return self.distribution.files().get(self.modules[module], 0)
 
     def prefetch(self, folder: str = "") -> None:
-        self.prefetch_files(
-            path for path in self.modules.values() if path.endswith(".py") and path.startswith(folder)
-        )
+        self.prefetch_files(path for path in self._program if path.startswith(folder))
+
+    @cached_property
+    def _program(self) -> list[str]:
+        """Its Python files without its tests, which are over half of pandas and of numpy."""
+        return [path for path in self.modules.values() if path.endswith(".py") and not _TESTS.search(path)]
 
     def prefetch_files(self, paths: Iterable[str]) -> None:
         with suppress(Unreadable):
@@ -143,9 +147,13 @@ class Package:
 
     def holds(self, top: str, below: str = "") -> bool:
         """Whether a module of that name lies deeper inside it, for sys.path to bring out. `below` is a pattern."""
-        nested = re.compile(rf"{below}/{re.escape(top)}(/|\.py\Z|\.[^/]*so\Z)")
-        paths = self.distribution.files() if self.modules else ()
-        return any(nested.search(path) for path in paths if top in path)
+        if f"/{top}" not in self._listing:
+            return False
+        return bool(re.search(rf"(?m){below}/{re.escape(top)}(/|\.py$|\.[^/\n]*so$)", self._listing))
+
+    @cached_property
+    def _listing(self) -> str:
+        return "\n".join(self.distribution.files() if self.modules else ())
 
     def stubs(self, module: str, *, below: bool = False) -> list[Source]:
         """A stub spells the names that a module makes as it runs. Those `below` it may be what it takes over."""
@@ -175,15 +183,14 @@ class Package:
     @cached_property
     def _imports_by_file(self) -> Iterator[set[str]]:
         """Each question goes on from where the last one stopped."""
-        if (known := recall(self.distribution.key, "imports-1", set[str])) is not None:
+        if (known := recall(self.distribution.key, "imports-2", set[str])) is not None:
             yield known
             return
         self.prefetch()
         with suppress(Unreadable):
-            for path in self.modules.values():
-                if path.endswith(".py"):
-                    yield imported_names(self.distribution.read(path))
-            remember(self.distribution.key, "imports-1", self._imports)
+            for path in self._program:
+                yield imported_names(self.distribution.read(path))
+            remember(self.distribution.key, "imports-2", self._imports)
 
     def exporter(self, module: str, name: str) -> str:
         """Which module below another has the name in its `__all__`: what transformers gathers as it loads."""

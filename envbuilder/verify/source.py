@@ -87,7 +87,7 @@ class Source:
     def signature(self, function: FunctionNode) -> ast.arguments:
         if not ((cut := self._cut(function)) and cut.signature):
             return function.args
-        return _parsed_function(f"{self.text[cut.signature]}: pass", function.lineno).args
+        return _parsed_function.__wrapped__(f"{self.text[cut.signature]}: pass", function.lineno).args
 
     @cached_property
     def binds_unseen(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
+from functools import cached_property
 from typing import Any, Literal
 
 from packaging.requirements import Requirement
@@ -130,7 +131,7 @@ class Function:
         source = self.module.source
         return source.body(self.node) if source else []
 
-    @property
+    @cached_property
     def signature(self) -> ast.arguments:
         source = self.module.source
         return source.signature(self.node) if source else self.node.args
