@@ -7,16 +7,21 @@ from concurrent.futures import Executor, Future
 from envbuilder.verify.package import Package
 from envbuilder.wheels.index import Index
 
+_KEPT = 2  # the lesser faults of two packages are tried on the same two releases first
+
 
 class Candidates:
     def __init__(self, index: Index, pool: Executor) -> None:
         self.index, self._pool = index, pool
         self._ahead: dict[tuple[str, str], Future[Package]] = {}
+        self._last: dict[tuple[str, str], Package] = {}
         # The next release will most likely need the same files.
         self._needed: dict[str, frozenset[str]] = defaultdict(frozenset)
 
     def take(self, name: str, number: str, upcoming: Iterable[str]) -> Package:
         """One of `upcoming` will be asked for next."""
+        if (name, number) in self._last:
+            return self._last[name, number]
         fetching = self._ahead.pop((name, number), None)
         self._ahead = {
             (name, other): self._ahead.get((name, other)) or self._pool.submit(self._fetched, name, other)
@@ -32,6 +37,8 @@ class Candidates:
 
     def learn(self, candidate: Package) -> None:
         self._needed[candidate.name] |= frozenset(candidate.files_read)
+        self._last[candidate.name, candidate.version] = candidate
+        self._last = dict(list(self._last.items())[-_KEPT:])
 
     def _fetched(self, name: str, number: str) -> Package:
         candidate = Package(self.index.release(name, number))

@@ -159,9 +159,7 @@ class Follower:
         instance, records = Instance(kind, default=INPUT), {}
         for base in reversed(_own_lineage(kind) if main else [kind]):
             for fault in override_faults(base):
-                ((self.fatal if fault.sure else self.partial) if main else self.rare).setdefault(
-                    fault, kind.node.name
-                )
+                self._tier_of_override(fault, kind, main=main).setdefault(fault, kind.node.name)
             for name, method in base.scope.items():
                 if isinstance(method, Function) and only in ("", name):
                     unit = Unit(base.module.name, base.node.name, name)
@@ -173,6 +171,13 @@ class Follower:
                 self.fatal if name in always else self.partial if main else self.rare, record.suspects, what
             )
             self._note(self.rare, record.optional, what)
+
+    def _tier_of_override(self, fault: Fault, kind: Class, *, main: bool) -> dict[Fault, str]:
+        """A class that the top of its package offers is not one that few use."""
+        if main:
+            return self.fatal if fault.sure else self.partial
+        tops = filter(None, map(self.world.module, kind.module.package.main_modules))
+        return self.partial if fault.sure and any(kind.node.name in top.scope for top in tops) else self.rare
 
     def _note(self, kept: dict[Fault, str], faults: Iterable[Fault], what: str) -> None:
         """A feature may need a package that nobody asked for."""

@@ -1,27 +1,25 @@
-"""One proof: what to follow, and which of the faults are worth saying."""
+"""One proof: what to fetch and to follow."""
 
 import gc
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cache
 from typing import cast
 
-from envbuilder.core.finding import Finding, Severity, by_severity
+from envbuilder.core.finding import Finding, by_severity
 from envbuilder.matrix.rows import ModuleOwner
 from envbuilder.verify.binaries import Binaries
 from envbuilder.verify.candidates import Candidates
 from envbuilder.verify.entries import Follower, described_entries
 from envbuilder.verify.extras import extra_findings
-from envbuilder.verify.nearest import Nearest
+from envbuilder.verify.mismatches import Mismatches
 from envbuilder.verify.package import Package
 from envbuilder.verify.prove import Proof, Prover, Question
 from envbuilder.verify.units import execute
-from envbuilder.verify.values import Fault, Module
-from envbuilder.verify.wording import absent_module, mismatch
+from envbuilder.verify.values import Module
 from envbuilder.verify.world import Setting, World
 from envbuilder.wheels.distribution import Distribution, Unreachable
 
@@ -91,7 +89,8 @@ class Inquiry:
         self._follow_features(follower)
         gc.freeze()
         with ThreadPoolExecutor(_WORKERS) as pool:
-            mismatches = list(self._findings(world, follower, Candidates(self.prover.index, pool)))
+            candidates = Candidates(self.prover.index, pool)
+            mismatches = list(Mismatches(follower, question, candidates, self._say).findings())
         findings = [
             *mismatches,
             *of_binaries,
@@ -213,56 +212,6 @@ class Inquiry:
                 follower.gates(package)
                 if package in self.asked:
                     follower.features(package, budget)
-
-    def _findings(self, world: World, follower: Follower, candidates: Candidates) -> Iterator[Finding]:
-        """One for each two packages, at the worst severity that they have."""
-        said: set[tuple[str, str]] = set()
-        tiers: tuple[tuple[dict[Fault, str], Severity], ...] = (
-            (follower.fatal, "error"), (follower.partial, "warning"), (follower.rare, "warning"),
-        )  # fmt: skip
-        for faults, severity in tiers:
-            groups = defaultdict(list)
-            for fault in faults:
-                wanted = severity == "error" or {fault.user, fault.provider} & set(self.question.asked)
-                if wanted and (severity == "error" or self.packages[fault.user] in self.roots):
-                    groups[fault.user, fault.provider or fault.name].append(fault)
-            # So that one change clears all the overrides of a main class.
-            for fault in follower.partial if severity == "error" else ():
-                if fault.code == "bad-override" and (fault.user, fault.provider or "") in groups:
-                    groups[fault.user, fault.provider or ""].append(fault)
-            for pair, group in groups.items():
-                if pair in said:
-                    continue
-                if group[0].provider is None:
-                    if world.complete and group[0].sure:
-                        yield absent_module(world, group[0], faults[group[0]])
-                    continue
-                self._say(f"Looking for releases of {' and '.join(pair)} that fit each other")
-                suspicions = Nearest(world, candidates, group)
-                confirmed = suspicions.confirmed()
-                # No release shows such a name, and this one is older than the one that its user was made for.
-                unseen = [
-                    fault for fault in group if fault not in confirmed and fault.code.startswith("missing")
-                ]
-                if severity == "error" and unseen and suspicions.predates(*reversed(pair)):
-                    follower.stopped[pair[0]] = (
-                        f"no file tells whether {self.packages[pair[1]]} has {unseen[0].name}"
-                    )
-                if confirmed:
-                    certain = faults is not follower.rare
-                    thorough = severity == "error" or (certain and confirmed[0].sure)
-                    nearest = Nearest(world, candidates, confirmed, thorough=thorough)
-                    finding = mismatch(
-                        nearest,
-                        (follower.partial | faults)[confirmed[0]],
-                        severity,
-                        self.question.fixed,
-                        certain=certain,
-                    )
-                    # A corner that no release ever fitted is dead code, and not a matter of versions.
-                    if finding.fixes or severity == "error" or not nearest.likely(*reversed(pair)):
-                        said.add(pair)
-                        yield finding
 
     def _binaries(self, binaries: Binaries, follower: Follower) -> Iterator[Finding]:
         yield from binaries.overwritten()

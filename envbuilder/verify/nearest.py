@@ -19,25 +19,29 @@ _SAMPLES = 4
 
 
 class Nearest:
-    """`faults` are all of one user and one provider."""
+    """`faults` are all of one user and one provider. They grow fewer as some turn out to be no matter of versions."""
 
-    def __init__(
-        self, world: World, candidates: Candidates, faults: Sequence[Fault], *, thorough: bool = False
-    ) -> None:
-        self.thorough = thorough
+    def __init__(self, world: World, candidates: Candidates, faults: Sequence[Fault]) -> None:
         self.world, self.candidates, self.index, self.faults = world, candidates, candidates.index, faults
-        self.user, self.provider = faults[0].user, faults[0].provider
-        tops = filter(None, map(world.module, world.packages[self.user].main_modules))
-        self.at_import = any(top.failure and faults[0] in top.failure.faults for top in tops)
+        self.user, self.provider = faults[0].user, faults[0].provider or ""
         self._left: dict[tuple[str, Version], frozenset[str]] = {}
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(fault.name for fault in self.faults)
+
+    @property
+    def at_import(self) -> bool:
+        tops = filter(None, map(self.world.module, self.world.packages[self.user].main_modules))
+        return any(top.failure and self.faults[0] in top.failure.faults for top in tops)
 
     def left(self, name: str, number: Version, upcoming: Sequence[Version] = ()) -> frozenset[str]:
         """The names that are still at fault with this release. One that cannot be read clears nothing."""
         if (name, number) in self._left:
-            return self._left[name, number]
+            return self._left[name, number] & self.names
         keys = {side: package.distribution.key for side, package in self.world.packages.items()}
         keys[name] = self.index.release(name, str(number)).key
-        pair = [keys.get(side or "") for side in (self.user, self.provider)]
+        pair = [keys.get(side) for side in (self.user, self.provider)]
         parts = (PROOF_VERSION, pair, self.faults, self.at_import, self.world.setting.python)
         key = f"proofs/{digest(*parts)}" if all(pair) else None
         if (left := recall(key, "left", frozenset[str])) is None:
@@ -52,8 +56,7 @@ class Nearest:
         return left
 
     def _follow(self, candidate: Package) -> frozenset[str]:
-        name, number = candidate.name, candidate.version
-        names = frozenset(fault.name for fault in self.faults)
+        name, number, names = candidate.name, candidate.version, self.names
         units = dict.fromkeys(fault.unit for fault in self.faults)
         walked = {unit.module for unit in units if not unit.name}
         packages = {**self.world.packages, name: candidate}
@@ -116,10 +119,10 @@ class Nearest:
         found = dict.fromkeys([then, *releases[-1:]] if then else [*releases[-1:], *releases[:1]])
         return [number for number in found if number != self._current(name)]
 
-    def confirmed(self) -> list[Fault]:
+    def confirm(self) -> None:
         """A suspicion stands if another release of the provider lifts it."""
         unsure = {fault.name for fault in self.faults if not fault.sure}
-        if unsure and self.provider:
+        if unsure:
             others = self.likely(self.provider, self.user)
             older = [
                 number for number in self.releases(self.provider) if number < self._current(self.provider)
@@ -128,9 +131,25 @@ class Nearest:
                 others += older[-1:]
             for number in others:
                 unsure = unsure and unsure & self.left(self.provider, number, others)
-        return [fault for fault in self.faults if fault.sure or fault.name not in unsure]
+        self.faults = [fault for fault in self.faults if fault.sure or fault.name not in unsure]
 
-    def bounds(self, name: str, other: str, *, both: bool = False) -> tuple[Version | None, Version | None]:
+    def narrow(self) -> bool:
+        """To what the best release so far clears, since one dead corner would hide the rest. False for no change."""
+        names, lefts = self.names, [left & self.names for left in self._left.values()]
+        # The provider's come first: the user's own upgrade also clears what was always dead.
+        helping = [
+            left & names for (name, _), left in self._left.items() if name != self.user and names - left
+        ]
+        cleared = names - min(helping or lefts, key=len, default=frozenset())
+        # Code that is followed by itself may not get to the fault at all, and then every release seems to fit.
+        if (unseen := cleared.difference(*lefts)) and lefts:
+            cleared -= unseen - self._follow(self.world.packages[self.provider])
+        self.faults = [fault for fault in self.faults if fault.name in cleared]
+        return cleared != names
+
+    def bounds(
+        self, name: str, other: str, *, thorough: bool, both: bool = False
+    ) -> tuple[Version | None, Version | None]:
         """The nearest older and the nearest newer release of `name` that clear every fault."""
 
         def fits(number: Version, upcoming: Sequence[Version]) -> bool:
@@ -143,7 +162,7 @@ class Nearest:
             nearest_fit(side, [number for number in likely if number in side], fits)
             for side in (older, newer)
         ]
-        if self.thorough and (both or not any(sides)):
+        if thorough and (both or not any(sides)):
             sides = [
                 found or nearest_fit(side, _spread(side), fits)
                 for found, side in zip(sides, (older, newer), strict=True)

@@ -18,12 +18,16 @@ def mismatch(
     """Upgrades come before caps, since a cap ages. A `fixed` user is looked into only if its provider cannot help."""
     fault, packages = nearest.faults[0], nearest.world.packages
     user, provider = packages[fault.user], packages[fault.provider or ""]
-    older, newer = nearest.bounds(provider.name, user.name)
+    # An override that never fitted is common, and not worth going through every series of releases.
+    thorough = severity == "error" or (certain and fault.sure and fault.code != "bad-override")
+    older, newer = nearest.bounds(provider.name, user.name, thorough=thorough)
     helped = bool(older or newer) and user.name in fixed and provider.name not in fixed
     # Something holds back a user that is left open and is not at its newest, so the way down counts too.
     both = severity == "error" and user.name not in fixed
     older_user, newer_user = (
-        nearest.bounds(user.name, provider.name, both=both) if certain and not helped else (None, None)
+        nearest.bounds(user.name, provider.name, thorough=thorough, both=both)
+        if certain and not helped
+        else (None, None)
     )
     ways = [
         *([f"{provider.name}>={newer}"] if newer else []),

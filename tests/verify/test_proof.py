@@ -63,6 +63,14 @@ BELOW = {"lib/__init__.py": "from lib import inner"}
             "",
             "Gone = 1",
         ),
+        ("missing-attribute", "import lib\nisinstance(input(), (int, lib.Gone))", "", "Gone = 1"),
+        ("missing-attribute", "import lib, typing\nT = typing.Callable[[lib.Gone], int]", "", "Gone = 1"),
+        (
+            "missing-name",
+            "from lib import Gone",
+            "number = 2\nold = number < 2\nnumber = 0\nif old:\n    Gone = 1",
+            "number = 1\nold = number < 2\nnumber = 3\nif not old:\n    pass\nelse:\n    Gone = 1",
+        ),
         ("missing-attribute", "import lib\ndef f():\n    return lib.Gone\nx = 1\nf()", "", "Gone = 1"),
         ("bad-call", "import lib\nlib.f(Gone=1)", "def f(): ...", "def f(Gone=0): ..."),
         (

@@ -1,0 +1,37 @@
+"""Which other releases a warning names, and which faults are no matter of versions."""
+
+from tests.rig.index import wheel
+
+TRAINER = """
+class Trainer:
+    def train(self):
+        self.loss(1%s)
+        self.resume(1, 2)
+    def loss(self, batch%s): ...
+    def resume(self, folder, model): ...
+"""
+
+
+def test_a_name_that_no_release_has_does_not_hide_one_that_is_gone(prove):
+    user = {"user/__init__.py": "", "user/a.py": "from lib import Never", "user/b.py": "from lib import Gone"}
+    (finding,) = prove(user, "", "Gone = 1")
+    assert (finding["needed"], finding["remedy"]) == ("Gone", "Use lib<=1.0.")
+    assert "Never" not in finding["message"]
+
+
+def test_an_override_in_a_class_that_the_top_offers_fails_and_the_provider_can_mend_it(prove, index):
+    index.add(wheel("user", "2.0", ["lib"], files={"user/__init__.py": "class Mine: ..."}))
+    user = "from lib import Trainer\nclass Mine(Trainer):\n    def loss(self, batch): ...\n    def resume(self, folder): ..."
+    (finding,) = prove(user, TRAINER % (", count=1", ", count"), TRAINER % ("", ""))
+    assert (finding["needed"], finding["remedy"]) == ("loss", "Use user>=2.0, or lib<=1.0.")
+    assert finding["message"].endswith("so Mine fails")
+
+
+def test_no_release_mends_a_fault_that_a_search_does_not_get_to(prove):
+    """Only the whole proof sees that the feature is switched on."""
+    part = (
+        "import lib\nON = False\ndef convert(x):\n    if not ON:\n        raise RuntimeError\n    lib.Never"
+    )
+    assert (
+        prove({"user/__init__.py": "from . import part\npart.ON = True", "user/part.py": part}, "", "") == []
+    )
