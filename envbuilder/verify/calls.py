@@ -1,7 +1,6 @@
 """Names, attributes and calls: the places where one package leans on another."""
 
 import ast
-import re
 from typing import Any
 
 from envbuilder.verify.expressions import Expressions
@@ -63,7 +62,8 @@ class Calls(Expressions):
         if found is MISSING or found is UNLISTED:
             source = self.module.source
             # It may look before it leaps, or put the name there itself.
-            tested = source and re.search(rf"""["']{node.attr}["']|\.{node.attr} = """, source.text)
+            forms = (f'"{node.attr}"', f"'{node.attr}'", f".{node.attr} = ")
+            tested = source and any(form in source.text for form in forms)
             return UNKNOWN if tested else self.lacks("missing-attribute", node, owner, node.attr, found)
         return found
 
@@ -202,7 +202,7 @@ class Calls(Expressions):
 
     def on_Call(self, node: ast.Call) -> Any:
         callee = self.value(node.func)
-        if callee == Standard("isinstance") and len(node.args) == 2:
+        if type(callee) is Standard and callee.path == "isinstance" and len(node.args) == 2:
             return self._is_instance(*node.args)
         arguments = [self.value(item) for item in node.args if type(item) is not ast.Starred]
         keywords = {item.arg: self.value(item.value) for item in node.keywords if item.arg}
@@ -262,7 +262,7 @@ class Calls(Expressions):
             or type(value) is dict or is_plain(value)
             for value in given
         )  # fmt: skip
-        short = data and function.text.count("\n") < _MAX_LINES
+        short = data and function.lines < _MAX_LINES
         if whole and short and self.reach < Doubt.UNKNOWN and not is_wrapped(function):
             return self.run(function, arguments, keywords)
         return self._passed_over(given)

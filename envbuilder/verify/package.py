@@ -20,6 +20,7 @@ _NOT_FOR_IMPORT = {
 }  # fmt: skip
 _EXTENSION = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|pyd)\Z")
 _TESTS = re.compile(r"/(tests|testing/_internal)/")
+_NOT_GATHERED = re.compile(r"\.(modular|convert)_\w+\Z")  # by transformers' create_import_structure_from_path
 _ALL = re.compile(rb"\n__all__ *= *[\[(]([^\])]*)")
 
 
@@ -115,8 +116,8 @@ class Package:
     def size(self, module: str) -> int:
         return self.distribution.files().get(self.modules[module], 0)
 
-    def prefetch(self, folder: str = "") -> None:
-        self.prefetch_files(path for path in self._program if path.startswith(folder))
+    def prefetch(self) -> None:
+        self.prefetch_files(self._program)
 
     @cached_property
     def _program(self) -> list[str]:
@@ -147,9 +148,9 @@ class Package:
 
     def holds(self, top: str, below: str = "") -> bool:
         """Whether a module of that name lies deeper inside it, for sys.path to bring out. `below` is a pattern."""
-        if f"/{top}" not in self._listing:
-            return False
-        return bool(re.search(rf"(?m){below}/{re.escape(top)}(/|\.py$|\.[^/\n]*so$)", self._listing))
+        nested = re.finditer(rf"(?m)/{re.escape(top)}(?:/|\.py$|\.[^/\n]*so$)", listing := self._listing)
+        folders = (listing[listing.rfind("\n", 0, found.start()) + 1 : found.start()] for found in nested)
+        return any(re.search(below, folder) for folder in folders)
 
     @cached_property
     def _listing(self) -> str:
@@ -212,7 +213,7 @@ class Package:
 
     def _exported(self, module: str) -> dict[str, str]:
         if module not in self._exports:
-            topic = f"exports-1-{module}"
+            topic = f"exports-2-{module}"
             if (found := recall(self.distribution.key, topic, dict[str, str])) is None:
                 found = self._scan(module)
                 remember(self.distribution.key, topic, found)
@@ -220,17 +221,21 @@ class Package:
         return self._exports[module]
 
     def _scan(self, module: str) -> dict[str, str]:
-        self.prefetch(f"{module.replace('.', '/')}/")
+        gathered = {
+            name: path
+            for name, path in self.modules.items()
+            if name.startswith(f"{module}.") and path.endswith(".py") and not _NOT_GATHERED.search(name)
+        }
+        self.prefetch_files(gathered.values())
         places = defaultdict(list)
-        for name, path in self.modules.items():
-            if name.startswith(f"{module}.") and path.endswith(".py"):
-                content = self.distribution.read(path)
-                listed = _ALL.match(content, max(content.rfind(b"\n__all__"), 0))
-                for export in re.findall(r"\w+", listed[1].decode(errors="replace") if listed else ""):
-                    places[export].append(name)
-        # transformers keeps a model's source twice, and stand-ins for what it cannot load.
+        for name, path in gathered.items():
+            content = self.distribution.read(path)
+            listed = _ALL.match(content, max(content.rfind(b"\n__all__"), 0))
+            for export in re.findall(r"\w+", listed[1].decode(errors="replace") if listed else ""):
+                places[export].append(name)
+        # transformers keeps stand-ins for what it cannot load.
         return {
-            export: min(names, key=lambda name: (".modular_" in name or ".dummy_" in name, len(name)))
+            export: min(names, key=lambda name: (".dummy_" in name, len(name)))
             for export, names in places.items()
         }
 

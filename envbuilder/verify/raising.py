@@ -15,7 +15,7 @@ _RECENT = 40
 
 def _kinds(kind: Any) -> list[str]:
     if isinstance(kind, Class):
-        return [kind.node.name, *(name for base in list(kind.lineage())[1:] for name in _kinds(base)[:6])]
+        return [kind.node.name, *(name for base in kind.lineage()[1:] for name in _kinds(base)[:6])]
     if isinstance(kind, type):
         return [base.__name__ for base in kind.__mro__]
     return [kind.path.rpartition(".")[2]] if isinstance(kind, Standard) else []

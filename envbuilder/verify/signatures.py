@@ -46,7 +46,7 @@ def misfit(
 
 def unknown_field(kind: Class, keywords: Sequence[str]) -> str | None:
     """Of a dataclass, whose __init__ is made from its own and its bases' annotations."""
-    lineage = list(kind.lineage())
+    lineage = kind.lineage()
     if not all(isinstance(base, Class) and not base.node.keywords for base in lineage):
         return None
     if [ast.unparse(node).partition("(")[0].rpartition(".")[2] for node in kind.node.decorator_list] != [

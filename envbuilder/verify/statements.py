@@ -93,11 +93,7 @@ class Statements(Imports):
 
     def run(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         world = self.world
-        if (
-            self.depth >= MAX_CALL_DEPTH
-            or "yield" in function.text
-            or isinstance(function.node, ast.AsyncFunctionDef)
-        ):
+        if self.depth >= MAX_CALL_DEPTH or function.suspends:
             world.unsure += 1
             return UNKNOWN
         frame = Statements(world, function.module, self.record, walked=self.walked)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from functools import cached_property
@@ -93,7 +93,7 @@ class Module:
     opaque: bool = False  # it may have any name
     replaced: bool = False  # it put a lazy object in its own place
 
-    @property
+    @cached_property
     def source(self) -> Source | None:
         return self.package.source(self.path) if self.path.endswith(".py") else None
 
@@ -116,7 +116,7 @@ class Function:
     scopes: tuple[Scope, ...]  # the enclosing ones, innermost first
     owner: "Class | None" = None
 
-    @property
+    @cached_property
     def decorators(self) -> list[str]:
         calls = (node.func if isinstance(node, ast.Call) else node for node in self.node.decorator_list)
         return [getattr(node, "attr", None) or getattr(node, "id", "") for node in calls]
@@ -125,6 +125,15 @@ class Function:
     def text(self) -> str:
         source = self.module.source
         return source.body_text(self.node) if source else ""
+
+    @cached_property
+    def lines(self) -> int:
+        return self.text.count("\n")
+
+    @cached_property
+    def suspends(self) -> bool:
+        """Whether calling it only makes a generator or a coroutine."""
+        return "yield" in self.text or isinstance(self.node, ast.AsyncFunctionDef)
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -150,18 +159,22 @@ class Class:
     module: Module
     scope: Scope
     bases: list[Any]
+    _lineage: list[Any] = field(default_factory=list)
 
-    def lineage(self, depth: int = 0) -> Iterator[Any]:
+    def lineage(self) -> list[Any]:
         """Itself and its bases, nearly in Python's order. One that is not a `Class` may have any attribute."""
-        found: list[Any] = [self]
-        for base in map(force, self.bases):
-            found += base.lineage(depth + 1) if isinstance(base, Class) and depth < 12 else [base]
-        last = {
-            id(base): base
-            for base in reversed(found[:200])
-            if type(base) is Class or base not in _PLAIN_BASES
-        }
-        return reversed(last.values())
+        if not self._lineage:
+            self._lineage = [self, UNKNOWN]  # so that a circle ends
+            found: list[Any] = [self]
+            for base in map(force, self.bases):
+                found += base.lineage() if isinstance(base, Class) else [base]
+            last = {
+                id(base): base
+                for base in reversed(found[:200])
+                if type(base) is Class or base not in _PLAIN_BASES
+            }
+            self._lineage = list(reversed(last.values()))
+        return self._lineage
 
     def member(self, name: str, after: "Class | None" = None) -> Any:
         """MISSING only if every base is known."""

@@ -31,13 +31,14 @@ from envbuilder.verify.values import (
 from envbuilder.wheels.distribution import Unreadable
 
 # By each release's "What's new", at docs.python.org.
-_STANDARD_IN = {
+_STANDARD_BY_RANGE = {
     "<3.12": "distutils imp asyncore asynchat smtpd",
     "<3.13": "aifc audioop cgi cgitb chunk crypt imghdr mailcap nntplib pipes sndhdr sunau telnetlib uu xdrlib lib2to3",
     ">=3.9": "zoneinfo graphlib",
     ">=3.11": "tomllib",
     ">=3.14": "annotationlib compression",
 }
+_STANDARD_IN = {name: spec for spec, names in _STANDARD_BY_RANGE.items() for name in names.split()}
 # Any Python may come, and what this reader trips over is not judged.
 TRIPPED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 _ALIASES = re.compile(
@@ -152,11 +153,7 @@ class World:
         return self.packages.get(name) or (MISSING if self.complete or self._only_optional(name) else UNKNOWN)
 
     def _is_standard(self, top: str) -> bool:
-        spec = (
-            next((spec for spec, names in _STANDARD_IN.items() if top in names.split()), None)
-            if top not in self._owners
-            else None
-        )
+        spec = _STANDARD_IN.get(top) if top not in self._owners else None
         if spec and not (top == "distutils" and "setuptools" in self.packages):
             return allows(spec, str(self.setting.python))
         return top in sys.stdlib_module_names or top in ("__main__", "distutils")

@@ -122,11 +122,10 @@ class Index:
             return Absent(name, version, "that is not a version")
         except Unreadable as error:
             return Absent(name, version, error)
-        same = [found for found in releases if Version(found.public) == Version(wanted.public)]
-        if not same:
+        same = (found for found in releases if Version(found.public) == Version(wanted.public))
+        if (found := wanted if wanted in releases else next(same, None)) is None:
             lacks = f"no file of it for Python {self.python} on {self.target.os} {self.target.machine}"
             return Absent(name, version, f"the index has {lacks}")
-        found = wanted if wanted in releases else same[0]
         link = releases[found]
         return self.at_url(name, str(found), link.url, link.hashes.sha256, link.filename)
 
