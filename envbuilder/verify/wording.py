@@ -18,16 +18,16 @@ def mismatch(
     """Upgrades come before caps, since a cap ages. A `fixed` user is looked into only if its provider cannot help."""
     fault, packages = nearest.faults[0], nearest.world.packages
     user, provider = packages[fault.user], packages[fault.provider or ""]
-    # An override that never fitted is common, and not worth going through every series of releases.
-    thorough = severity == "error" or (certain and fault.sure and fault.code != "bad-override")
+    # An override that never fitted is common: its class does not use the part of the base that calls it.
+    maybe_meant = severity != "error" and fault.code == "bad-override"
+    thorough = severity == "error" or (certain and fault.sure and not maybe_meant)
     older, newer = nearest.bounds(provider.name, user.name, thorough=thorough)
     helped = bool(older or newer) and user.name in fixed and provider.name not in fixed
+    final = helped or not certain or (maybe_meant and not (older or newer))
     # Something holds back a user that is left open and is not at its newest, so the way down counts too.
     both = severity == "error" and user.name not in fixed
     older_user, newer_user = (
-        nearest.bounds(user.name, provider.name, thorough=thorough, both=both)
-        if certain and not helped
-        else (None, None)
+        (None, None) if final else nearest.bounds(user.name, provider.name, thorough=thorough, both=both)
     )
     ways = [
         *([f"{provider.name}>={newer}"] if newer else []),

@@ -35,3 +35,9 @@ def test_no_release_mends_a_fault_that_a_search_does_not_get_to(prove):
     assert (
         prove({"user/__init__.py": "from . import part\npart.ON = True", "user/part.py": part}, "", "") == []
     )
+
+
+def test_an_override_that_never_fitted_is_not_mended_by_dropping_its_class(prove, index):
+    index.add(wheel("user", "2.0", ["lib"], files={"user/__init__.py": ""}))
+    user = "from lib import Trainer\nclass Mine(Trainer):\n    def resume(self): ..."
+    assert prove(user, TRAINER % ("", ""), TRAINER % ("", "")) == []
