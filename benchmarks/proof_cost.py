@@ -2,7 +2,7 @@
 
     python -m benchmarks.proof_cost [ROW...]
 
-Each lock must meet the goals. It takes every third request of `benchmarks.proof`, and three hard ones.
+Each lock must meet the goals. It takes every third request of `benchmarks.proof`, and ten hard ones.
 The bytes are the whole machine's, so nothing else may use the network.
 """
 
@@ -19,7 +19,7 @@ from benchmarks.proof import lock_of
 from benchmarks.proof_truth import Case, read_cases
 
 GOAL_TIME, GOAL_BYTES, GOAL_MB = 0.25, 0.03, 500
-HARDEST = (31, 32, 44)  # their warnings take the longest to find releases for
+HARDEST = (29, 31, 32, 43, 44, 50, 56, 58, 59, 64)  # of the others, the slowest proofs beside their installs
 
 
 class Cost(NamedTuple):
