@@ -16,7 +16,7 @@ import requests
 from pip._internal.models.index import PyPI
 from requests.adapters import HTTPAdapter, Retry
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
-from urllib3.exceptions import InsecureRequestWarning
+from urllib3.exceptions import InsecureRequestWarning, ReadTimeoutError
 from urllib3.util import create_urllib3_context
 
 from envbuilder.core.errors import Unavailable
@@ -89,10 +89,19 @@ def _tls_context(certificates: str) -> ssl.SSLContext:
     return context
 
 
+class _ImpatientRetry(Retry):
+    """A server that took the request and stayed silent is not asked again."""
+
+    def increment(self, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(error := keywords.get("error"), ReadTimeoutError):
+            raise error
+        return super().increment(*arguments, **keywords)
+
+
 class _Session(requests.Session):
     """A plain session lets the environment's proxy and certificates win over its own."""
 
-    def __init__(self, urls: Sequence[str], sources: Sources) -> None:
+    def __init__(self, urls: Sequence[str], sources: Sources, *, patient: bool) -> None:
         super().__init__()
         self._sources = sources
         self._logins = {
@@ -100,7 +109,9 @@ class _Session(requests.Session):
         }
         self._merged: dict[tuple[str, str], Any] = {}
         self.auth = self._sign
-        retry = Retry(total=RETRIES, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504))
+        retry = (Retry if patient else _ImpatientRetry)(
+            total=RETRIES, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504)
+        )
         for scheme in ("http://", "https://"):
             self.mount(scheme, _Adapter(max_retries=retry, pool_maxsize=32))
 
@@ -136,11 +147,11 @@ class _Session(requests.Session):
         return super().send(request, **options)
 
 
-def open_session(*urls: str | None, sources: Sources | None = None) -> requests.Session:
+def open_session(*urls: str | None, sources: Sources | None = None, patient: bool = True) -> requests.Session:
     """A session that sends each URL's credentials to that URL's server alone."""
     sources = sources or Sources()
     every = (*urls, sources.index_url, sources.torch_index_url, *sources.extra_indexes)
-    return _Session([url for url in every if url], sources)
+    return _Session([url for url in every if url], sources, patient=patient)
 
 
 def server_of(url: str) -> str:

@@ -172,7 +172,7 @@ class Index:
     def _connect(self) -> "requests.Session":
         from envbuilder.core.network import open_session
 
-        return open_session(self._torch_index, *self._find_links, sources=self.sources)
+        return open_session(self._torch_index, *self._find_links, sources=self.sources, patient=False)
 
     def _places(self, name: str, *, torch: bool) -> Iterator[Callable[[], list[Link]]]:
         from envbuilder.core.network import DEFAULT_INDEX

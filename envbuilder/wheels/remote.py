@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import requests
 
 TIMEOUT_S = (2, 30)  # to connect, and between bytes
+FIRST_TIMEOUT_S = (2, 10)  # until a server has answered anything: a firewall may take a request and drop it
 MAX_DOWNLOAD_BYTES = 2 * 2**30  # from a server with no range support
 _BLOCK = 2**16
 _KEPT_WINDOW = 2**18  # a longer run through one member is a library, which is summarised and not kept
@@ -37,6 +39,7 @@ class Client:
         self._connect, self._offline = connect, offline
         self._session: requests.Session | None = None
         self._down: dict[str, str] = {}
+        self._heard: set[str] = set()
         self._lock = threading.Lock()
 
     @contextmanager
@@ -54,8 +57,15 @@ class Client:
         with self._lock:
             session = self._session = self._session or self._connect()
         try:
-            url = without_login(url)
-            with session.get(url, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
+            ask = partial(session.get, without_login(url), headers=headers, stream=True)
+            try:
+                response = ask(timeout=TIMEOUT_S if server in self._heard else FIRST_TIMEOUT_S)
+            except requests.ReadTimeout:
+                if server not in self._heard:
+                    raise
+                response = ask(timeout=TIMEOUT_S)  # a mirror may be slow with one file that it must fetch
+            self._heard.add(server)
+            with response:
                 yield response
         except requests.RequestException as error:
             self.failed = True

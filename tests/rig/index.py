@@ -12,6 +12,7 @@ import io
 import re
 import tarfile
 import threading
+import time
 import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -117,6 +118,7 @@ class Index(ThreadingHTTPServer):
         self.project_pages = True  # off, the variants' folders are flat, as at some mirrors
         self.portal = None  # a page that answers every request
         self.served = {}  # by file name: other bytes to send than the page promises
+        self.delays = {}  # by path: the seconds before each answer
         self.cut_after = {}  # by file name: how many bytes each answer sends before it breaks off
 
     def add(self, *files, folder="simple"):
@@ -136,6 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         index = self.server
         path = unquote(urlsplit(self.path).path)  # a whole URL, when the index is used as a proxy
         index.requests.append((self.command, path, self.headers["Range"]))
+        time.sleep(index.delays.get(path, 0))
         login = base64.b64encode(f"{USER}:{index.password}".encode()).decode()
         if index.password and self.headers["Authorization"] != f"Basic {login}":
             return self.answer(401, headers={"WWW-Authenticate": 'Basic realm="index"'})

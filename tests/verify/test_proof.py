@@ -288,6 +288,17 @@ def test_an_index_out_of_reach_leaves_the_matrix_and_says_so(cli, bare_site, tmp
     assert result.stdout.rstrip().endswith("1 package not judged")
 
 
+@pytest.mark.parametrize(
+    ("slow", "codes"), [(["lib"], ["missing-name"]), (["lib", "user"], ["nothing-judged"])]
+)
+def test_only_an_index_that_answers_something_is_waited_for(prove, index, monkeypatch, slow, codes):
+    monkeypatch.setattr("envbuilder.wheels.remote.FIRST_TIMEOUT_S", (2, 2))
+    index.delays = {f"/simple/{name}/": 4 for name in slow}
+    assert [found["code"] for found in prove("from lib import Gone")] == codes
+    if "user" in slow:
+        assert [path for _, path, _ in index.requests].count("/simple/user/") == 1
+
+
 def test_the_last_line_counts_what_was_read_in_part(prove, cli, index):
     prove({"user/__init__.py": "from . import deep", "user/deep.py": "def ("})
     said = cli("check", "pins.txt", "--cpu", "--index-url", index.url).stdout
