@@ -163,18 +163,19 @@ class Class:
 
     def lineage(self) -> list[Any]:
         """Itself and its bases, nearly in Python's order. One that is not a `Class` may have any attribute."""
-        if not self._lineage:
-            self._lineage = [self, UNKNOWN]  # so that a circle ends
-            found: list[Any] = [self]
-            for base in map(force, self.bases):
-                found += base.lineage() if isinstance(base, Class) else [base]
-            last = {
-                id(base): base
-                for base in reversed(found[:200])
-                if type(base) is Class or base not in _PLAIN_BASES
-            }
-            self._lineage = list(reversed(last.values()))
+        self._lineage = self._lineage or self._ancestry(0)
         return self._lineage
+
+    def _ancestry(self, depth: int) -> list[Any]:
+        found: list[Any] = [self]
+        for base in map(force, self.bases):
+            found += base._ancestry(depth + 1) if isinstance(base, Class) and depth < 12 else [base]
+        last = {
+            id(base): base
+            for base in reversed(found[:200])
+            if type(base) is Class or base not in _PLAIN_BASES
+        }
+        return list(reversed(last.values()))
 
     def member(self, name: str, after: "Class | None" = None) -> Any:
         """MISSING only if every base is known."""

@@ -271,6 +271,11 @@ def test_a_damaged_wheel_is_not_judged(prove, index, damage):
     assert (prove.status, prove.reply["files"][0]["unjudged"]) == (0, ["user"])
 
 
+def test_a_long_chain_of_classes_is_no_crash(prove):
+    chain = "class C0: ...\n" + "".join(f"class C{n + 1}(C{n}): ...\n" for n in range(5000))
+    assert prove(chain, description="from user import C5000") == []
+
+
 def test_no_code_is_run_and_ranges_are_not_needed(prove, index, tmp_path):
     index.ranges = False
     assert [
