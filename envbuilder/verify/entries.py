@@ -110,7 +110,7 @@ class Follower:
         """Its other modules, and then their functions, for as many bytes of source as the budget allows."""
         modules, stopped = [], dict(self.stopped)
         # One that refuses to be imported but by its parent program would otherwise hide all that is below it.
-        for top in filter(None, map(self.world.module, package.main_modules)):
+        for top in self.world.tops(package):
             if top.failure and not top.failure.faults:
                 top.failure = None
         for name in [*package.main_modules, *package.public_modules()]:
@@ -176,7 +176,7 @@ class Follower:
         """A class that the top of its package offers is not one that few use."""
         if main:
             return self.fatal if fault.sure else self.partial
-        tops = filter(None, map(self.world.module, kind.module.package.main_modules))
+        tops = self.world.tops(kind.module.package)
         return self.partial if fault.sure and any(kind.node.name in top.scope for top in tops) else self.rare
 
     def _note(self, kept: dict[Fault, str], faults: Iterable[Fault], what: str) -> None:

@@ -63,9 +63,8 @@ class Frame:
         self.depth = 0
         self.deadline = 0
         self.results: list[Any] = []
-        self.put_off: list[
-            Scope
-        ] = []  # for each deferred value, what the names that were bound since stood for
+        # For each deferred value, what the names that were bound since stood for.
+        self.put_off: list[Scope] = []
         self.annotated = True  # annotations are evaluated
 
     @property

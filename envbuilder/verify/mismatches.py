@@ -39,11 +39,8 @@ class Mismatches:
                 tried[pair] |= {fault.detail for fault in new}
                 self.progress(f"Looking for releases of {' and '.join(pair)} that fit each other")
                 nearest = Nearest(world, self.candidates, new)
-                if (
-                    finding := self._error(nearest)
-                    if faults is follower.fatal
-                    else self._warning(nearest, faults)
-                ):
+                finding = self._error(nearest) if faults is follower.fatal else self._warning(nearest, faults)
+                if finding:
                     said.add(pair)
                     yield finding
 

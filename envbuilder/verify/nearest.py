@@ -32,16 +32,18 @@ class Nearest:
 
     @property
     def at_import(self) -> bool:
-        tops = filter(None, map(self.world.module, self.world.packages[self.user].main_modules))
+        tops = self.world.tops(self.world.packages[self.user])
         return any(top.failure and self.faults[0] in top.failure.faults for top in tops)
 
     def left(self, name: str, number: Version, upcoming: Sequence[Version] = ()) -> frozenset[str]:
         """The names that are still at fault with this release. One that cannot be read clears nothing."""
         if (name, number) in self._left:
             return self._left[name, number] & self.names
-        keys = {side: package.distribution.key for side, package in self.world.packages.items()}
-        keys[name] = self.index.release(name, str(number)).key
-        pair = [keys.get(side) for side in (self.user, self.provider)]
+        release, packages = self.index.release(name, str(number)), self.world.packages
+        pair = [
+            (release if side == name else packages[side].distribution).key
+            for side in (self.user, self.provider)
+        ]
         parts = (PROOF_VERSION, pair, self.faults, self.at_import, self.world.setting.python)
         key = f"proofs/{digest(*parts)}" if all(pair) else None
         if (left := recall(key, "left", frozenset[str])) is None:
@@ -65,10 +67,10 @@ class Nearest:
         gone = name == self.user and not any(world.module(unit.module) for unit in units)
         if not candidate.modules or (gone and version(number) < self._current(name) and not self.at_import):
             return names
-        places = {(fault.file, fault.line): fault.name for fault in self.faults if name != self.user}
-        calls = ((fault.file, fault.line) for fault in self.faults if fault.code == "bad-call")
-        world.watched = {place: set() for place in calls if place in places}
-        for fault in self.faults if name != self.user else ():
+        placed = self.faults if name != self.user else ()  # another release of the user has other lines
+        places = {(fault.file, fault.line): fault.name for fault in placed}
+        world.watched = {(fault.file, fault.line): set() for fault in placed if fault.code == "bad-call"}
+        for fault in placed:
             world.focus.setdefault(fault.unit, []).append(fault.under_way)
         follower, found = Follower(world), []
         for unit in units:

@@ -88,10 +88,14 @@ class _Signatures:
         return new
 
 
+def leaves_a_string_open(text: str, start: int, end: int) -> bool:
+    return bool(text.count('"""', start, end) % 2 or text.count("'''", start, end) % 2)
+
+
 def _next(text: str, start: int, line: re.Pattern[str], up_to_it: re.Pattern[str]) -> int:
     """Where such a line is, outside strings. Going through each string is slow, and needed only if one is open."""
     end = found.start() if (found := line.search(text, start)) else len(text) - 1
-    if text.count('"""', start, end) % 2 or text.count("'''", start, end) % 2 or text[end - 1] == "\\":
+    if leaves_a_string_open(text, start, end) or text[end - 1] == "\\":
         return found.end() if (found := up_to_it.match(text, start)) else start
     return end
 

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from functools import cached_property, lru_cache
 
-from envbuilder.verify.outline import Cut, outline
+from envbuilder.verify.outline import Cut, leaves_a_string_open, outline
 from envbuilder.wheels.distribution import Unreadable
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
@@ -129,7 +129,7 @@ class Source:
         starts = (f"\ndef {name}(", f"\nclass {name}(", f"\nclass {name}:", f"\n{name} = ")
         at = self._imported_at.get(name, -1)
         at = max(map(text.rfind, starts)) if at < 0 else at
-        return at >= 0 and not (text.count('"""', 0, at) % 2 or text.count("'''", 0, at) % 2)
+        return at >= 0 and not leaves_a_string_open(text, 0, at)
 
     @cached_property
     def _imported_at(self) -> dict[str, int]:

@@ -108,6 +108,9 @@ class World:
             self._modules[name] = Module(name, owner, owner.modules[name]) if owner else None
         return self._modules[name]
 
+    def tops(self, package: Package) -> list[Module]:
+        return list(filter(None, map(self.module, package.main_modules)))
+
     def find(self, name: str, user: Package) -> Module | Standard | Opaque:
         """MISSING only where nothing could supply it."""
         top, parent = name.partition(".")[0], name.rpartition(".")[0]
