@@ -217,7 +217,7 @@ def _fixes(finding: Finding, attempt: Attempt) -> list[tuple[str, ...]]:
     return sorted(found, key=cost) if len(found) > 1 else found
 
 
-def _faults(attempt: Attempt) -> tuple[bool, int, int]:
+def _faults(attempt: Attempt) -> tuple[bool, int, int, int]:
     """One that the rules stopped has not come as far as one that the proof did."""
     verdict = attempt.verdict
     lesser = [finding for finding in verdict.findings if finding.fixes]
@@ -225,5 +225,7 @@ def _faults(attempt: Attempt) -> tuple[bool, int, int]:
     return (
         bool(verdict.blockers and not attempt.proof),
         len(verdict.blockers),
+        # That is a class which its package offers at the top, such as a trainer, and is worth a lesser warning.
+        sum(finding.known_failure and finding.code == "bad-override" for finding in lesser),
         sum(finding.known_failure or finding not in proved for finding in lesser),
     )

@@ -65,6 +65,27 @@ def test_a_cap_from_a_row_is_kept_too(lock, mirror):
     assert (cap["requirement"], "it hangs" in cap["reason"]) == ("user<2", True)
 
 
+@pytest.mark.parametrize(
+    ("files", "hub"),
+    [
+        ({"user/__init__.py": "import hub\nclass Mine(hub.Trainer):\n    def loss(self, batch): ..."}, "1.0"),
+        ({"user/__init__.py": "", "user/corner.py": "from hub import old"}, "2.0"),
+    ],
+    ids=["a class that cannot train", "one module"],
+)
+def test_only_a_class_that_fails_is_worth_another_warning(lock, mirror, files, hub):
+    trainer = (
+        "class Trainer:\n    def train(self):\n        self.loss(1%s)\n    def loss(self, batch%s): ...\n"
+    )
+    mirror.add(wheel("hub", "1.0", files={"hub.py": trainer % ("", "") + "old = 1"}))
+    mirror.add(wheel("hub", "2.0", files={"hub.py": trainer % (", count=1", ", count")}))
+    mirror.add(wheel("user", "1.0", ["hub"], files=files), wheel("user", "2.0"))
+    Path("site").mkdir()
+    row = '{id: hub-1, when: {hub: "<2"}, needs: {torch: "<1"}, severity: warning, symptom: no resume, source: a run}'
+    Path("site/pairs.yaml").write_text(f"matrix-version: 1\nrows: [{row}]")
+    assert lock("user==1.0", flags=["--matrix", "site"])["pins"]["hub"] == hub
+
+
 def test_the_users_own_pins_are_refused_with_the_smallest_change(lock, clash):
     assert (
         "Change hub==0.9 (--with) to hub<=0.5" in lock("user==1.0", "hub==0.9", status=1)["said"]["no-stack"]
