@@ -57,6 +57,10 @@ class Mismatches:
         return groups
 
     def _error(self, nearest: Nearest) -> Finding | None:
+        finding = self._confirmed(nearest)
+        return self._confirmed(nearest) if nearest.widen() else finding
+
+    def _confirmed(self, nearest: Nearest) -> Finding | None:
         follower, user, provider, suspected = self.follower, nearest.user, nearest.provider, nearest.faults
         nearest.confirm()
         # No release shows such a name, and this one is older than the one that its user was made for.

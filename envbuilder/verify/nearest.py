@@ -25,6 +25,8 @@ class Nearest:
         self.world, self.candidates, self.index, self.faults = world, candidates, candidates.index, faults
         self.user, self.provider = faults[0].user, faults[0].provider or ""
         self._left: dict[tuple[str, Version], frozenset[str]] = {}
+        self._wider: list[str] = []  # modules that are walked besides those at fault
+        self._hidden: frozenset[str] = frozenset()  # no release can be seen to clear these
 
     @property
     def names(self) -> frozenset[str]:
@@ -44,7 +46,7 @@ class Nearest:
             (release if side == name else packages[side].distribution).key
             for side in (self.user, self.provider)
         ]
-        parts = (PROOF_VERSION, pair, self.faults, self.at_import, self.world.setting.python)
+        parts = (PROOF_VERSION, pair, self.faults, self.at_import, self.world.setting.python, self._wider)
         key = f"proofs/{digest(*parts)}" if all(pair) else None
         if (left := recall(key, "left", frozenset[str])) is None:
             unread = [str(other) for other in upcoming if (name, other) not in self._left]
@@ -54,13 +56,13 @@ class Nearest:
             left = self._follow(candidate)
             self.candidates.learn(candidate)
             remember(None if candidate.unread else key, "left", left)
-        self._left[name, number] = left
-        return left
+        self._left[name, number] = left | self._hidden
+        return self._left[name, number] & self.names
 
     def _follow(self, candidate: Package) -> frozenset[str]:
         name, number, names = candidate.name, candidate.version, self.names
         units = dict.fromkeys(fault.unit for fault in self.faults)
-        walked = {unit.module for unit in units if not unit.name}
+        walked = {unit.module for unit in units if not unit.name}.union(self._wider)
         packages = {**self.world.packages, name: candidate}
         world = World(packages.values(), self.world.setting, execute, lambda module: module.name in walked)
         # An older release without the module lacks the feature, unless merely importing the package led there.
@@ -70,7 +72,7 @@ class Nearest:
         placed = self.faults if name != self.user else ()  # another release of the user has other lines
         places = {(fault.file, fault.line): fault.name for fault in placed}
         world.watched = {(fault.file, fault.line): set() for fault in placed if fault.code == "bad-call"}
-        for fault in placed:
+        for fault in () if self._wider else placed:
             world.focus.setdefault(fault.unit, []).append(fault.under_way)
         follower, found = Follower(world), []
         for unit in units:
@@ -143,11 +145,24 @@ class Nearest:
             left & names for (name, _), left in self._left.items() if name != self.user and names - left
         ]
         cleared = names - min(helping or lefts, key=len, default=frozenset())
-        # Code that is followed by itself may not get to the fault at all, and then every release seems to fit.
-        if (unseen := cleared.difference(*lefts)) and lefts:
-            cleared -= unseen - self._follow(self.world.packages[self.provider])
+        cleared -= self._out_of_sight(cleared)
         self.faults = [fault for fault in self.faults if fault.name in cleared]
         return cleared != names
+
+    def widen(self) -> bool:
+        """Start again with all that the proof read of both packages, if the search missed a fault. Else False."""
+        if not (missed := self._out_of_sight(self.names)):
+            return False
+        sides = (self.user, self.provider)
+        self._wider = sorted(module.name for module in self.world.executed() if module.package.name in sides)
+        self._hidden, self._left = self._out_of_sight(missed), {}
+        self.faults = [fault for fault in self.faults if fault.name not in self._hidden] or self.faults
+        return True
+
+    def _out_of_sight(self, names: frozenset[str]) -> frozenset[str]:
+        """Code that is followed by itself may not get to a fault at all, and then every release seems to fit."""
+        unseen = names.difference(*self._left.values()) if self._left else frozenset()
+        return unseen and unseen - self._follow(self.world.packages[self.provider])
 
     def bounds(
         self, name: str, other: str, *, thorough: bool, both: bool = False

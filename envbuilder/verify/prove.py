@@ -17,7 +17,7 @@ from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution
 from envbuilder.wheels.index import Index
 
-PROOF_VERSION = 22  # of what is cached
+PROOF_VERSION = 23  # of what is cached
 
 
 class Proof(Value, frozen=True, kw_only=True):

@@ -1,5 +1,7 @@
 """Which other releases a warning names, and which faults are no matter of versions."""
 
+import pytest
+
 from tests.rig.index import wheel
 
 TRAINER = """
@@ -41,3 +43,24 @@ def test_an_override_that_never_fitted_is_not_mended_by_dropping_its_class(prove
     index.add(wheel("user", "2.0", ["lib"], files={"user/__init__.py": ""}))
     user = "from lib import Trainer\nclass Mine(Trainer):\n    def resume(self): ..."
     assert prove(user, TRAINER % ("", ""), TRAINER % ("", "")) == []
+
+
+@pytest.mark.parametrize(
+    ("home", "remedy"),
+    [
+        ("user", "Use lib<=1.0."),
+        ("lib", "Use lib<=1.0."),
+        ("third", "No other release of lib or user was found to fit."),
+    ],
+)
+def test_an_error_that_its_module_alone_does_not_show_is_not_mended_by_any_neighbour(
+    prove, index, home, remedy
+):
+    """The switch is set by a call, which only a walk of its module follows."""
+    files = {name: {f"{name}/__init__.py": ""} for name in ("user", "lib", "third")}
+    files[home][f"{home}/switch.py"] = "ON = []\ndef turn(on):\n    on.append(1)\nturn(ON)"
+    files["user"]["user/__init__.py"] = f"import lib\nfrom {home}.switch import ON\nif ON:\n    lib.Gone"
+    index.add(wheel("lib", "1.5", files=files["lib"]), wheel("third", "1.0", files=files["third"]))
+    earlier = files["lib"] | {"lib/__init__.py": "Gone = 1"}
+    (finding,) = prove(files["user"], files["lib"], earlier, pins="user==1.0\nlib==2.0\nthird==1.0")
+    assert (finding["severity"], finding["remedy"]) == ("error", remedy)
