@@ -8,11 +8,17 @@ from envbuilder.verify.package import Package
 from envbuilder.wheels.index import Index
 
 _KEPT = 2  # the lesser faults of two packages are tried on the same two releases first
+_MANY_FILES = 5000
 
 
 class Candidates:
-    def __init__(self, index: Index, pool: Executor) -> None:
+    def __init__(self, index: Index, pool: Executor, current: Iterable[Package]) -> None:
         self.index, self._pool = index, pool
+        self._vast = {
+            package.name
+            for package in current
+            if package.modules and len(package.distribution.files()) > _MANY_FILES
+        }
         self._ahead: dict[tuple[str, str], Future[Package]] = {}
         self._last: dict[tuple[str, str], Package] = {}
         # The next release will most likely need the same files.
@@ -26,14 +32,18 @@ class Candidates:
         self._ahead = {
             (name, other): self._ahead.get((name, other)) or self._pool.submit(self._fetched, name, other)
             for other in upcoming
-            # A guess is not worth a whole download.
-            if other != number and self.index.client.has_ranges and self.index.release(name, other).built
+            if other != number and self._is_cheap(name, other)
         }
         if fetching is None:
             return self._fetched(name, number)
         candidate = fetching.result()
         candidate.prefetch_files(self._needed[name])  # more may be known by now
         return candidate
+
+    def _is_cheap(self, name: str, number: str) -> bool:
+        """A guess is not worth a whole download, or a listing as long as torch's."""
+        index = self.index
+        return name not in self._vast and index.client.has_ranges and index.release(name, number).built
 
     def learn(self, candidate: Package) -> None:
         self._needed[candidate.name] |= frozenset(candidate.files_read)

@@ -75,12 +75,7 @@ class Inquiry:
                 self._execute,
                 self._walked,
             )
-            list(
-                pool.map(
-                    Package.prefetch,
-                    [package for package in self.packages.values() if self._worth_fetching(package)],
-                )
-            )
+            list(pool.map(Package.prefetch, self._worth_fetching()))
         self.prover.index.forget_pages()
         follower = self._follow_entries(world)
         gc.freeze()  # so that each release or library which is read can be collected quickly
@@ -89,7 +84,7 @@ class Inquiry:
         self._follow_features(follower)
         gc.freeze()
         with ThreadPoolExecutor(_WORKERS) as pool:
-            candidates = Candidates(self.prover.index, pool)
+            candidates = Candidates(self.prover.index, pool, self.packages.values())
             mismatches = list(Mismatches(follower, question, candidates, self._say).findings())
         findings = [
             *mismatches,
@@ -120,8 +115,16 @@ class Inquiry:
         }
         return Proof(findings=tuple(by_severity(findings)), not_judged=lost, in_part=in_part)
 
-    def _worth_fetching(self, package: Package) -> bool:
-        return package.name in self.matrix.tracked or package in self.roots or not self.is_settled(package)
+    def _worth_fetching(self) -> list[Package]:
+        """Those that will be walked, and the tracked ones that they lean on."""
+        walked = [package for package in self.packages.values() if not self.is_settled(package)]
+        wanted = {name for package in walked for name in package.required}
+        return [
+            package
+            for package in self.packages.values()
+            if package in self.roots
+            or (package.name in wanted and (package in walked or package.name in self.matrix.tracked))
+        ]
 
     def _execute(self, world: World, module: Module) -> None:
         if time.monotonic() - self._said > _HEARTBEAT_S:

@@ -97,7 +97,7 @@ class Nearest:
     def releases(self, name: str) -> list[Version]:
         """Of a compiled package, those with a wheel: an sdist takes long to build, and seems to have any name."""
         package, numbers = self.world.packages.get(name), self.index.final_releases(name)
-        if not (package and any(path.endswith((".so", ".pyd")) for path in package.modules.values())):
+        if not (package and package.is_compiled):
             return numbers
         return [number for number in numbers if self.index.releases(name)[number].filename.endswith(".whl")]
 

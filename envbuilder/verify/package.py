@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envbuilder.core.versions import parse_requirement
+from envbuilder.verify.lookahead import Lookahead
 from envbuilder.verify.source import Source, imported_names
 from envbuilder.wheels.cache import recall, remember
 from envbuilder.wheels.distribution import Distribution, Unreadable
@@ -28,6 +29,7 @@ class Package:
     def __init__(self, distribution: Distribution) -> None:
         self.distribution, self.name, self.version = distribution, distribution.name, distribution.version
         self.unread: dict[str, Unreadable] = {}  # by path; "" stands for all of it
+        self._ahead = Lookahead(distribution)
         self._sources: dict[str, Source | None] = {}
         self._stubs: dict[tuple[str, bool], list[Source]] = {}
         self._imports: set[str] = set()
@@ -117,7 +119,7 @@ class Package:
         return self.distribution.files().get(self.modules[module], 0)
 
     def prefetch(self) -> None:
-        self.prefetch_files(self._program)
+        self._ahead.fetch_likely(self._program)
 
     @cached_property
     def _program(self) -> list[str]:
@@ -125,8 +127,7 @@ class Package:
         return [path for path in self.modules.values() if path.endswith(".py") and not _TESTS.search(path)]
 
     def prefetch_files(self, paths: Iterable[str]) -> None:
-        with suppress(Unreadable):
-            self.distribution.prefetch(self.distribution.files().keys() & paths)
+        self._ahead.fetch(paths)
 
     @property
     def files_read(self) -> list[str]:
@@ -134,6 +135,7 @@ class Package:
 
     def source(self, path: str) -> Source | None:
         if path not in self._sources:
+            self._ahead.before_reading(path)
             try:
                 known = path in self.distribution.files()
                 self._sources[path] = Source(path, self.distribution.read(path)) if known else None
@@ -148,7 +150,9 @@ class Package:
 
     def holds(self, top: str, below: str = "") -> bool:
         """Whether a module of that name lies deeper inside it, for sys.path to bring out. `below` is a pattern."""
-        nested = re.finditer(rf"(?m)/{re.escape(top)}(?:/|\.py$|\.[^/\n]*so$)", listing := self._listing)
+        if f"/{top}" not in (listing := self._listing):
+            return False
+        nested = re.finditer(rf"(?m)/{re.escape(top)}(?:/|\.py$|\.[^/\n]*so$)", listing)
         folders = (listing[listing.rfind("\n", 0, found.start()) + 1 : found.start()] for found in nested)
         return any(re.search(below, folder) for folder in folders)
 
@@ -187,7 +191,7 @@ class Package:
         if (known := recall(self.distribution.key, "imports-2", set[str])) is not None:
             yield known
             return
-        self.prefetch()
+        self.prefetch_files(self._program)
         with suppress(Unreadable):
             for path in self._program:
                 yield imported_names(self.distribution.read(path))
@@ -198,18 +202,24 @@ class Package:
         # T5Model is in a folder t5. Looking there first saves fetching the whole package.
         namesakes = [
             folder
-            for folder in self._folders(module)
-            if name.lower().startswith(folder.rpartition(".")[2].replace("_", ""))
+            for folder, stem in self._folders.items()
+            if name.lower().startswith(stem) and folder.startswith(f"{module}.")
         ]
         places = (self._exported(folder).get(name) for folder in (*sorted(namesakes, reverse=True), module))
         return next(filter(None, places), "")
 
-    def _folders(self, module: str) -> Iterator[str]:
-        return (
-            name
+    @cached_property
+    def _folders(self) -> dict[str, str]:
+        """Each one's last name, as a class's name would begin."""
+        return {
+            name: name.rpartition(".")[2].replace("_", "")
             for name, path in self.modules.items()
-            if path.endswith("/__init__.py") and name.startswith(f"{module}.")
-        )
+            if path.endswith("/__init__.py")
+        }
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        return any(path.endswith((".so", ".pyd")) for path in self.modules.values())
 
     def _exported(self, module: str) -> dict[str, str]:
         if module not in self._exports:

@@ -229,9 +229,9 @@ class Index:
         """Lower is better, and None does not fit."""
         tags = link.filename.split("-", 2)[-1]
         rank = self._rank_of_tags(tags) if tags.endswith(".whl") else SOURCE_RANK
-        with suppress(ValueError):  # old releases have ranges that are not valid
-            if rank is not None and not allows(link.requires_python or "", f"{self._minor}.99"):
-                return None
+        if rank is not None:
+            with suppress(ValueError):  # old releases have ranges that are not valid
+                return rank if allows(link.requires_python or "", f"{self._minor}.99") else None
         return rank
 
     @property

@@ -23,10 +23,11 @@ TIMEOUT_S = (2, 30)  # to connect, and between bytes
 FIRST_TIMEOUT_S = (2, 10)  # until a server has answered anything: a firewall may take a request and drop it
 MAX_DOWNLOAD_BYTES = 2 * 2**30  # from a server with no range support
 _BLOCK = 2**16
+_TAIL = 2**15  # holds the listing and the metadata of most wheels
 _KEPT_WINDOW = 2**18  # a longer run through one member is a library, which is summarised and not kept
 _MAX_PART = 2**22
 _MAX_RUN = 2**20  # many threads fetch these at once, and malloc keeps what each has used
-_GAP = 2**17  # fetching this much costs about as long as another request
+_GAP = 2**15  # files that lie closer are fetched as one
 
 
 class Client:
@@ -105,7 +106,7 @@ class RemoteFile:
 
     def size(self) -> int:
         if not self._size:
-            self.fetch(None, _BLOCK)
+            self.fetch(None, _TAIL)
         return self._size
 
     def forget(self) -> None:
