@@ -191,18 +191,21 @@ class Inquiry:
                 described_entries(package) if package in self.asked and not (row and row.entries) else ()
             ):
                 follower.entry(package, name, described=True)
-        # What a package requires and imports only later must load too.
-        for name in sorted(
-            {name for package in self.asked for name in package.required} & self.packages.keys()
-        ):
-            for module in self.packages[name].main_modules[:1]:
-                if not any(package.imports_any([module.partition(".")[0]]) for package in self.asked):
-                    continue
-                _, faults, _ = follower.reach(module)
-                for fault in faults:
-                    if fault.provider:
-                        follower.fatal.setdefault(fault, f"`import {module}`")
+        required = {name for package in self.asked for name in package.required}
+        for name in sorted(required & self.packages.keys()):
+            for module in world.tops(self.packages[name])[:1]:
+                self._follow_dependency(follower, module)
         return follower
+
+    def _follow_dependency(self, follower: Follower, top: Module) -> None:
+        """What a package requires and imports only later must load too."""
+        if not self._walked(top) or (top.state == "done" and not (top.failure or top.suspects)):
+            return
+        if any(package.imports_any([top.name.partition(".")[0]]) for package in self.asked):
+            _, faults, _ = follower.reach(top.name)
+            for fault in faults:
+                if fault.provider:
+                    follower.fatal.setdefault(fault, f"`import {top.name}`")
 
     def _follow_features(self, follower: Follower) -> None:
         self.only = {

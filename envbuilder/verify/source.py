@@ -14,6 +14,7 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _WIDE = re.compile(r"[^\x00-\xff\w]")  # one emoji makes every character of a text take four bytes
 _ADDS = re.compile(r"\n[ \t]+(\w+)(?:\[.*\] *\+?= |\.(?:append|extend|insert|add|update|setdefault)\()")
 _FROM_IMPORT = re.compile(r"\nfrom [\w.]+ import (?:\(([^)]+)|([\w, ]+))")
+_GATHERED = re.compile(r"from (?![\w.]*dumm(y|ies)_)[\w.]+ import \*")
 _BRACKETS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])*\])*\]"
 # Each starts with plain text, which is searched for many times faster than a choice is.
 _BINDS_UNSEEN = [
@@ -93,6 +94,15 @@ class Source:
     def binds_unseen(self) -> bool:
         """Whether it may make names that no statement shows."""
         return any(pattern.search(self.text) for pattern in _BINDS_UNSEEN)
+
+    @cached_property
+    def has_stars(self) -> bool:
+        return "import *" in self.text
+
+    @cached_property
+    def gathers(self) -> bool:
+        """Whether it imports all of a module that is not one of stand-ins, which repeat what is listed."""
+        return self.has_stars and bool(_GATHERED.search(self.text))
 
     @cached_property
     def rebound(self) -> frozenset[str]:

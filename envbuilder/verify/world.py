@@ -44,7 +44,6 @@ TRIPPED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 _ALIASES = re.compile(
     r"sys\.modules(?!\[__name__\] *=[^=])(\[.*\] *=[^=]|\.setdefault|\.update)|sys\.meta_path|__path__ *[=+.]"
 )
-_GATHERED = re.compile(r"from (?![\w.]*dumm(y|ies)_)[\w.]+ import \*")  # the stand-ins repeat what is listed
 
 
 @dataclass(frozen=True)
@@ -294,9 +293,9 @@ class World:
         source = module.source
         assert source is not None
         tables, inner = module.tables, self._listed(module, name)
-        gathers = "import *" in source.text
+        gathers = source.has_stars
         listed = inner is not None
-        if not inner and _GATHERED.search(source.text):
+        if not inner and source.gathers:
             inner = self.module(module.package.exporter(module.name, name))
         if not inner:
             return (
