@@ -19,20 +19,26 @@ class Candidates:
             for package in current
             if package.modules and len(package.distribution.files()) > _MANY_FILES
         }
+        self._first: dict[tuple[str, str], Future[Package]] = {}
         self._ahead: dict[tuple[str, str], Future[Package]] = {}
         self._last: dict[tuple[str, str], Package] = {}
         # The next release will most likely need the same files.
         self._needed: dict[str, frozenset[str]] = defaultdict(frozenset)
 
+    def expect(self, name: str, number: str) -> None:
+        """A search that is yet to come will start with it."""
+        if (name, number) not in self._first and self._is_cheap(name, number):
+            self._first[name, number] = self._pool.submit(self._fetched, name, number)
+
     def take(self, name: str, number: str, upcoming: Iterable[str]) -> Package:
         """One of `upcoming` will be asked for next."""
         if (name, number) in self._last:
             return self._last[name, number]
-        fetching = self._ahead.pop((name, number), None)
+        fetching = self._first.pop((name, number), None) or self._ahead.pop((name, number), None)
         self._ahead = {
             (name, other): self._ahead.get((name, other)) or self._pool.submit(self._fetched, name, other)
             for other in upcoming
-            if other != number and self._is_cheap(name, other)
+            if other != number and (name, other) not in self._first and self._is_cheap(name, other)
         }
         if fetching is None:
             return self._fetched(name, number)

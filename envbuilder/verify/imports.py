@@ -25,7 +25,7 @@ class Imports(Calls):
         )
         source = self.imported(name, node) if name else UNKNOWN
         self.annotated = self.annotated and name != "__future__"
-        failures = []
+        failures, lender = [], None
         for alias in node.names:
             if alias.name == "*":
                 module.stars += [source] if isinstance(source, Module) else []
@@ -40,11 +40,16 @@ class Imports(Calls):
             elif source is module and (inner := self.world.module(f"{name}.{alias.name}")):
                 self.bind(alias.asname or alias.name, module.scope.get(alias.name, inner))
             else:
-                lender = type(self)(self.world, module, Record(self.record.unit, module), walked=False)
-                lender.deadline = self.world.steps + 10**9
+                lender = lender or self._lender()
                 self.bind(alias.asname or alias.name, Deferred(partial(lender.attribute, source, alias.name)))
         if failures:
             raise Raised(failures[0].kinds, (fault for error in failures for fault in error.faults))
+
+    def _lender(self) -> "Imports":
+        """Where an imported name is traced, if it comes to be used."""
+        lender = type(self)(self.world, self.module, Record(self.record.unit, self.module), walked=False)
+        lender.deadline = self.world.steps + 10**9
+        return lender
 
     def _may_fail(self, source: Module, name: str) -> bool:
         """Any other name is traced to its home only when it is used."""

@@ -68,7 +68,8 @@ class Inquiry:
         }
         question = self.question
         with ThreadPoolExecutor(_WORKERS) as pool:
-            list(pool.map(Package.fetch_listing, self.packages.values()))
+            sdists_first = sorted(self.packages.values(), key=lambda package: package.distribution.built)
+            list(pool.map(Package.fetch_listing, sdists_first))  # those are read whole
             world = World(
                 self.packages.values(),
                 Setting(question.python, question.target, question.complete, owners),

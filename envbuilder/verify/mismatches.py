@@ -28,8 +28,13 @@ class Mismatches:
         follower, world = self.follower, self.follower.world
         said: set[Pair] = set()
         tried: dict[Pair, set[str]] = defaultdict(set)
-        for faults in (follower.fatal, follower.partial, follower.rare):
-            for pair, group in self._groups(faults).items():
+        tiers = [
+            (faults, self._groups(faults)) for faults in (follower.fatal, follower.partial, follower.rare)
+        ]
+        for group in (group for _, groups in tiers for group in groups.values() if group[0].provider):
+            Nearest(world, self.candidates, group).fetch_ahead()
+        for faults, groups in tiers:
+            for pair, group in groups.items():
                 if pair in said or not (new := [fault for fault in group if fault.detail not in tried[pair]]):
                     continue
                 if new[0].provider is None:

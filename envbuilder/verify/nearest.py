@@ -123,6 +123,10 @@ class Nearest:
         found = dict.fromkeys([then, *releases[-1:]] if then else [*releases[-1:], *releases[:1]])
         return [number for number in found if number != self._current(name)]
 
+    def fetch_ahead(self) -> None:
+        for number in self.likely(self.provider, self.user):
+            self.candidates.expect(self.provider, str(number))
+
     def confirm(self) -> None:
         """A suspicion stands if another release of the provider lifts it."""
         unsure = {fault.name for fault in self.faults if not fault.sure}

@@ -229,12 +229,7 @@ class World:
             return force(module.scope[name])
         inner = self.module(f"{module.name}.{name}")
         outcome: Any = MISSING
-        if waiting := [
-            star.path for star in module.stars if star.state == "new" and star.path.endswith(".py")
-        ]:
-            module.package.prefetch_files(waiting)
-        likely = [star for star in module.stars if self._shows(star, name)]
-        for star in dict.fromkeys(reversed([*module.stars, *likely])):
+        for star in self._likeliest_stars(module, name) if module.stars else ():
             if star not in seen and len(seen) < 12:
                 found = self.lookup(star, name, caller, seen | {module})
                 if type(found) is not Opaque and not (inner and type(found) is Module):
@@ -262,6 +257,19 @@ class World:
         spellers = [*filter(None, [source]), *package.stubs(module.name, below=True)]
         spelled = any(file.spells(name) for file in chain(spellers, self._copied_from(module)))
         return UNLISTED if spellers and not spelled else UNKNOWN
+
+    def _likeliest_stars(self, module: Module, name: str) -> Iterator[Module]:
+        """The last one wins, but following one that shows the name often spares the others."""
+        stars = list(dict.fromkeys(reversed(module.stars)))
+        if waiting := [star.path for star in stars if star.state == "new" and star.path.endswith(".py")]:
+            module.package.prefetch_files(waiting)
+        others = []
+        for star in stars:
+            if self._shows(star, name):
+                yield star
+            else:
+                others.append(star)
+        yield from others
 
     def _copied_from(self, module: Module) -> Iterator[Source]:
         """Its submodules that a line with `globals()` takes names from, as multiprocess does from `context`."""
