@@ -2,14 +2,16 @@
 
     python -m benchmarks.proof_cost [ROW...]
 
-Each lock must meet the goals. It takes every third request of `benchmarks.proof`, and ten hard ones.
+Each lock of `benchmarks.proof` must meet the goals. It takes over an hour.
 The bytes are the whole machine's, so nothing else may use the network.
 """
 
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import psutil
@@ -19,7 +21,7 @@ from benchmarks.proof import lock_of
 from benchmarks.proof_truth import Case, read_cases
 
 GOAL_TIME, GOAL_BYTES, GOAL_MB = 0.25, 0.03, 500
-HARDEST = (29, 31, 32, 43, 44, 50, 56, 58, 59, 64)  # of the others, the slowest proofs beside their installs
+NEAR, TURNS = 0.22, 3  # times vary, so from this ratio up, the medians of several turns count
 
 
 class Cost(NamedTuple):
@@ -43,10 +45,26 @@ def costs(case: Case) -> tuple[Cost, Cost] | None:
     if answer["status"] or any(finding["code"] == "compiled" for finding in answer["findings"]):
         return None
     lock = Path("gpu-env/envbuilder.lock")
-    lock.write_text(re.sub(r"(?m)^proved: .*\n", "", lock.read_text()))  # so it is proved as it stands
+    unproved = re.sub(r"(?m)^proved: .*\n", "", lock.read_text())
     # An install ends by importing, which may fail as the lock warned that it would.
     warned = any(finding["severity"] == "warning" for finding in answer["findings"])
-    return cold("lock"), cold("install", worst_status=int(warned))
+
+    def turn() -> tuple[Cost, Cost]:
+        lock.write_text(unproved)  # so it is proved as it stands
+        pair = cold("lock"), cold("install", worst_status=int(warned))
+        shutil.rmtree("gpu-env/.venv")
+        return pair
+
+    turns = [turn()]
+    if turns[0][0].seconds >= NEAR * turns[0][1].seconds:
+        turns += [turn() for _ in range(TURNS - 1)]
+    proofs, installs = zip(*turns, strict=True)
+    return median_of(proofs), median_of(installs)
+
+
+def median_of(turns: Sequence[Cost]) -> Cost:
+    seconds, peaks, fetched = zip(*turns, strict=True)
+    return Cost(median(seconds), max(peaks), median(fetched))
 
 
 def report(label: str, pairs: list[tuple[Cost, Cost]]) -> bool:
@@ -66,10 +84,7 @@ def report(label: str, pairs: list[tuple[Cost, Cost]]) -> bool:
 def main() -> int:
     cases, pairs, met = read_cases(), [], 0
     with in_scratch():
-        for case in [cases[int(row)] for row in sys.argv[1:]] or [
-            *cases[::3],
-            *(cases[row] for row in HARDEST),
-        ]:
+        for case in [cases[int(row)] for row in sys.argv[1:]] or cases:
             if pair := costs(case):
                 pairs.append(pair)
                 met += report(case.label, [pair])
