@@ -1,7 +1,6 @@
 """One proof: what to fetch and to follow."""
 
 import gc
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +27,6 @@ ALL_FEATURE_BYTES = 6_000_000
 _MAINTAINED = timedelta(days=365)
 _WORKERS = 8
 _HEARTBEAT_S = 3
-_RECURSION = 4000  # a chain of imports is a hundred modules long
 
 
 class Inquiry:
@@ -60,7 +58,6 @@ class Inquiry:
 
     def run(self) -> Proof:
         self.prover.progress(f"Reading the files of {len(self.packages)} packages")
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION))
         owners = {
             name: package
             for row in self.matrix.table("modules", ModuleOwner)

@@ -1,6 +1,5 @@
 """Prove a set of packages from their own files."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -13,6 +12,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.hardware import glibc_of
+from envbuilder.verify.deep import run_deep
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution
 from envbuilder.wheels.index import Index
@@ -92,12 +92,7 @@ class Prover:
         from envbuilder.verify.inquiry import Inquiry  # slow to load
 
         inquiry = Inquiry(self, distributions, question)
-        gc.disable()  # syntax trees are many objects and no garbage
-        try:
-            proof = inquiry.run()
-        finally:
-            gc.unfreeze()
-            gc.enable()
+        proof = run_deep(inquiry.run)
         if inquiry.repeatable:
             remember(key, "proof", to_plain(proof))
         return proof
