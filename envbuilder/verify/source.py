@@ -14,6 +14,7 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _WIDE = re.compile(r"[^\x00-\xff\w]")  # one emoji makes every character of a text take four bytes
 _ADDS = re.compile(r"\n[ \t]+(\w+)(?:\[.*\] *\+?= |\.(?:append|extend|insert|add|update|setdefault)\()")
 _FROM_IMPORT = re.compile(r"\nfrom [\w.]+ import (?:\(([^)]+)|([\w, ]+))")
+_INSIDE_A_WORD = re.compile(r"(?<=\w)\w")
 _GATHERED = re.compile(r"from (?![\w.]*dumm(y|ies)_)[\w.]+ import \*")
 _BRACKETS = r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])*\])*\]"
 # Each starts with plain text, which is searched for many times faster than a choice is.
@@ -153,9 +154,10 @@ class Source:
 
     def spells(self, word: str) -> bool:
         if word not in self._spelled:
-            escaped = re.escape(word)
-            found = word in self.text and re.search(rf"{escaped}\b(?<!\w{escaped})", self.text)
-            self._spelled[word] = bool(found)
+            text, at = self.text, self.text.find(word)
+            while at >= 0 and (_INSIDE_A_WORD.match(text, at) or _INSIDE_A_WORD.match(text, at + len(word))):
+                at = text.find(word, at + 1)  # compiling a pattern for each word takes longer
+            self._spelled[word] = at >= 0
         return self._spelled[word]
 
 

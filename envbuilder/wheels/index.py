@@ -72,6 +72,7 @@ class Index:
         self._torch_index, self._find_links = torch_index, find_links
         self.client = Client(self._connect, offline=offline)
         self._rank_of_tags = cache(partial(wheel_rank, target=target, python=python))
+        self._runs_on_python = cache(partial(_allows_python, python))
         self._releases: dict[str, dict[Version, Link]] = {}
         self._pages: dict[str, list[Link]] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -229,14 +230,13 @@ class Index:
         """Lower is better, and None does not fit."""
         tags = link.filename.split("-", 2)[-1]
         rank = self._rank_of_tags(tags) if tags.endswith(".whl") else SOURCE_RANK
-        if rank is not None:
-            with suppress(ValueError):  # old releases have ranges that are not valid
-                return rank if allows(link.requires_python or "", f"{self._minor}.99") else None
-        return rank
+        return rank if rank is not None and self._runs_on_python(link.requires_python or "") else None
 
-    @property
-    def _minor(self) -> str:
-        return f"{self.python.major}.{self.python.minor}"
+
+def _allows_python(python: Dotted, requires_python: str) -> bool:
+    with suppress(ValueError):  # old releases have ranges that are not valid
+        return allows(requires_python, f"{python.major}.{python.minor}.99")
+    return True
 
 
 def version_of_file(file: str, name: str) -> Version | None:

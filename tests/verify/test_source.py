@@ -83,3 +83,11 @@ def test_only_a_long_table_of_numbers_is_cut(row, cut):
     table, after = Source("any.py", ("T: dict = {\n" + f"    {row}\n" * 300 + "}\nX = 1").encode()).statements
     assert (isinstance(table.value, ast.Dict), after.lineno) == (not cut, 303)
     assert ("torch.half" in ast.unparse(table)) is cut
+
+
+@pytest.mark.parametrize(
+    ("text", "spelled"),
+    [("load", True), ("reload = x.load\n", True), ("loads, _load, load2", False), ("loadload", False)],
+)
+def test_a_name_is_spelled_only_as_a_whole_word(text, spelled):
+    assert Source("a.py", text.encode()).spells("load") is spelled
