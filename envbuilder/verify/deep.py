@@ -18,8 +18,3 @@ def run_deep(work: Callable[[], T]) -> T:
     finally:
         gc.unfreeze()
         gc.enable()
-
-
-# CPython maps and unmaps a 16 KiB block of frames each time that calls cross its edge: 28,000 times in one proof.
-# A large frame gets a block twice its size, whose other half then holds all the calls below it.
-run_deep.__code__ = run_deep.__code__.replace(co_stacksize=2**18)
