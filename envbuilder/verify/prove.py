@@ -1,5 +1,7 @@
 """Prove a set of packages from their own files."""
 
+import gc
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -12,12 +14,12 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.hardware import glibc_of
-from envbuilder.verify.deep import run_deep
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution
 from envbuilder.wheels.index import Index
 
 PROOF_VERSION = 23  # of what is cached
+_RECURSION = 4000  # a chain of imports is a hundred modules long
 
 
 class Proof(Value, frozen=True, kw_only=True):
@@ -92,7 +94,13 @@ class Prover:
         from envbuilder.verify.inquiry import Inquiry  # slow to load
 
         inquiry = Inquiry(self, distributions, question)
-        proof = run_deep(inquiry.run)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION))
+        gc.disable()  # syntax trees are many objects and no garbage
+        try:
+            proof = inquiry.run()
+        finally:
+            gc.unfreeze()
+            gc.enable()
         if inquiry.repeatable:
             remember(key, "proof", to_plain(proof))
         return proof

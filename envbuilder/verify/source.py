@@ -48,9 +48,7 @@ def _parse(text: str) -> ast.Module:
 class Source:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
-        text = (content.replace(b"\r\n", b"\n") if b"\r" in content else content).decode(
-            "utf-8-sig", "replace"
-        )
+        text = content.replace(b"\r\n", b"\n").decode("utf-8-sig", "replace")
         self.text = text if text.isascii() else _WIDE.sub("?", text)
         self._cuts: dict[int, Cut] = {}
         self._kept: list[ast.stmt] = []

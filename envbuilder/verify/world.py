@@ -301,7 +301,6 @@ class World:
         source = module.source
         assert source is not None
         tables, inner = module.tables, self._listed(module, name)
-        gathers = source.has_stars
         listed = inner is not None
         if not inner and source.gathers:
             inner = self.module(module.package.exporter(module.name, name))
@@ -310,14 +309,14 @@ class World:
                 UNKNOWN
                 if source.spells(name) or self._derived(module, name)
                 else MISSING
-                if tables or gathers
+                if tables or source.has_stars
                 else UNKNOWN
             )
         try:
             caller.load(inner)
         except Raised as error:
             # One that gathers its names gives a stand-in for what lacks an optional package.
-            if (listed and not gathers) or any(
+            if (listed and not source.has_stars) or any(
                 fault.provider or fault.unit.module != inner.name for fault in error.faults
             ):
                 raise
