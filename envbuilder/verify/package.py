@@ -163,9 +163,13 @@ class Package:
     def stubs(self, module: str, *, below: bool = False) -> list[Source]:
         """A stub spells the names that a module makes as it runs. Those `below` it may be what it takes over."""
         if (module, below) not in self._stubs:
-            inside = r"(/_\w+)?(/\w+)?" if below else "(/__init__)?"
-            pattern = re.compile(rf"{re.escape(module.replace('.', '/'))}{inside}\.pyi")
-            paths = list(filter(pattern.fullmatch, self._stub_paths))
+            stem = module.replace(".", "/")
+            rest = r"(/_\w+)?(/\w+)?\.pyi" if below else r"(/__init__)?\.pyi"
+            paths = [
+                path
+                for path in self._stub_paths
+                if path.startswith(stem) and re.fullmatch(rest, path.removeprefix(stem))
+            ]
             self.prefetch_files(paths)
             self._stubs[module, below] = list(filter(None, map(self.source, paths)))
         return self._stubs[module, below]

@@ -44,9 +44,8 @@ def explain_raise(frame: Expressions, node: ast.stmt, kind: Any, message: ast.ex
     )
     text = _text(frame, message)
     words = re.sub(r"[-_.]+", "-", text.lower()).replace("pytorch", "torch")
-    named = next(
-        (name for name in (*recent, *earlier) if re.search(rf"(?<![a-z]){name}(?![a-z])", words)), None
-    )
+    spelled = (name for name in (*recent, *earlier) if name in words)
+    named = next((name for name in spelled if re.search(rf"(?<![a-z]){name}(?![a-z])", words)), None)
     said = ": " + text.replace("{", "(").replace("}", ")") if text else ""
     if provider := named or next(iter(recent), None):
         sure = (bool(named) and named in recent[:1]) or bool(named and re.search(r"\d\.\d|version", text))

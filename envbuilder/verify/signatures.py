@@ -118,12 +118,7 @@ def _calls_on_self(kind: Class | None, name: str) -> Iterator[ast.Call]:
             and f"(self.{name})" not in method.text
             and (key in MAIN_METHODS or any(f"self.{key}" in other.text for other in methods.values()))
         ):
-            for node in (node for statement in method.body for node in ast.walk(statement)):
-                match node:
-                    case ast.Call(func=ast.Attribute(value=ast.Name(id="self"), attr=called)) if (
-                        called == name
-                    ):
-                        yield node
+            yield from method.calls_on_self.get(name, ())
 
 
 def parameters(function: Function) -> list[str]:

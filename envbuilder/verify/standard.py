@@ -5,6 +5,7 @@ import json
 import operator
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -95,6 +96,7 @@ _TYPES = {
 TYPES: dict[str, type] = {**_TYPES, "packaging.version.Version": Version}
 
 
+@cache
 def stand_in(module: str) -> Standard | None:
     """The modules that are taken for what they are known to do, wherever a copy of them lies."""
     if found := re.search(

@@ -145,6 +145,15 @@ class Function:
         source = self.module.source
         return source.signature(self.node) if source else self.node.args
 
+    @cached_property
+    def calls_on_self(self) -> dict[str, list[ast.Call]]:
+        calls: dict[str, list[ast.Call]] = {}
+        for node in (node for statement in self.body for node in ast.walk(statement)):
+            match node:
+                case ast.Call(func=ast.Attribute(value=ast.Name(id="self"), attr=name)):
+                    calls.setdefault(name, []).append(node)
+        return calls
+
     @property
     def label(self) -> str:
         return f"{self.owner.node.name}.{self.node.name}" if self.owner else self.node.name

@@ -81,7 +81,8 @@ class Distribution(ABC):
         return self.read(paths[-1]).decode(errors="replace") if paths else ""
 
     def metadata(self) -> Message:
-        return HeaderParser().parsestr(self.info("METADATA") or self.info("PKG-INFO"))
+        """Without the description, which is most of it."""
+        return HeaderParser().parsestr((self.info("METADATA") or self.info("PKG-INFO")).partition("\n\n")[0])
 
     def requirements(self) -> list[str]:
         if (lines := recall(self.key, "requirements-1", list[str])) is None:
