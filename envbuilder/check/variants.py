@@ -5,7 +5,7 @@ import re
 from envbuilder.core.hardware import Target
 from envbuilder.core.platforms import tag_glibc
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import allows, version
+from envbuilder.core.versions import allows, allows_python, version
 from envbuilder.core.wheels import TorchBuild
 from envbuilder.matrix.store import Matrix
 from envbuilder.requirements.conda import conda_variant
@@ -54,7 +54,7 @@ def installs_on(name: str, number: str, python: Dotted, target: Target, matrix: 
     """Some releases of torch declare a Python that they have no wheel for."""
     release = matrix.release(name, number)
     build = published(number, None, target, matrix) if name == "torch" else None
-    declared = not release or allows(release.python, f"{python}.99")
+    declared = not release or allows_python(release.python, python)
     return declared and (not (build and build.pythons) or str(python) in build.pythons)
 
 

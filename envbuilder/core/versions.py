@@ -1,9 +1,10 @@
 """Cached comparisons of package versions: selection makes the same few thousand many times over."""
 
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from envbuilder.core.value import Dotted
@@ -19,6 +20,18 @@ specifier = cache(SpecifierSet)
 def allows(spec: str, candidate: str) -> bool:
     """Whether `candidate` is in the range. "" is any version."""
     return not spec or specifier(spec).contains(version(candidate), prereleases=True)
+
+
+def recent_patch(python: Dotted | str) -> str:
+    """What a Python such as 3.9 stands for, so that >=3.9.2 allows it."""
+    return f"{python}.99" if str(python).count(".") == 1 else str(python)
+
+
+def allows_python(spec: str, python: Dotted | str) -> bool:
+    """Old releases have ranges that are not valid, and installers pass over those."""
+    with suppress(InvalidSpecifier):
+        return allows(spec, recent_patch(python))
+    return True
 
 
 def disjoint(*specs: str) -> bool:

@@ -14,7 +14,7 @@ from envbuilder.core.lock import Cap
 from envbuilder.core.platforms import marker_environment, marker_holds, tag_glibc, wheel_rank
 from envbuilder.core.request import Request
 from envbuilder.core.stack import Stack
-from envbuilder.core.versions import allows, parse_requirement, requirement_name, version
+from envbuilder.core.versions import allows, allows_python, parse_requirement, requirement_name, version
 from envbuilder.lock.proof import asked_names
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import demands_of, name_of
@@ -79,9 +79,8 @@ def held_back(
 def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, folder: Path) -> str:
     files = index.files(name, newest)
     wheels = [link.filename for link in files if link.filename.endswith(".whl")]
-    with suppress(ValueError):
-        if not allows(files[0].requires_python or "", f"{stack.python}.99"):
-            return f"that needs Python {files[0].requires_python}, and the lock has {stack.python} (--python changes it)"
+    if not allows_python(files[0].requires_python or "", stack.python):
+        return f"that needs Python {files[0].requires_python}, and the lock has {stack.python} (--python changes it)"
     if wheels and all(wheel_rank(file, index.target, stack.python) is None for file in wheels):
         roomy = replace(index.target, glibc=None)
         floors = [tag_glibc(file) for file in wheels if wheel_rank(file, roomy, stack.python) is not None]

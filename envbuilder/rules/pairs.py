@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from envbuilder.core.finding import Finding, Fix
 from envbuilder.core.hardware import Os
 from envbuilder.core.pins import Pins
-from envbuilder.core.versions import allows, exact_version, specifier, version
+from envbuilder.core.versions import allows, allows_python, exact_version, specifier, version
 from envbuilder.core.wheels import Release
 from envbuilder.matrix.rows import OneRange, Pair
 from envbuilder.matrix.store import Matrix
@@ -159,7 +159,7 @@ def _floors_met(spec: str, package: str, pins: Pins) -> bool:
 
 
 def _meets(spec: str, package: str, number: str) -> bool:
-    if package == "python":  # "3.9" stands for a recent 3.9.x, which >=3.9.2 allows
-        return allows(spec, f"{number}.99" if number.count(".") == 1 else number)
+    if package == "python":
+        return allows_python(spec, number)
     # Nightlies and other makers' builds (2.1.0a0+32f93b1, 2.5.1.post303) count as their release.
     return allows(spec, number) or allows(spec, version(number).base_version)

@@ -11,7 +11,7 @@ from typing import Any
 
 from envbuilder.core.hardware import Os
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import allows
+from envbuilder.core.versions import allows, recent_patch
 from envbuilder.core.wheels import Release
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.pairs import applicable, declared_needs, sides
@@ -71,8 +71,7 @@ class Search:
         """No room is left for an `optional` package. `declared_only` sees what an installer sees: no known-bad pairs."""
         self._clash = _clashes(os, matrix, declared_only)
         self._optional = optional
-        # A recent patch release, which >=3.9.2 allows.
-        interpreter = {"python": Release(version=f"{python.major}.{python.minor}.99")} if python else {}
+        interpreter = {"python": Release(version=recent_patch(python))} if python else {}
         self._taken = {**interpreter, **taken}
         self.options = {name: list(releases) for name, releases in options.items()}
 

@@ -20,7 +20,7 @@ from envbuilder.core.platforms import wheel_rank
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import allows
+from envbuilder.core.versions import allows_python
 from envbuilder.wheels.archives import archive, local_archive, split_file_name
 from envbuilder.wheels.cache import digest
 from envbuilder.wheels.distribution import Absent, Distribution, Unreachable, Unreadable
@@ -72,7 +72,7 @@ class Index:
         self._torch_index, self._find_links = torch_index, find_links
         self.client = Client(self._connect, offline=offline)
         self._rank_of_tags = cache(partial(wheel_rank, target=target, python=python))
-        self._runs_on_python = cache(partial(_allows_python, python))
+        self._runs_on_python = cache(partial(allows_python, python=python))
         self._releases: dict[str, dict[Version, Link]] = {}
         self._pages: dict[str, list[Link]] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -231,12 +231,6 @@ class Index:
         tags = link.filename.split("-", 2)[-1]
         rank = self._rank_of_tags(tags) if tags.endswith(".whl") else SOURCE_RANK
         return rank if rank is not None and self._runs_on_python(link.requires_python or "") else None
-
-
-def _allows_python(python: Dotted, requires_python: str) -> bool:
-    with suppress(ValueError):  # old releases have ranges that are not valid
-        return allows(requires_python, f"{python.major}.{python.minor}.99")
-    return True
 
 
 def version_of_file(file: str, name: str) -> Version | None:
