@@ -38,6 +38,7 @@ from envbuilder.verify.values import (
 
 _MAX_LINES = 150  # a longer function does more than test what is installed
 _IMPORTERS = ("importlib.import_module", "__import__")
+_LOGGING = {"debug", "info", "warning", "warn", "warning_once", "error", "print"}
 
 
 class Calls(Expressions):
@@ -201,7 +202,11 @@ class Calls(Expressions):
         return UNKNOWN
 
     def on_Call(self, node: ast.Call) -> Any:
+        unsure = self.world.unsure
         callee = self.value(node.func)
+        if type(callee) in (Opaque, Standard) and _last_name(node.func) in _LOGGING:
+            self.world.unsure = unsure  # a message cannot be why a `try` fails, though its parts can
+            return blend(callee, *map(self.value, (*node.args, *(item.value for item in node.keywords))))
         if type(callee) is Standard and callee.path == "isinstance" and len(node.args) == 2:
             return self._is_instance(*node.args)
         arguments = [self.value(item) for item in node.args if type(item) is not ast.Starred]
@@ -346,6 +351,10 @@ class Calls(Expressions):
         if path == "hasattr" or (path.startswith("inspect.") and type(first) is not Opaque):
             return UNKNOWN  # a test for what a release has
         return call_standard(self.world, self.package, path, arguments, keywords)
+
+
+def _last_name(node: ast.expr) -> str:
+    return getattr(node, "attr", "") or getattr(node, "id", "")
 
 
 def absolute(name: str, level: int, package: Any) -> str | None:

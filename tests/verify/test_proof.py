@@ -94,6 +94,31 @@ def test_a_fault_names_both_packages_the_place_and_the_release_that_fits(prove, 
     assert "lib<=1.0" in finding["remedy"]
 
 
+@pytest.mark.parametrize(
+    ("then", "faults"),
+    [
+        ("logging.getLogger(__name__).debug(f'found {number}')", 1),
+        ("warnings.warn('found', stacklevel=2)", 1),
+        ("print('found', number)", 1),
+        ("print(logging.probe())", 0),
+        ("logging.probe()", 0),
+    ],
+)
+def test_a_message_leaves_no_doubt_that_a_package_was_found(prove, then, faults):
+    user = f"""
+import importlib.metadata, logging, warnings
+found = True
+try:
+    number = importlib.metadata.version("lib")
+    {then}
+except ImportError:
+    found = False
+if found:
+    from lib import Gone
+"""
+    assert len(prove(user, "", "Gone = 1")) == faults
+
+
 def test_a_release_without_the_method_does_not_mend_its_call(prove, index):
     lib = "class Model:\n    def tie(%s):\n        pass"
     index.add(wheel("lib", "3.0", files={"lib/__init__.py": "class Model: ..."}))
