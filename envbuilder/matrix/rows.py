@@ -65,6 +65,16 @@ class TritonAssembler(Row, frozen=True, kw_only=True):
     lacks: tuple[Dotted, ...] = ()
 
 
+class GpuFault(Row, frozen=True, kw_only=True):
+    gpus: tuple[str, ...]
+    package: Name
+    versions: Range
+    variants: tuple[Variant, ...]
+    torch: Range = ""
+    symptom: str
+    remedy: str
+
+
 class Need(Row, frozen=True, kw_only=True):
     package: Name
     versions: Range = ""

@@ -66,6 +66,10 @@ class Matrix(Tables):
         return self.table("needs", rows.Need)
 
     @property
+    def gpu_faults(self) -> tuple[rows.GpuFault, ...]:
+        return self.table("gpu-faults", rows.GpuFault)
+
+    @property
     def additions(self) -> tuple[rows.Addition, ...]:
         return self.table("additions", rows.Addition)
 

@@ -24,7 +24,8 @@ def sides(pair: Pair) -> tuple[str, str, str, str]:
 
 def paired_packages(matrix: Matrix) -> set[str]:
     """Those whose versions a rule between two packages reads."""
-    return {"libcurand", *(name for pair in matrix.pairs for name in (*pair.when, *pair.needs))} - {"python"}
+    paired = {name for pair in matrix.pairs for name in (*pair.when, *pair.needs)} - {"python"}
+    return {"libcurand", *paired, *(row.package for row in matrix.gpu_faults)}
 
 
 def applicable(matrix: Matrix, os: Os, conda: frozenset[str] = frozenset()) -> list[Pair]:

@@ -14,6 +14,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.rules.bitsandbytes import bnb_findings
 from envbuilder.rules.code import runs_on_jetson
 from envbuilder.rules.extensions import extension_findings
+from envbuilder.rules.gpu_faults import gpu_fault_findings
 from envbuilder.rules.hardware import build_findings, glibc_findings, target_findings, triton_findings
 from envbuilder.rules.pairs import declared_findings, holding, pair_findings
 
@@ -31,6 +32,7 @@ def judge(
     for name in (*pins.versions, *sorted(pins.unversioned)):
         findings += package_findings(name, pins, target, matrix)
     findings += _triton_findings(pins, target, matrix)
+    findings += gpu_fault_findings(pins, target, matrix)
     findings += _conda_findings(pins, target, matrix)
     findings += (
         _in_image(finding, target) for finding in pair_findings(pins, holding(pins, target.os, matrix))
