@@ -248,6 +248,9 @@ class Calls(Expressions):
         self, node: ast.Call, function: Function, arguments: list[Any], keywords: dict[str, Any], whole: bool
     ) -> Any:
         provider = function.module.package
+        # It asks a compiled module. By its docstring, Linux builds have it; one's own build may not.
+        if (function.module.name, function.label) == ("torch.distributed", "is_available"):
+            return (self.world.setting.target.os == "linux" and bool(provider.distribution.key)) or UNKNOWN
         if provider is not self.package and "overload" not in function.decorators:
             if wrong := misfit(function, len(arguments), list(keywords), whole=whole):
                 label = function.label.removesuffix(".__init__")

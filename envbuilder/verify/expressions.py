@@ -223,6 +223,8 @@ class Expressions(Frame):
                 if self.world.changed.keys() & {id(left), id(right)}:
                     self.world.changed[id(result)] = result
                 return result
+        if isinstance(sign, ast.Sub) and type(left) is type(right) is bool:
+            return left - right  # (a > b) - (a < b) is how versions are compared by hand
         return blend(left, right)
 
     def on_Compare(self, node: ast.Compare) -> Any:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from envbuilder.verify.values import MISSING, Class, Fault, Function, Unit
+from envbuilder.verify.values import MISSING, Class, Fault, Function, Unit, force
 
 _TRANSPARENT = {
     "staticmethod", "classmethod", "lru_cache", "cache", "no_grad", "inference_mode", "abstractmethod", "override",
@@ -16,7 +16,16 @@ MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call_
 
 def is_wrapped(function: Function) -> bool:
     """A decorator may change what a function takes and does."""
-    return not _TRANSPARENT.issuperset(function.decorators)
+    scope = function.module.scope
+    return not all(
+        name in _TRANSPARENT or (type(node) is ast.Name and _only_marks(force(scope.get(name))))
+        for name, node in zip(function.decorators, function.node.decorator_list, strict=True)
+    )
+
+
+def _only_marks(decorator: object) -> bool:
+    """Whether it hands back the very function that it is given."""
+    return isinstance(decorator, Function) and decorator.returns_its_argument
 
 
 def misfit(

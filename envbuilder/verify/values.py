@@ -154,6 +154,21 @@ class Function:
                     calls.setdefault(name, []).append(node)
         return calls
 
+    @cached_property
+    def returns_its_argument(self) -> bool:
+        if len(self.signature.args) != 1 or self.decorators:
+            return False
+        name, body = self.signature.args[0].arg, self.body
+        for node in (node for statement in body for node in ast.walk(statement)):
+            match node:
+                case ast.Return(value=ast.Name(id=returned)) if returned == name:
+                    pass
+                case ast.Return():
+                    return False
+                case ast.Name(id=bound, ctx=ast.Store()) if bound == name:
+                    return False
+        return bool(body) and type(body[-1]) is ast.Return
+
     @property
     def label(self) -> str:
         return f"{self.owner.node.name}.{self.node.name}" if self.owner else self.node.name

@@ -119,6 +119,40 @@ if found:
     assert len(prove(user, "", "Gone = 1")) == faults
 
 
+@pytest.mark.parametrize(
+    ("decorator", "faults"),
+    [
+        ("setattr(f, 'constant', True)\n    return f", 1),
+        ("return lambda: False", 0),
+        ("f = lambda: False\n    return f", 0),
+        ("if input():\n        return bool\n    return f", 0),
+    ],
+)
+def test_a_test_for_a_package_is_followed_through_a_decorator_that_only_marks_it(prove, decorator, faults):
+    user = f"""
+import importlib.util
+def mark(f):
+    {decorator}
+@mark
+def available():
+    return importlib.util.find_spec("lib") is not None
+if available():
+    from lib import Gone
+"""
+    assert len(prove(user, "", "Gone = 1")) == faults
+
+
+@pytest.mark.parametrize(("floor", "faults"), [(1, 1), (3, 0)])
+def test_versions_that_are_compared_by_hand_decide(prove, floor, faults):
+    user = f"""
+import importlib.metadata
+has, wants = [int(part) for part in importlib.metadata.version("lib").split(".")], [{floor}, 0]
+if (has > wants) - (has < wants) >= 0:
+    from lib import Gone
+"""
+    assert len(prove(user, "", "Gone = 1")) == faults
+
+
 def test_a_release_without_the_method_does_not_mend_its_call(prove, index):
     lib = "class Model:\n    def tie(%s):\n        pass"
     index.add(wheel("lib", "3.0", files={"lib/__init__.py": "class Model: ..."}))
@@ -346,6 +380,15 @@ def test_what_a_tool_of_torch_imports_must_be_there(prove, index):
     index.add(wheel("torch", "2.10.0", files=tools))
     findings = prove("import torch.utils.board", pins=f"{WHOLE}torch 2.10.0\n")
     assert any("imports board" in finding["message"] for finding in findings)
+
+
+def test_a_linux_wheel_of_torch_is_taken_to_have_distributed(prove, index):
+    probe = "import torch\ndef is_available():\n    return hasattr(torch._C, '_c10d_init')"
+    files = {"torch/__init__.py": "", "torch/_C.abi3.so": "", "torch/distributed/__init__.py": probe}
+    index.add(wheel("torch", "2.10.0", files=files))
+    user = "import torch.distributed\nif torch.distributed.is_available():\n    from lib import Gone"
+    findings = prove(user, "", "Gone = 1", pins=f"{WHOLE}torch 2.10.0\n")
+    assert "missing-name" in [finding["code"] for finding in findings]
 
 
 @pytest.mark.parametrize("user", ["import lib.{}", "from lib import {}"])
