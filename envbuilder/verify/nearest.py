@@ -11,7 +11,7 @@ from envbuilder.verify.entries import Follower
 from envbuilder.verify.package import Package
 from envbuilder.verify.prove import PROOF_VERSION
 from envbuilder.verify.units import execute
-from envbuilder.verify.values import Fault
+from envbuilder.verify.values import Class, Fault, Unit
 from envbuilder.verify.world import World
 from envbuilder.wheels.cache import digest, recall, remember
 
@@ -88,6 +88,9 @@ class Nearest:
         }
         # A release without the function takes no wrong argument, and is no better.
         left |= {places[place] for place, known in world.watched.items() if known == {False}}
+        # Nor is one that hides the base class, as transformers does beside a torch that it refuses.
+        overrides = (fault for fault in placed if fault.code == "bad-override")
+        left |= {fault.name for fault in overrides if not _inherits_from(candidate, world, fault.unit)}
         return names if "" in candidate.unread else names & left
 
     def _current(self, name: str) -> Version:
@@ -189,6 +192,13 @@ class Nearest:
                 for found, side in zip(sides, (older, newer), strict=True)
             ]
         return sides[0], sides[1]
+
+
+def _inherits_from(package: Package, world: World, unit: Unit) -> bool:
+    module = world.module(unit.module)
+    kind = module.scope.get(unit.name) if module else None
+    bases = kind.lineage() if isinstance(kind, Class) else ()
+    return any(isinstance(base, Class) and base.module.package is package for base in bases)
 
 
 def _spread(side: Sequence[Version]) -> list[Version]:

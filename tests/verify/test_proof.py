@@ -160,6 +160,14 @@ def test_a_release_without_the_method_does_not_mend_its_call(prove, index):
     assert finding["remedy"] == "Use lib<=1.0."
 
 
+def test_a_release_whose_class_cannot_be_seen_does_not_mend_its_override(prove, index):
+    lib = "class Base:\n    def train(self):\n        self.step(%s)\n    def step(self, %s):\n        pass"
+    index.add(wheel("lib", "3.0", files={"lib/__init__.py": "Base = input()"}))
+    user = "from lib import Base\nclass Own(Base):\n    def step(self):\n        pass"
+    (finding,) = prove(user, lib % ("1", "x"), lib % ("", ""), description="from user import Own")
+    assert finding["remedy"] == "Use lib<=1.0."
+
+
 def test_the_source_of_a_compiled_package_is_not_offered(prove, index):
     index.add(sdist("lib", "1.5"))
     (finding,) = prove("from lib import Gone", {"lib/__init__.py": "", "lib/fast.abi3.so": ""}, "Gone = 1")
