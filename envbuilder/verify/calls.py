@@ -33,6 +33,7 @@ from envbuilder.verify.values import (
     Super,
     blend,
     is_plain,
+    last_name,
     raised,
 )
 
@@ -204,7 +205,7 @@ class Calls(Expressions):
     def on_Call(self, node: ast.Call) -> Any:
         unsure = self.world.unsure
         callee = self.value(node.func)
-        if type(callee) in (Opaque, Standard) and _last_name(node.func) in _LOGGING:
+        if type(callee) in (Opaque, Standard) and last_name(node.func) in _LOGGING:
             self.world.unsure = unsure  # a message cannot be why a `try` fails, though its parts can
             return blend(callee, *map(self.value, (*node.args, *(item.value for item in node.keywords))))
         if type(callee) is Standard and callee.path == "isinstance" and len(node.args) == 2:
@@ -249,7 +250,7 @@ class Calls(Expressions):
     ) -> Any:
         provider = function.module.package
         # It asks a compiled module. By its docstring, Linux builds have it; one's own build may not.
-        if (function.module.name, function.label) == ("torch.distributed", "is_available"):
+        if function.module.name == "torch.distributed" and function.label == "is_available":
             return (self.world.setting.target.os == "linux" and bool(provider.distribution.key)) or UNKNOWN
         if provider is not self.package and "overload" not in function.decorators:
             if wrong := misfit(function, len(arguments), list(keywords), whole=whole):
@@ -354,10 +355,6 @@ class Calls(Expressions):
         if path == "hasattr" or (path.startswith("inspect.") and type(first) is not Opaque):
             return UNKNOWN  # a test for what a release has
         return call_standard(self.world, self.package, path, arguments, keywords)
-
-
-def _last_name(node: ast.expr) -> str:
-    return getattr(node, "attr", "") or getattr(node, "id", "")
 
 
 def absolute(name: str, level: int, package: Any) -> str | None:

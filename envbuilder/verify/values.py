@@ -119,7 +119,7 @@ class Function:
     @cached_property
     def decorators(self) -> list[str]:
         calls = (node.func if isinstance(node, ast.Call) else node for node in self.node.decorator_list)
-        return [getattr(node, "attr", None) or getattr(node, "id", "") for node in calls]
+        return list(map(last_name, calls))
 
     @property
     def text(self) -> str:
@@ -255,6 +255,11 @@ class Deferred:
             except Raised:
                 self._value = UNKNOWN
         return UNKNOWN if self._value is MISSING or self._value is UNLISTED else self._value
+
+
+def last_name(node: ast.expr) -> str:
+    """Of `a.b.c` or `c`, the `c`."""
+    return getattr(node, "attr", "") or getattr(node, "id", "")
 
 
 def force(value: Any) -> Any:
