@@ -6,6 +6,7 @@ Each lock of `benchmarks.proof` must meet the goals. It takes over an hour.
 The bytes are the whole machine's, so nothing else may use the network.
 """
 
+import os
 import re
 import shutil
 import sys
@@ -31,6 +32,7 @@ class Cost(NamedTuple):
 
 
 def cold(command: str, worst_status: int = 0) -> Cost:
+    os.sync()  # so that neither pays for the gigabytes that the last run left to be written
     before = psutil.net_io_counters().bytes_recv
     seconds, peak = run(
         [ENVBUILDER, command], worst_status, ENVBUILDER_CACHE="empty/ours", UV_CACHE_DIR="empty/uv"

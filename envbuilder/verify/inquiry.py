@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cache
 from typing import cast
@@ -73,9 +73,9 @@ class Inquiry:
                 self._execute,
                 self._walked,
             )
-            list(pool.map(Package.prefetch, self._worth_fetching()))
-        self.prover.index.forget_pages()
-        follower = self._follow_entries(world)
+            self._fetch_ahead(pool)
+            self.prover.index.forget_pages()
+            follower = self._follow_entries(world)
         gc.freeze()  # so that each release or library which is read can be collected quickly
         binaries = Binaries(self.packages, question.target, complete=world.complete, cuda=question.cuda)
         of_binaries = list(self._binaries(binaries, follower))  # before the features add to the memory in use
@@ -113,16 +113,14 @@ class Inquiry:
         }
         return Proof(findings=tuple(by_severity(findings)), not_judged=lost, in_part=in_part)
 
-    def _worth_fetching(self) -> list[Package]:
-        """Those that will be walked, and the tracked ones that they lean on."""
+    def _fetch_ahead(self, pool: Executor) -> None:
+        """Those that will be walked, and what they lean on, while the first are followed."""
         walked = [package for package in self.packages.values() if not self.is_settled(package)]
         wanted = {name for package in walked for name in package.required}
-        return [
-            package
-            for package in self.packages.values()
-            if package in self.roots
-            or (package.name in wanted and (package in walked or package.name in self.matrix.tracked))
-        ]
+        for package in dict.fromkeys((*self.roots, *self.packages.values())):
+            if package in self.roots or package.name in wanted:
+                much_read = package in self.roots or package in walked or package.name in self.matrix.tracked
+                pool.submit(package.prefetch if much_read else package.prefetch_if_small)
 
     def _execute(self, world: World, module: Module) -> None:
         if time.monotonic() - self._said > _HEARTBEAT_S:

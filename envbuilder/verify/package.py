@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envbuilder.core.versions import parse_requirement
-from envbuilder.verify.lookahead import Lookahead
+from envbuilder.verify.lookahead import TESTS, Lookahead
 from envbuilder.verify.source import Source, imported_names
 from envbuilder.wheels.cache import recall, remember
 from envbuilder.wheels.distribution import Distribution, Unreadable
@@ -20,7 +20,6 @@ _NOT_FOR_IMPORT = {
     "vendor", "third_party",
 }  # fmt: skip
 _EXTENSION = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|pyd)\Z")
-_TESTS = re.compile(r"/(tests|testing/_internal)/")
 _NOT_GATHERED = re.compile(r"\.(modular|convert)_\w+\Z")  # by transformers' create_import_structure_from_path
 _ALL = re.compile(rb"\n__all__ *= *[\[(]([^\])]*)")
 
@@ -119,12 +118,15 @@ class Package:
         return self.distribution.files().get(self.modules[module], 0)
 
     def prefetch(self) -> None:
-        self._ahead.fetch_likely(self._program)
+        self._ahead.fetch_likely()
+
+    def prefetch_if_small(self) -> None:
+        self._ahead.fetch_if_small()
 
     @cached_property
     def _program(self) -> list[str]:
-        """Its Python files without its tests, which are over half of pandas and of numpy."""
-        return [path for path in self.modules.values() if path.endswith(".py") and not _TESTS.search(path)]
+        """Its Python files without its tests."""
+        return [path for path in self.modules.values() if path.endswith(".py") and not TESTS.search(path)]
 
     def prefetch_files(self, paths: Iterable[str]) -> None:
         self._ahead.fetch(paths)
