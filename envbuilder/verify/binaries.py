@@ -1,6 +1,5 @@
 """Can a package's compiled libraries load beside the others, and run on the target?"""
 
-import gc
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -91,7 +90,6 @@ class Binaries:
             except Unreadable as error:
                 package.unread[path] = error
                 continue
-            gc.collect()  # the ELF reader's circles hold on to the file's bytes
             if library:
                 read[path] = library
             if not (library and library.whole):

@@ -25,6 +25,8 @@ class Imports(Calls):
         )
         source = self.imported(name, node) if name else UNKNOWN
         self.annotated = self.annotated and name != "__future__"
+        if source is module and self.walked:  # `from . import a, b, c` may name hundreds of submodules
+            self.package.expect(f"{name}.{alias.name}" for alias in node.names)
         failures, lender = [], None
         for alias in node.names:
             if alias.name == "*":

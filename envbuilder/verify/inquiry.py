@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import cache
 from typing import cast
@@ -27,6 +28,16 @@ ALL_FEATURE_BYTES = 6_000_000
 _MAINTAINED = timedelta(days=365)
 _WORKERS = 8
 _HEARTBEAT_S = 3
+
+
+@contextmanager
+def _fetchers() -> Iterator[Executor]:
+    """What was fetched on a guess, and has not begun by the end or at an interrupt, is dropped."""
+    pool = ThreadPoolExecutor(_WORKERS)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Inquiry:
@@ -64,7 +75,7 @@ class Inquiry:
             for name, package in row.modules.items()
         }
         question = self.question
-        with ThreadPoolExecutor(_WORKERS) as pool:
+        with _fetchers() as pool:
             sdists_first = sorted(self.packages.values(), key=lambda package: package.distribution.built)
             list(pool.map(Package.fetch_listing, sdists_first))  # those are read whole
             world = World(
@@ -76,12 +87,11 @@ class Inquiry:
             self._fetch_ahead(pool)
             self.prover.index.forget_pages()
             follower = self._follow_entries(world)
-        gc.freeze()  # so that each release or library which is read can be collected quickly
         binaries = Binaries(self.packages, question.target, complete=world.complete, cuda=question.cuda)
         of_binaries = list(self._binaries(binaries, follower))  # before the features add to the memory in use
         self._follow_features(follower)
-        gc.freeze()
-        with ThreadPoolExecutor(_WORKERS) as pool:
+        gc.freeze()  # so that each release which is read can be collected quickly
+        with _fetchers() as pool:
             candidates = Candidates(self.prover.index, pool, self.packages.values())
             mismatches = list(Mismatches(follower, question, candidates, self._say).findings())
         findings = [

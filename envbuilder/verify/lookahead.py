@@ -45,14 +45,18 @@ class Lookahead:
         with self._lock:
             self._fetch_within("", REQUEST_BYTES)
 
-    def before_reading(self, path: str) -> None:
-        """The rest of a folder is fetched once the requests for its single files have cost as much."""
+    def before_reading(self, *paths: str) -> None:
+        """The rest of a folder is fetched once the requests for its single files would have cost as much."""
         with self._lock:
-            if path not in self._fetched and not TESTS.search(path):
-                folders = [path[: slash.end()] for slash in re.finditer("/", path)][:_DEPTH]
-                self._misses.update(folders)
-                for folder in folders:
-                    self._fetch_within(folder, self._misses[folder] * REQUEST_BYTES)
+            missed = Counter(
+                folder
+                for path in paths
+                if path not in self._fetched and not TESTS.search(path)
+                for folder in [path[: slash.end()] for slash in re.finditer("/", path)][:_DEPTH]
+            )
+            self._misses += missed
+            for folder in missed:
+                self._fetch_within(folder, self._misses[folder] * REQUEST_BYTES)
 
     def _fetch_within(self, folder: str, limit: int) -> None:
         waiting = self._waiting(folder)

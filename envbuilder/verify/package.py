@@ -128,6 +128,10 @@ class Package:
         """Its Python files without its tests."""
         return [path for path in self.modules.values() if path.endswith(".py") and not TESTS.search(path)]
 
+    def expect(self, modules: Iterable[str]) -> None:
+        """Those of them that it has are about to be read."""
+        self._ahead.before_reading(*filter(None, map(self.modules.get, modules)))
+
     def prefetch_files(self, paths: Iterable[str]) -> None:
         self._ahead.fetch(paths)
 

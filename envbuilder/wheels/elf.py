@@ -59,8 +59,9 @@ def read_library(distribution: Distribution, path: str) -> Library | None:
 
 
 def _whole(content: bytes) -> Library:
-    elf = ELFFile(io.BytesIO(content))
-    sections = {name: elf.get_section_by_name(name) for name in (".dynsym", ".dynstr", ".dynamic")}
+    with io.BytesIO(content) as stream:  # closed, since the reader's circles would hold on to the bytes
+        elf = ELFFile(stream)
+        sections = {name: elf.get_section_by_name(name) for name in (".dynsym", ".dynstr", ".dynamic")}
     symbols, names, dynamic = (
         content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]] if section else b""
         for section in sections.values()

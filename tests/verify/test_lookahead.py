@@ -10,6 +10,8 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted
 from envbuilder.verify import lookahead
 from envbuilder.verify.package import Package
+from envbuilder.verify.units import execute
+from envbuilder.verify.world import Setting, World
 from envbuilder.wheels.index import Index
 from tests.rig.index import wheel
 
@@ -82,3 +84,15 @@ def test_a_file_that_is_read_while_it_is_fetched_ahead_is_fetched_once(index):
         pool.submit(served.package.prefetch)
         served.requests_for(*parts)
     assert len(index.requests) - before == 1
+
+
+def test_submodules_that_one_line_imports_are_fetched_together(index):
+    parts = noisy("lib/models/part{}.py", 24)
+    names = ", ".join(f"part{number}" for number in range(len(parts)))
+    served = Served(index, {"lib/models/__init__.py": f"from . import {names}", **parts})
+    assert served.package.source("lib/models/__init__.py")
+    world = World([served.package], Setting(Dotted("3.11"), Target()), execute, lambda module: True)
+    before = len(index.requests)
+    world.execute(world.module("lib.models"))
+    assert len(world.executed()) > len(parts)
+    assert len(index.requests) - before <= 5  # 3 MiB in runs of under one, and the top module
