@@ -36,7 +36,7 @@ def is_library(path: str) -> bool:
 
 def read_library(distribution: Distribution, path: str) -> Library | None:
     """None for one that is not ELF, or whose tables lie too far in."""
-    topic = f"elf-1-{digest(path)[:16]}"
+    topic = f"elf-2-{digest(path)[:16]}"
     if (known := recall(distribution.key, topic, list[Library])) is None:
         size, known = distribution.files()[path], []
         with distribution.open(path) as stream:
@@ -77,10 +77,9 @@ def _head(content: bytes) -> list[Library]:
     if start is None:
         return []
     end = re.compile(rb"\0\0").search(content, start.start())
-    first = re.search(rb"(?s)(?:[ -~]+\0)*\Z", content[max(start.start() - 400, 0) : start.start() + 1])
-    with suppress(struct.error):
+    with suppress(struct.error, ValueError):  # another layout, which is no damage
         # The names start on a multiple of 8, with an empty one; the symbols end there, and start with an empty one.
-        table = (start.start() + 1 - len(first[0] if first else "") - 1) // 8 * 8
+        table = (content.rindex(b"\0\0", 0, start.start() + 1) + 1) // 8 * 8
         at = table
         while at > 0 and content[at - _SYMBOL.size : at] != bytes(_SYMBOL.size):
             at -= _SYMBOL.size

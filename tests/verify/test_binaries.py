@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from envbuilder.wheels.archives import local_archive
+from envbuilder.wheels.elf import read_library
 from tests.rig.index import LINUX, wheel
 from tests.rig.services import program
 
@@ -65,3 +67,15 @@ def test_of_a_library_for_each_torch_one_must_fit(prove, index, library, second,
     index.add(wheel("lib", "2.0", tag=LINUX, files={"lib/__init__.py": "", **supplied}))
     index.add(wheel("user", "1.0", ["lib"], LINUX, {"user/__init__.py": "", **addons}))
     assert [found["code"] for found in prove.again()] == codes
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_a_large_library_is_read_by_its_start(tmp_path, library, linker):
+    """gold puts the names of thread-local variables first, as in ray's library."""
+    name = "long" * 200
+    source = f"char large[13 << 20] = {{1}}; __thread int {name}; int f() {{ return {name}; }}"
+    library("libcudart.so.13", "int cudaFree;")
+    content = library("_C.so", source, f"-fuse-ld={linker}", "-l:libcudart.so.13")
+    archive = local_archive(wheel("user", "1.0", tag=LINUX, files={"user/_C.so": content}).save(tmp_path))
+    found = read_library(archive, "user/_C.so")
+    assert not found.whole and "libcudart.so.13" in found.needed and {name, "f"} <= found.defined
