@@ -53,7 +53,7 @@ class FileProof:
             found = dict(zip(self.lines, pool.map(self._distribution, self.lines), strict=True))
         whole = self.contents.nature == "record" and not self.packages.pins.conda
         if self.contents.nature == "request" and not self.index.client.failed:
-            if resolved := self._resolved(found):
+            if (resolved := self._resolved(found)) is not None:
                 with ThreadPoolExecutor(8) as pool:
                     found |= dict(
                         zip(resolved, pool.map(self.index.release, resolved, resolved.values()), strict=True)
@@ -148,13 +148,13 @@ class FileProof:
             else Absent(name, "", "the index has no release in its range")
         )
 
-    def _resolved(self, found: dict[str, Distribution]) -> dict[str, str]:
+    def _resolved(self, found: dict[str, Distribution]) -> dict[str, str] | None:
         """The open ranges and the dependencies. The file's pins win over what packages declare, and nothing is built."""
         lines, pins = [], []
         for name, item in found.items():
             stated = parse_requirement(self.lines[name].requirement)
             if isinstance(item, Absent) or not stated:
-                return {}
+                return None
             if item.built and not stated.url:
                 stated.marker = None
                 exact = name not in self.guessed
@@ -162,6 +162,7 @@ class FileProof:
                 lines.append(f"{name}{extras}" if exact else str(stated))
                 pins += [f"{name}{extras}=={version(item.version).public}"] * exact
             else:
+                pins.append(f"{name}; sys_platform == 'none'")  # or uv looks for its wheel, for what needs it
                 lines += [
                     str(line)
                     for line in Package(item).requirements
@@ -183,7 +184,7 @@ class FileProof:
                     if number and (name not in found or (name in self.guessed and found[name].built))
                 }
         self.unresolved = True
-        return {}
+        return None
 
     def _compile(self, lines: Sequence[str], pins: Sequence[str], floors: Sequence[str]) -> dict[str, str]:
         systems = {"linux": "manylinux_2_36", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
