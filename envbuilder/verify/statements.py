@@ -15,6 +15,7 @@ from envbuilder.verify.signatures import parameters
 from envbuilder.verify.source import FunctionNode
 from envbuilder.verify.standard import CHANGES
 from envbuilder.verify.values import (
+    MISSING,
     UNKNOWN,
     Class,
     Deferred,
@@ -26,12 +27,14 @@ from envbuilder.verify.values import (
     Raised,
     Standard,
     blend,
+    raised,
 )
 
 MAX_CALL_DEPTH = 10
 MAX_CALL_STEPS = 4000
 MAX_UNIT_STEPS = 200_000
 _METHODS = {kind: f"do_{kind.__name__}" for kind in ast.stmt.__subclasses__()}
+_OF_EVERY_MODULE = {"__file__", "__path__", "__spec__", "__loader__", "__doc__", "__builtins__", "__debug__"}
 
 
 def _is_literal(node: ast.expr | None) -> bool:
@@ -175,8 +178,15 @@ class Statements(Imports):
 
     def do_Expr(self, node: ast.Expr) -> None:
         call = node.value
+        if type(call) is ast.Name and self.guarded and self._is_unbound(call.id):
+            raise raised(NameError)  # a test for it, as scikit-learn's for its own build
         if not self.lending or (isinstance(call, ast.Call) and self._changes_a_table(call.func)):
             self.value(call)
+
+    def _is_unbound(self, name: str) -> bool:
+        module = self.module
+        unseen = self.function or module.stars or module.opaque or name in _OF_EVERY_MODULE
+        return not unseen and self.named(name) is MISSING
 
     def _changes_a_table(self, node: ast.expr) -> bool:
         method = getattr(node, "attr", "")
