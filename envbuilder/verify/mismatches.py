@@ -39,7 +39,7 @@ class Mismatches:
                     continue
                 if new[0].provider is None:
                     if world.complete and new[0].sure:
-                        yield absent_module(world, new[0], faults[new[0]])
+                        yield absent_module(Nearest(world, self.candidates, new), faults[new[0]])
                     continue
                 tried[pair] |= {fault.detail for fault in new}
                 self.progress(f"Looking for releases of {' and '.join(pair)} that fit each other")

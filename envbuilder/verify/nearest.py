@@ -117,6 +117,16 @@ class Nearest:
         )
         return max(then, default=None)
 
+    def once_brought(self, name: str) -> bool:
+        """Whether that package came with one of the user's dependencies, as they were when it came out."""
+        others = sorted(self.world.packages[self.user].required & self.world.packages.keys())
+        then = ((other, self._contemporary(other, self.user)) for other in others)
+        return any(
+            name in Package(self.index.release(other, str(number))).required
+            for other, number in then
+            if number
+        )
+
     def predates(self, name: str, other: str) -> bool:
         return (then := self._contemporary(name, other)) is not None and self._current(name) < then
 

@@ -6,8 +6,6 @@ from packaging.utils import canonicalize_name
 
 from envbuilder.core.finding import Finding, Fix, Severity
 from envbuilder.verify.nearest import Nearest
-from envbuilder.verify.values import Fault
-from envbuilder.verify.world import World
 
 _MOST_NAMES = 4
 
@@ -56,11 +54,14 @@ def mismatch(
     )
 
 
-def absent_module(world: World, fault: Fault, broken: str) -> Finding:
-    """A package is named only if the matrix or the set's own metadata knows it: a guess could be a stranger's."""
+def absent_module(nearest: Nearest, broken: str) -> Finding:
+    """A package is named only if the matrix or these packages' metadata knows it: a guess could be a stranger's."""
+    world, fault = nearest.world, nearest.faults[0]
     user, namesake = world.packages[fault.user], canonicalize_name(fault.name)
     declared = any(namesake in package.optional | package.required for package in world.packages.values())
-    name = world.setting.known_modules.get(fault.name) or (namesake if declared else None)
+    name = world.setting.known_modules.get(fault.name) or (
+        namesake if declared or nearest.once_brought(namesake) else None
+    )
     return Finding(
         code="missing-module",
         severity="error",

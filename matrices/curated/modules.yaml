@@ -1,5 +1,6 @@
 # The package that a lock adds when another imports this module and does not declare it. A module that is not here
-# is added only if a package of the set declares its namesake: a guessed name could be a stranger's.
+# is added only if a package of the set declares its namesake, or did when the importer came out: a guessed name could
+# be a stranger's.
 matrix-version: 1
 rows:
   - id: common
