@@ -34,6 +34,12 @@ def described_entries(package: Package) -> list[str]:
     return [name for name in dict.fromkeys(found) if name.startswith(tops)][:_MOST_EXAMPLES]
 
 
+def extra_entries(package: Package, extras: Collection[str]) -> list[str]:
+    """Whoever asks for `ray[train]` is going to import `ray.train`."""
+    names = {f"{top}.{extra.lower().replace('-', '_')}" for top in package.main_modules for extra in extras}
+    return sorted(names.intersection(package.public_modules())) if names else []
+
+
 class Follower:
     """Each fault is kept with what it breaks first."""
 

@@ -13,9 +13,10 @@ from envbuilder.core.finding import Finding, by_severity
 from envbuilder.matrix.rows import ModuleOwner
 from envbuilder.verify.binaries import Binaries
 from envbuilder.verify.candidates import Candidates
-from envbuilder.verify.entries import Follower, described_entries
+from envbuilder.verify.entries import Follower, described_entries, extra_entries
 from envbuilder.verify.extras import extra_findings
 from envbuilder.verify.mismatches import Mismatches
+from envbuilder.verify.numpy_abi import numpy_findings
 from envbuilder.verify.package import Package
 from envbuilder.verify.prove import Proof, Prover, Question
 from envbuilder.verify.units import execute
@@ -191,7 +192,8 @@ class Inquiry:
             if self.is_settled(package):
                 continue
             row = self.matrix.tracked.get(package.name)
-            for name in (*package.main_modules, *(row.entries if row else ())):
+            of_extras = extra_entries(package, self.question.extras.get(package.name, ()))
+            for name in (*package.main_modules, *(row.entries if row else ()), *of_extras):
                 follower.entry(package, name)
             for name in (
                 described_entries(package) if package in self.asked and not (row and row.entries) else ()
@@ -205,10 +207,12 @@ class Inquiry:
 
     def _follow_dependency(self, follower: Follower, top: Module) -> None:
         """What a package requires and imports only later must load too."""
-        if not self._walked(top) or (top.state == "done" and not (top.failure or top.suspects)):
+        sound = top.state == "done" and not (top.failure or top.suspects)
+        if not self._walked(top) or (sound and top.libraries.keys() <= follower.libraries.keys()):
             return
         if any(package.imports_any([top.name.partition(".")[0]]) for package in self.asked):
-            _, faults, _ = follower.reach(top.name)
+            _, faults, record = follower.reach(top.name)
+            follower.libraries.update(record.libraries if record else {})
             for fault in faults:
                 if fault.provider:
                     follower.fatal.setdefault(fault, f"`import {top.name}`")
@@ -228,12 +232,23 @@ class Inquiry:
     def _binaries(self, binaries: Binaries, follower: Follower) -> Iterator[Finding]:
         yield from binaries.overwritten()
         for package in self.packages.values():
-            # The matrix has read these two, which hold a library for each CUDA version or are the measure of the rest.
-            if package.name in ("torch", "bitsandbytes", "triton") or self.question.target.os != "linux":
+            # The matrix has read these, which hold a library for each CUDA version or are the measure of the rest.
+            if package.name in ("torch", "bitsandbytes", "triton"):
                 continue
             loaded = [module.path for module in follower.libraries if module.package is package]
+            if (numpy := self.packages.get("numpy")) and self._may_use_old_numpy(package, loaded):
+                yield from numpy_findings(package, numpy, loaded, self.prover.index)
             unaudited = "-linux_" in (package.distribution.file or "")
             on_torch = "torch" in package.required or package.name.startswith("torch")
             own = package in self.asked and package.name not in self.matrix.tracked
-            if (unaudited or on_torch or own) and not self.is_settled(package):
+            linux = self.question.target.os == "linux"
+            if linux and (unaudited or on_torch or own) and not self.is_settled(package):
                 yield from binaries.findings(package, loaded)
+
+    def _may_use_old_numpy(self, package: Package, loaded: Sequence[str]) -> bool:
+        """A tracked one, such as pyarrow, is in use though its imports are not followed."""
+        if package.name == "numpy" or not package.is_compiled:
+            return False
+        used = "numpy" in package.required and (loaded or package.name in self.matrix.tracked)
+        shipped = any(pins.get(package.name) == package.version for pins in self.shipped)
+        return bool(used or package in self.asked) and not shipped

@@ -228,8 +228,13 @@ class Package:
         }
 
     @cached_property
+    def extensions(self) -> list[str]:
+        """The files of its compiled modules."""
+        return [path for path in self.modules.values() if path.endswith((".so", ".pyd"))]
+
+    @property
     def is_compiled(self) -> bool:
-        return any(path.endswith((".so", ".pyd")) for path in self.modules.values())
+        return bool(self.extensions)
 
     def _exported(self, module: str) -> dict[str, str]:
         if module not in self._exports:

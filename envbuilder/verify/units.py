@@ -30,6 +30,9 @@ def execute(world: World, module: Module) -> None:
     if source is None:
         module.opaque = bool(module.path)
         return
+    # A package that is made around one compiled module may load it by hand, as cv2 does.
+    if (core := world.module(f"{module.name}.{module.name}")) and core.path in core.package.extensions:
+        module.libraries[core] = None
     unit, walked = Unit(module.name), world.walked(module)
     record = Record(
         unit, module, world.focus.get(unit, ()), suspects=module.suspects, libraries=module.libraries
