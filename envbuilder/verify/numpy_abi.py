@@ -18,10 +18,11 @@ from envbuilder.wheels.index import Index
 
 # NumPy's headers put these texts into each file that uses its C interface. NumPy 2 renamed `core` to `_core`.
 _MARKS = {
-    b"numpy.core._multiarray_umath\0": 1,
-    b"numpy.core.multiarray failed to import": 1,
-    b"numpy._core._multiarray_umath\0": 2,
-    b"numpy._core.multiarray failed to import": 2,
+    b"numpy.core._multiarray_umath\0": "1",
+    b"numpy.core.multiarray failed to import": "1",
+    b"numpy._core._multiarray_umath\0": "2",  # beside the old name, since such a file runs on either
+    b"numpy._core.multiarray failed to import": "2",
+    b"pybind11": "pybind11",
 }
 _NUMPY_2_DAY = "2024-06-16"
 # Unpacked bytes to read of one wheel. Later ones are seldom at fault, and many have no such file to end the search.
@@ -42,17 +43,19 @@ def numpy_findings(
 
     first = nearest_fit(newer, newer[-1:], fits)
     ways = [*([f"{package.name}>={first}"] if first else []), "numpy<2"]
+    # With pybind11 an import may print the error and go on, as onnxruntime 1.16's does.
+    fatal = path in loaded and "pybind11" not in _marks(package.distribution, path)
     yield Finding(
         code="numpy-abi",
-        severity="error" if path in loaded else "warning",
+        severity="error" if fatal else "warning",
         message=f"{package} was compiled against NumPy 1 ({path}), so "
-        f"{'importing it' if path in loaded else 'what uses that file'} fails beside {numpy}",
+        f"{'importing it fails' if fatal else 'what uses that file can fail'} beside {numpy}",
         remedy=f"Use {', or '.join(ways)}.",
         needed="numpy<2",
         found=str(numpy),
         source=f"{path} in {package}",
         packages=(numpy.name, package.name),
-        known_failure=path not in loaded,
+        known_failure=not fatal,
         fixes=tuple(Fix(require=(way,)) for way in ways),
     )
 
@@ -66,8 +69,8 @@ def _made_for_numpy_1(package: Package, loaded: Collection[str], index: Index) -
             continue
         budget -= sizes[path]
         try:
-            if major := _numpy_of(package.distribution, path):
-                return path if major == 1 else None
+            if (marks := _marks(package.distribution, path)) & {"1", "2"}:
+                return None if "2" in marks else path
         except Unreadable as error:
             package.unread[path] = error
     return None
@@ -80,15 +83,13 @@ def _upload_time(package: Package, index: Index) -> str:
     return ""
 
 
-def _numpy_of(distribution: Distribution, path: str) -> int:
-    """The major version, or 0 for a file that does not use NumPy's C interface."""
+def _marks(distribution: Distribution, path: str) -> set[str]:
     topic = f"numpy-1-{digest(path)[:16]}"
-    if (major := recall(distribution.key, topic, int)) is None:
-        major, window = 0, b""
+    if (found := recall(distribution.key, topic, set[str])) is None:
+        found, window = set(), b""
         with distribution.open(path) as stream:
-            # One for NumPy 2 has both names, since it runs on either.
-            while major < 2 and (chunk := stream.read(2**22)):
+            while "2" not in found and (chunk := stream.read(2**22)):
                 window = window[-64:] + chunk
-                major = max([major, *(number for mark, number in _MARKS.items() if mark in window)])
-        remember(distribution.key, topic, major)
-    return major
+                found |= {meaning for mark, meaning in _MARKS.items() if mark in window}
+        remember(distribution.key, topic, found)
+    return found

@@ -69,3 +69,7 @@ def test_a_dependency_that_is_loaded_counts(judge):
 def test_a_large_file_is_not_read_in_a_later_wheel(judge, day, count):
     across_two_reads = bytes(2**22 - 5) + OLD
     assert len(judge(across_two_reads, day=day)) == count
+
+
+def test_one_made_with_pybind11_may_still_import(judge):
+    assert [found["severity"] for found in judge(OLD + b"pybind11")] == ["warning"]
