@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+from envbuilder.verify.compiled import known_answer, refuses_descriptor
 from envbuilder.verify.expressions import Expressions
 from envbuilder.verify.signatures import is_wrapped, misfit, unknown_field
 from envbuilder.verify.standard import (
@@ -249,9 +250,8 @@ class Calls(Expressions):
         self, node: ast.Call, function: Function, arguments: list[Any], keywords: dict[str, Any], whole: bool
     ) -> Any:
         provider = function.module.package
-        # It asks a compiled module. By its docstring, Linux builds have it; one's own build may not.
-        if function.module.name == "torch.distributed" and function.label == "is_available":
-            return (self.world.setting.target.os == "linux" and bool(provider.distribution.key)) or UNKNOWN
+        if (answer := known_answer(self.world, function)) is not None:
+            return answer
         if provider is not self.package and "overload" not in function.decorators:
             if wrong := misfit(function, len(arguments), list(keywords), whole=whole):
                 label = function.label.removesuffix(".__init__")
@@ -276,17 +276,21 @@ class Calls(Expressions):
             return self.run(function, arguments, keywords)
         return self._passed_over(given)
 
-    def _refused(self, node: ast.Call, provider: str, name: str, call: str, *, sure: bool) -> None:
-        fault = self.fault(
-            "bad-call", node, provider, name, f"calls {call}, which {{provider}} does not accept", sure=sure
-        )
-        if sure:
+    def _refused(self, node: ast.Call, provider: str, name: str, call: str, **more: bool) -> None:
+        detail = f"calls {call}, which {{provider}} does not accept"
+        fault = self.fault("bad-call", node, provider, name, detail, **more)
+        if fault.sure:
             raise raised(TypeError, fault)
         self.suspect(fault)
 
     def _construct(
         self, node: ast.Call, kind: Class, arguments: list[Any], keywords: dict[str, Any], whole: bool
     ) -> Any:
+        if refuses_descriptor(self.world, kind, self.package):
+            call = f"{kind.node.name}() as protoc did before 3.19"
+            self._refused(
+                node, kind.module.package.name, kind.node.name, call, sure=True, one_of_several=True
+            )
         given = [*arguments, *keywords.values()]
         if kind.member("__new__") is not MISSING and kind.member("__new__") is not UNKNOWN:
             return self._passed_over(given)

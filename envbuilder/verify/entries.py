@@ -188,7 +188,7 @@ class Follower:
     def _note(self, kept: dict[Fault, str], faults: Iterable[Fault], what: str) -> None:
         """A feature may need a package that nobody asked for."""
         for fault in faults:
-            if fault.provider and not (fault.guarded and kept is self.rare):
+            if fault.provider and not (fault.one_of_several or (fault.guarded and kept is self.rare)):
                 kept.setdefault(fault, what)
 
 

@@ -18,7 +18,7 @@ from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution
 from envbuilder.wheels.index import Index
 
-PROOF_VERSION = 26  # of what is cached
+PROOF_VERSION = 27  # of what is cached
 _RECURSION = 4000  # a chain of imports is a hundred modules long
 
 

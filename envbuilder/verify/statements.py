@@ -361,7 +361,9 @@ class Statements(Imports):
             raise Raised(self.handling.kinds, self.handling.faults)
         call = node.exc if isinstance(node.exc, ast.Call) else None
         kind = self.perhaps(call.func if call else node.exc or node, Doubt.UNKNOWN)
-        raise explain_raise(self, node, kind, call.args[0] if call and call.args else None)
+        error = explain_raise(self, node, kind, call.args[0] if call and call.args else None)
+        error.line = node.lineno
+        raise error
 
     def do_Assert(self, node: ast.Assert) -> None:
         verdict = self.truth(self.value(node.test))

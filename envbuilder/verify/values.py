@@ -65,6 +65,9 @@ class Fault(Value, frozen=True, kw_only=True):
     under_way: int = 0  # the line of the unit's own statement that led to it
     sure: bool = True  # else it counts only if another release of the provider clears it
     guarded: bool = False  # a check for the missing module passed, by way of `provider`
+    one_of_several: bool = (
+        False  # packages hold such a file for each generation of the provider, and load one
+    )
 
 
 class Raised(Exception):
@@ -72,6 +75,7 @@ class Raised(Exception):
 
     def __init__(self, kinds: Iterable[str], faults: Iterable[Fault] = ()) -> None:
         self.kinds, self.faults = frozenset(kinds), tuple(dict.fromkeys(faults))
+        self.line = 0  # of the `raise`, where there is one
 
 
 def raised(kind: type[BaseException], *faults: Fault) -> Raised:

@@ -243,8 +243,12 @@ class World:
             return self._lazy(module, name, caller)
         if "__getattr__" in module.scope:
             found = self._computed(module, name, caller)
-            if found is not MISSING:
+            if not isinstance(found, Raised):
                 return found
+            # A refusal that other names do not get says that this one was removed, as numpy's does.
+            usual = self._computed(module, f"{name}_but_unheard_of", caller)
+            if isinstance(usual, Raised) and usual.line != found.line:
+                return MISSING
         package = module.package
         if (
             not module.path
@@ -279,13 +283,14 @@ class World:
                     yield inner.source
 
     def _computed(self, module: Module, name: str, caller: Caller) -> Any:
+        """What the module's `__getattr__` gives, or its AttributeError."""
         hook = force(module.scope["__getattr__"])
         try:
             return caller.run(hook, [name], {}) if isinstance(hook, Function) else UNKNOWN
         except Raised as error:
             if error.faults or "AttributeError" not in error.kinds:
                 raise
-            return MISSING
+            return error
 
     def _listed(self, module: Module, name: str) -> Module | None:
         places = (

@@ -1,4 +1,4 @@
-"""Modules that no package of a set has."""
+"""Modules and names that no package of a set has."""
 
 import pytest
 
@@ -44,3 +44,19 @@ def test_the_submodule_that_an_extra_names_must_import(prove, index, line, neede
 def test_a_name_that_nothing_binds_decides_a_try(prove, before, name, needed):
     user = f"{before}\ntry:\n    {name}\nexcept NameError:\n    import helper"
     assert [found["needed"] for found in prove(user)] == needed
+
+
+EXPIRING = """
+globals().update(made_in_c())
+_EXPIRED = {"old": "use new"}
+def __getattr__(name):
+    if name in _EXPIRED:
+        raise AttributeError("it was removed")
+    raise AttributeError(name)
+"""
+
+
+@pytest.mark.parametrize(("name", "needed"), [("old", ["old"]), ("made", [])])
+def test_a_name_with_a_refusal_of_its_own_is_gone_though_a_stub_spells_it(prove, name, needed):
+    lib = {"lib/__init__.py": EXPIRING, "lib/_core/names.pyi": "old: int\nmade: int"}
+    assert [found["needed"] for found in prove(f"import lib\nlib.{name}", lib)] == needed
