@@ -1,15 +1,14 @@
 """An extra that was asked for must exist, and the range that it gives holds whoever brought the package."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from envbuilder.core.finding import Finding, Fix
 from envbuilder.core.versions import allows, version
 from envbuilder.matrix.store import Matrix
-from envbuilder.verify.nearest import nearest_fit
+from envbuilder.verify.nearest import first_newer
 from envbuilder.verify.package import Package
 from envbuilder.verify.prove import Question
 from envbuilder.wheels.distribution import Unreadable
@@ -51,16 +50,8 @@ def _range(package: Package, name: str) -> str:
     return next((str(line.specifier) for line in lines), "")
 
 
-def _reader(name: str, index: Index) -> Callable[[Version], Package]:
-    return lambda number: Package(index.release(name, str(number)))
-
-
 def _missing(package: Package, extra: str, index: Index) -> Finding:
-    read = _reader(package.name, index)
-    newer = [number for number in index.final_releases(package.name) if number > version(package.version)]
-    first = nearest_fit(
-        newer, newer[-1:], lambda number, _: canonicalize_name(extra) in _extras(read(number))
-    )
+    first = first_newer(package, index, lambda other: canonicalize_name(extra) in _extras(other))
     known = ", ".join(sorted(_extras(package))) or "none"
     return Finding(
         code="missing-extra",
@@ -75,9 +66,10 @@ def _missing(package: Package, extra: str, index: Index) -> Finding:
 
 
 def _outside(package: Package, other: Package, spec: str, index: Index) -> Finding:
-    read = _reader(package.name, index)
     releases = index.final_releases(package.name)[::-1][:_MOST_RELEASES]
-    ranges = ((number, _range(read(number), other.name)) for number in releases)
+    ranges = (
+        (number, _range(Package(index.release(package.name, str(number))), other.name)) for number in releases
+    )
     fitting = next((number for number, found in ranges if found and allows(found, other.version)), None)
     ways = [f"{other.name}{spec}"]
     if fitting:

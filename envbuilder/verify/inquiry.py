@@ -150,19 +150,19 @@ class Inquiry:
         # `import torch` leaves out those of its tools that need other packages, so no lock has run them.
         return not self.is_settled(module.package) or module.name.rpartition(".")[0] == "torch.utils"
 
+    def _locks_with(self, package: Package) -> list[Mapping[str, str]]:
+        """The pins of each shipped lock that has this very release."""
+        return [pins for pins in self.shipped if pins.get(package.name) == package.version]
+
     def _is_settled(self, package: Package) -> bool:
         """Whether it can be taken to import, since it was run in a shipped lock beside such releases as are here."""
         present = package.required & self.packages.keys()
         if package.name == "torch":  # a thousand modules, on the steadiest of libraries
             return not any(name in present or "triton" in name for name in self.question.asked)
-        locks = [pins for pins in self.shipped if pins.get(package.name) == package.version]
+        locks = self._locks_with(package)
         row = self.matrix.tracked.get(package.name)
         if not (row and row.declares):
-            shipped = {
-                name
-                for name in present
-                if any(pins.get(name) == self.packages[name].version for pins in self.shipped)
-            }
+            shipped = {name for name in present if self._locks_with(self.packages[name])}
             if (locks or row) and shipped == present:
                 return True
             kept_up = package not in self.roots and self._is_newest(package, recent=True)
@@ -183,7 +183,7 @@ class Inquiry:
         releases = index.final_releases(package.name) if package.distribution.key else []
         if not releases or str(releases[-1]) != package.version:
             return False
-        uploaded = index.releases(package.name)[releases[-1]].upload_time or ""
+        uploaded = index.upload_time(package.name, releases[-1])
         return not recent or uploaded > (date.today() - _MAINTAINED).isoformat()
 
     def _follow_entries(self, world: World) -> Follower:
@@ -250,5 +250,4 @@ class Inquiry:
         if package.name == "numpy" or not package.is_compiled:
             return False
         used = "numpy" in package.required and (loaded or package.name in self.matrix.tracked)
-        shipped = any(pins.get(package.name) == package.version for pins in self.shipped)
-        return bool(used or package in self.asked) and not shipped
+        return bool(used or package in self.asked) and not self._locks_with(package)

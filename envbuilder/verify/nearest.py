@@ -14,6 +14,7 @@ from envbuilder.verify.units import execute
 from envbuilder.verify.values import Class, Fault, Unit
 from envbuilder.verify.world import World
 from envbuilder.wheels.cache import digest, recall, remember
+from envbuilder.wheels.index import Index
 
 _SAMPLES = 4
 
@@ -109,12 +110,8 @@ class Nearest:
 
     def _contemporary(self, name: str, other: str) -> Version | None:
         """The release that was current when the other package came out."""
-        links = self.index.releases(other) if self.releases(other) else {}
-        link = links.get(self._current(other))
-        day = (link and link.upload_time) or ""
-        then = (
-            n for n in self.releases(name) if "" < (self.index.releases(name)[n].upload_time or "") <= day
-        )
+        day = self.index.upload_time(other, self._current(other)) if self.releases(other) else ""
+        then = (number for number in self.releases(name) if "" < self.index.upload_time(name, number) <= day)
         return max(then, default=None)
 
     def once_brought(self, name: str) -> bool:
@@ -216,6 +213,14 @@ def _spread(side: Sequence[Version]) -> list[Version]:
         [side[at] for at in sorted({min(4**power - 1, len(side) - 1) for power in range(_SAMPLES)})]
         if side
         else []
+    )
+
+
+def first_newer(package: Package, index: Index, fits: Callable[[Package], bool]) -> Version | None:
+    """The release from which on it fits, if the newest does."""
+    newer = [number for number in index.final_releases(package.name) if number > version(package.version)]
+    return nearest_fit(
+        newer, newer[-1:], lambda number, _: fits(Package(index.release(package.name, str(number))))
     )
 
 

@@ -4,13 +4,10 @@ See "NumPy 2.0-specific advice", in "For downstream package authors" at numpy.or
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-
-from packaging.version import Version
 
 from envbuilder.core.finding import Finding, Fix
 from envbuilder.core.versions import version
-from envbuilder.verify.nearest import nearest_fit
+from envbuilder.verify.nearest import first_newer
 from envbuilder.verify.package import Package
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution, Unreadable
@@ -35,13 +32,11 @@ def numpy_findings(
     """`loaded` are the files that importing it is known to load."""
     if version(numpy.version).major < 2 or not (path := _made_for_numpy_1(package, loaded, index)):
         return
-    newer = [number for number in index.final_releases(package.name) if number > version(package.version)]
 
-    def fits(number: Version, _: object) -> bool:
-        other = Package(index.release(package.name, str(number)))
+    def fits(other: Package) -> bool:
         return other.is_compiled and not (_made_for_numpy_1(other, loaded, index) or other.unread)
 
-    first = nearest_fit(newer, newer[-1:], fits)
+    first = first_newer(package, index, fits)
     ways = [*([f"{package.name}>={first}"] if first else []), "numpy<2"]
     # With pybind11 an import may print the error and go on, as onnxruntime 1.16's does.
     fatal = path in loaded and "pybind11" not in _marks(package.distribution, path)
@@ -63,7 +58,8 @@ def numpy_findings(
 def _made_for_numpy_1(package: Package, loaded: Collection[str], index: Index) -> str | None:
     """Such a file. All of a wheel is compiled against one NumPy, so the first that tells is enough."""
     sizes = package.distribution.files() if package.modules else {}
-    budget = _NEW_BUDGET if _upload_time(package, index) > _NUMPY_2_DAY else _OLD_BUDGET
+    uploaded = index.upload_time(package.name, version(package.version)) if package.distribution.key else ""
+    budget = _NEW_BUDGET if uploaded > _NUMPY_2_DAY else _OLD_BUDGET
     for path in sorted(package.extensions, key=lambda path: (path not in loaded, sizes[path], path)):
         if sizes[path] > budget:
             continue
@@ -74,13 +70,6 @@ def _made_for_numpy_1(package: Package, loaded: Collection[str], index: Index) -
         except Unreadable as error:
             package.unread[path] = error
     return None
-
-
-def _upload_time(package: Package, index: Index) -> str:
-    with suppress(Unreadable):
-        link = package.distribution.key and index.releases(package.name).get(version(package.version))
-        return (link and link.upload_time) or ""
-    return ""
 
 
 def _marks(distribution: Distribution, path: str) -> set[str]:

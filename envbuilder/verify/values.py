@@ -65,9 +65,8 @@ class Fault(Value, frozen=True, kw_only=True):
     under_way: int = 0  # the line of the unit's own statement that led to it
     sure: bool = True  # else it counts only if another release of the provider clears it
     guarded: bool = False  # a check for the missing module passed, by way of `provider`
-    one_of_several: bool = (
-        False  # packages hold such a file for each generation of the provider, and load one
-    )
+    # Packages hold such a file for each generation of the provider, and load one.
+    one_of_several: bool = False
 
 
 class Raised(Exception):

@@ -115,6 +115,13 @@ class Index:
             ]
         return []
 
+    def upload_time(self, name: str, number: Version) -> str:
+        """In ISO form, or "" where the index does not say or cannot be read."""
+        with suppress(Unreadable):
+            link = self.releases(name).get(number)
+            return (link and link.upload_time) or ""
+        return ""
+
     def release(self, name: str, version: str) -> Distribution:
         """`Absent` where it cannot be had. `2.5.1+cu121` falls back on `2.5.1`: compare `version` if that matters."""
         try:
