@@ -6,6 +6,9 @@ import io
 import json
 import os
 import random
+import shutil
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -98,6 +101,33 @@ def test_a_large_wheel_has_one_layer_in_every_image(build, tiny_lock):
     old, new = (read_image(Path(name))[2] for name in ("one", "two"))
     assert max(map(len, old)) > LARGE_BYTES
     assert sum(len(layer) for layer in new if layer not in old) < 50_000
+
+
+def test_two_cold_assemblies_at_once_fetch_each_wheel_once_and_keep_both_tags(build, tiny_lock, monkeypatch):
+    tiny_lock(build.index, BIG, TOOL)
+    shutil.copytree("gpu-env", "other")
+    monkeypatch.setenv("ENVBUILDER_CACHE", str(Path("cold").absolute()))
+    build.index.delays[f"/simple/{BIG.name}"] = 1
+    command = [
+        sys.executable,
+        "-m",
+        "envbuilder",
+        "docker",
+        "build",
+        "--no-smoke",
+        "--json",
+        "--oci-dir",
+        "out",
+    ]
+    command += ["--base-image", "oci:base:base", "--index-url", build.index.url]
+    runs = [
+        subprocess.Popen([*command, folder, "-t", f"lora:{folder}"], stdout=subprocess.PIPE)
+        for folder in ("gpu-env", "other")
+    ]
+    first, second = (json.loads(run.communicate()[0]) for run in runs)
+    assert first["digest"] == second["digest"] == read_image(Path("out"))[0]
+    assert build.index.downloads().count(BIG.name) == 1
+    assert len(json.loads(Path("out/index.json").read_text())["manifests"]) == 2
 
 
 def test_a_changed_wheel_or_a_broken_download_leaves_no_name(build, tiny_lock):

@@ -22,7 +22,7 @@ from envbuilder.core.value import Progress
 from envbuilder.image.local import local_path
 from envbuilder.image.oci.base import Base, Contents, contents_of
 from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel
-from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical
+from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical, exclusively
 from envbuilder.image.sbom import SBOM_NAME, sbom
 from envbuilder.lock.addresses import locate
 from envbuilder.lock.lockfile import lock_file
@@ -74,7 +74,9 @@ def assemble(
     env = {name: value for line in settings.get("Env") or () for name, _, value in [line.partition("=")]}
     env.setdefault("PATH", _USUAL_PATH)
     python = _python(lock, contents, env["PATH"])
-    layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
+    # Runs share partial downloads, and each deletes a large wheel once it has made its layer.
+    with exclusively("the cache's wheels", progress):
+        layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
     layers.append(_layer(store, partial(_environment, lock, python, contents)))
     for name, value in image.variables.items():
         env[name] = value.replace(f"${name}", env.get(name, "")).rstrip(":")

@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+from filelock import FileLock, Timeout
 from msgspec import Meta, Struct
 
 from envbuilder.core.download import file_sha256
@@ -15,6 +17,7 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.files import from_plain, read_bytes, to_plain
 from envbuilder.core.folder import write_folder
 from envbuilder.core.scratch import scratch_folder
+from envbuilder.core.value import Progress, silent
 from envbuilder.host.document import parse_json
 from envbuilder.wheels.cache import cache_folder
 
@@ -53,6 +56,21 @@ def parse_document(content: bytes, name: str) -> Document:
     return from_plain(
         parse_json(content.decode(errors="replace"), name), Document, name, "It is not an OCI image."
     )
+
+
+@contextmanager
+def exclusively(subject: str, progress: Progress = silent) -> Iterator[None]:
+    """Keep out every other run that shares this cache and names the same `subject`. A killed run holds nothing."""
+    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(subject.encode()).hexdigest())
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        progress(f"Waiting for another envbuilder, which is at work on {subject}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Store:
@@ -105,13 +123,12 @@ class Store:
 
     def name(self, manifest: Descriptor, tag: str, notes: dict[str, str] | None = None) -> None:
         """Last of all, so that a layout which was cut short names nothing."""
-        others = [entry for entry in self.listed() if (entry.annotations or {}).get(REF_NAME) != tag]
         entry = {**to_plain(manifest), "annotations": {REF_NAME: tag, **(notes or {})}}
-        files = {
-            "oci-layout": canonical({"imageLayoutVersion": "1.0.0"}),
-            "index.json": canonical({"schemaVersion": 2, "mediaType": INDEX, "manifests": [*others, entry]}),
-        }
-        write_folder(files, self.folder, owned=files)
+        with exclusively(str(self.folder.resolve())):
+            others = [entry for entry in self.listed() if (entry.annotations or {}).get(REF_NAME) != tag]
+            index = {"schemaVersion": 2, "mediaType": INDEX, "manifests": [*others, entry]}
+            files = {"oci-layout": canonical({"imageLayoutVersion": "1.0.0"}), "index.json": canonical(index)}
+            write_folder(files, self.folder, owned=files)
 
 
 def require_layout(folder: Path) -> None:
