@@ -48,7 +48,7 @@ class Settings(Value, frozen=True, kw_only=True):
     container: bool | None = None
     mirror: str | None = None
     sources: Sources = Sources()
-    targets: dict[str, "Settings"] = {}  # noqa: RUF012 (what each machine of a project has of its own)
+    targets: "dict[str, Settings]" = {}  # noqa: RUF012 (what each machine of a project has of its own)
 
     def over(self, stored: "Settings") -> "Settings":
         """These flags, with what they leave out taken from `stored`. Another machine takes nothing of the last."""

@@ -30,8 +30,8 @@ class _Dependency(Struct, frozen=True):
 class _Feature(Struct, frozen=True, rename="kebab"):
     dependencies: dict[str, str | _Dependency] = field(default_factory=dict)
     pypi_dependencies: dict[str, str | _Dependency] = field(default_factory=dict)
-    target: dict[str, "_Feature"] = field(default_factory=dict)
-    feature: dict[str, "_Feature"] = field(default_factory=dict)
+    target: "dict[str, _Feature]" = field(default_factory=dict)
+    feature: "dict[str, _Feature]" = field(default_factory=dict)
     workspace: dict[str, Any] = field(default_factory=dict)
     project: dict[str, Any] = field(default_factory=dict)
 
