@@ -10,6 +10,7 @@ from envbuilder.doctor.environment import FAMILY, pins_of
 from envbuilder.doctor.libraries import bnb_library
 from envbuilder.doctor.machine import DRIVER_CODES
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import GPU_KERNELS
 
 Status = Literal["ok", "warning", "broken", "absent", "untried"]
 
@@ -66,7 +67,7 @@ def _links(case: Case, matrix: Matrix) -> list[Link]:
 
     driver = f"{target.driver}{' in Windows, through WSL' * target.wsl}" if target.driver else ""
     gpus = " + ".join(dict.fromkeys(gpu.label for gpu in target.gpus))
-    ran = environment.passed("kernels")
+    ran = environment.passed(GPU_KERNELS)
     nvcc = f"nvcc {environment.toolkit}; torch does not use it" if environment.toolkit else ""
     torch = [pins.build.label] if pins.build else listed(["torch"])
     library = bnb_library(environment, pins, target)

@@ -15,11 +15,13 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.files import from_plain
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Progress
+from envbuilder.core.versions import requirement_name
 from envbuilder.doctor.environment import Environment, Outcome, pins_of
 from envbuilder.doctor.libraries import bnb_library, unshadowed
 from envbuilder.host.fields import printable
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads import doctor as payload
+from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS, GPU_START, NUMPY_EXCHANGE
 from envbuilder.smoke.runner import Container, Interpreter
 
 PACKAGES = (
@@ -119,21 +121,24 @@ def with_trials(
 ) -> Environment:
     """`own` has the module of each of the user's other packages. Each is imported in a process of its own."""
     pins = pins_of(environment, target, matrix)
-    trials = {name: "" for name in ("torch", "numpy") if environment.has("torch") and environment.has(name)}
+    trials = {"torch": ""} if environment.has("torch") else {}
+    if trials and environment.has("numpy"):
+        trials[NUMPY_EXCHANGE] = ""
     if on_gpu and pins.build and pins.build.variant != "cpu":
-        trials |= {"gpus": "", "kernels": ""}
+        trials |= {GPU_START: "", GPU_KERNELS: ""}
     trials |= {name: "" for name in PACKAGES if environment.has(name)}
     if environment.has("torch") and (library := bnb_library(environment, pins, target)):
-        trials["library"] = library.path
+        trials[BNB_LIBRARY] = library.path
     outcomes = _attempt(runner, trials, {}, limit, progress)
-    failed = [name for name in ("torch", "kernels") if name in outcomes and outcomes[name].error]
+    failed = [name for name in ("torch", GPU_KERNELS) if name in outcomes and outcomes[name].error]
     if failed and outcomes[failed[0]].ending != "hung" and (cleared := unshadowed(environment)):
         progress("Trying again without the system's CUDA libraries")
         second = _attempt(runner, trials, cleared, limit, progress)
         if failed[0] in second and not second[failed[0]].error:
             return replace(environment, trials=second, shadowed=outcomes[failed[0]])
     for name, module in own.items() if "torch" not in failed else ():
-        outcomes |= {} if name in trials else _attempt(runner, {name: module}, {}, limit, progress)
+        if name not in trials and requirement_name(name) == name:  # metadata may state any name at all
+            outcomes |= _attempt(runner, {name: module}, {}, limit, progress)
     return replace(environment, trials=outcomes)
 
 
@@ -156,8 +161,8 @@ def _attempt(
         failed = {name for name, outcome in transcript.outcomes.items() if outcome.error}
         if "torch" in failed:
             break
-        done = {*transcript.outcomes, *(["kernels"] if "gpus" in failed else [])}
+        done = {*transcript.outcomes, *([GPU_KERNELS] if GPU_START in failed else [])}
         left = {name: argument for name, argument in left.items() if name not in done}
-    if transcript.outcomes.get("gpus", Outcome()).error:
-        transcript.outcomes.pop("kernels", None)  # with no GPU, it launched none
+    if transcript.outcomes.get(GPU_START, Outcome()).error:
+        transcript.outcomes.pop(GPU_KERNELS, None)  # with no GPU, it launched none
     return transcript.outcomes

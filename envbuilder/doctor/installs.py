@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from envbuilder.core.finding import Finding, Severity
 from envbuilder.doctor.environment import FAMILY, Copy, Distribution, Environment, release_of
+from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS
 
 
 def install_findings(environment: Environment, *, torch_broken: bool) -> Iterator[Finding]:
@@ -36,8 +37,8 @@ def damaged(environment: Environment) -> list[Distribution]:
 
     def fails(name: str) -> bool:
         if name.startswith("nvidia-"):
-            return any(map(environment.failed, ("torch", "kernels", "library")))
-        return environment.failed(name) or (name == "bitsandbytes" and environment.failed("library"))
+            return any(map(environment.failed, ("torch", GPU_KERNELS, BNB_LIBRARY)))
+        return environment.failed(name) or (name == "bitsandbytes" and environment.failed(BNB_LIBRARY))
 
     imported = {distribution.name: distribution for distribution in reversed(environment.distributions)}
     return [

@@ -15,6 +15,7 @@ from envbuilder.doctor.scan import Scan
 from envbuilder.doctor.signatures import evidence_of, explain
 from envbuilder.doctor.trials import NO_CODE
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import NUMPY_EXCHANGE
 
 
 def log_findings(scan: Scan, name: str, evidence: Iterable[str], reader: FailureReader) -> list[Finding]:
@@ -84,7 +85,7 @@ def case_evidence(case: Case, findings: Sequence[Finding], matrix: Matrix) -> se
         "conda-cpu-build": cpu and "torch" in pins.conda,
         "windows-cpu-build": cpu and environment.windows,
         "torch-covers-gpu": judged and not lacks,
-        "torch-takes-numpy": environment.passed("numpy"),
+        "torch-takes-numpy": environment.passed(NUMPY_EXCHANGE),
         "trainer-in-step": "accelerate" in pins and "hf-mismatch:accelerate" not in cited,
         "triton-fits-driver": bool(target.driver) and "triton" in pins and "triton-driver" not in noted,
         "compat-on-path": "/compat" in environment.variables.get("LD_LIBRARY_PATH", ""),

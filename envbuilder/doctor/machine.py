@@ -11,6 +11,7 @@ from envbuilder.core.pins import Pins
 from envbuilder.doctor.environment import Environment
 from envbuilder.host.faults import FAULTS
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import GPU_KERNELS
 from envbuilder.rules.compiler import compiler_finding
 from envbuilder.rules.rules import need_of
 
@@ -32,7 +33,7 @@ def host_findings(found: Iterable[Finding], environment: Environment) -> Iterato
             yield replace(finding, message=f"{finding.message}, so no GPU was judged", remedy=remedy)
         elif finding.code in FAULTS:
             # A container may be given CUDA without the library that nvidia-smi uses.
-            yield replace(finding, severity="warning" if environment.passed("kernels") else "error")
+            yield replace(finding, severity="warning" if environment.passed(GPU_KERNELS) else "error")
         elif finding.code != "assumed-platform":  # the environment says what it is
             yield finding
 
@@ -62,7 +63,7 @@ def wsl_findings(environment: Environment) -> Iterator[Finding]:
     ):
         yield Finding(
             code="driver-inside-wsl",
-            severity="warning" if environment.passed("kernels") else "error",
+            severity="warning" if environment.passed(GPU_KERNELS) else "error",
             message=f"a Linux driver is installed inside WSL ({inside.path}), where it can hide Windows' own",
             remedy=f"Remove the package that owns it (`dpkg -S {inside.name}` names it), then run "
             f"`wsl --shutdown` in Windows. {_NEVER_INSIDE}.",
@@ -81,7 +82,7 @@ def hiding_variables(environment: Environment, target: Target, cards: tuple[Gpu,
             return bool(cards) and not any(gpu.mig_profiles for gpu in cards) and int(index[1]) >= len(cards)
         return not first.startswith(("GPU-", "MIG-"))
 
-    if target.cpu or environment.passed("kernels"):
+    if target.cpu or environment.passed(GPU_KERNELS):
         return []
     names = _SELECTORS if target.amd else _SELECTORS[:1]
     return [name for name in names if name in environment.variables and hides(environment.variables[name])]

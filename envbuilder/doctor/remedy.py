@@ -17,6 +17,7 @@ from envbuilder.doctor.fixes import range_for
 from envbuilder.doctor.machine import hiding_variables
 from envbuilder.doctor.moves import Planner
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import BNB_LIBRARY
 from envbuilder.rules.additions import run_time_additions
 from envbuilder.rules.rules import judge
 
@@ -170,7 +171,7 @@ class _Packages:
     def _preloads(self, pins: Pins, changed: frozenset[str]) -> Iterator[tuple[str, str]]:
         """The libraries that bitsandbytes links and that an old torch does not bring."""
         needed = _has_error(self.findings, "bnb-unloadable") or "torch" in changed
-        needed = needed or ("bitsandbytes" in changed and not self.environment.passed("library"))
+        needed = needed or ("bitsandbytes" in changed and not self.environment.passed(BNB_LIBRARY))
         for row in (
             run_time_additions(pins, self.target, self.matrix) if needed and "torch" not in pins.conda else ()
         ):

@@ -8,6 +8,7 @@ from envbuilder.core.value import Value
 from envbuilder.doctor.chain import Link
 from envbuilder.doctor.environment import Environment
 from envbuilder.doctor.remedy import Change, Remedy
+from envbuilder.payloads.doctor import GPU_KERNELS
 
 _TITLES = {"gpu": "GPU", "huggingface": "Hugging Face"}
 
@@ -78,7 +79,9 @@ class Diagnosis(Value, frozen=True, kw_only=True):
         if not self.command:
             if not broken:
                 gpu = (
-                    "" if self.environment.passed("kernels") or self.target.cpu else " Nothing ran on a GPU."
+                    ""
+                    if self.environment.passed(GPU_KERNELS) or self.target.cpu
+                    else " Nothing ran on a GPU."
                 )
                 yield f"No error was found in the environment.{gpu}"
                 yield "To be sure, train a tiny model in it: `envbuilder smoke`."

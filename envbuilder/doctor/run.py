@@ -30,6 +30,7 @@ from envbuilder.host.python import find_python
 from envbuilder.host.target import TargetFlags
 from envbuilder.lock.sources import complete
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import GPU_START
 from envbuilder.smoke.runner import Container, Interpreter
 from envbuilder.wheels.index import Index
 
@@ -156,7 +157,7 @@ def examine(
         runner, environment, target, matrix, on_gpu=on_gpu, own=own, limit=options.timeout, progress=progress
     )
     cards = detect_host(matrix).gpus if here and target.gpus else ()
-    target = replace(target, gpus=target.gpus or environment.trials.get("gpus", Outcome()).gpus)
+    target = replace(target, gpus=target.gpus or environment.trials.get(GPU_START, Outcome()).gpus)
     return Case(
         environment=environment, target=target, host_findings=tuple(found), proved=tuple(proved), cards=cards
     )

@@ -12,37 +12,38 @@ from envbuilder.doctor.scan import scan_text
 from envbuilder.doctor.signatures import evidence_of, explain, phrases
 from envbuilder.host.faults import FAULTS
 from envbuilder.matrix.store import Matrix
+from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS, GPU_START, NUMPY_EXCHANGE
 
 NO_CODE = ("gpu-too-old", "gpu-too-new", "no-gpu-code", "ptx-only", "wrong-vendor", "jetson")
 
 _ON_GPU = ("driver-too-old", "driver-older-than-gpu", "driver-dropped-gpu", *NO_CODE)
 _KEEP_GPU_FROM_STARTING = (*_ON_GPU, *FAULTS, "cpu-build", "gpus-hidden", "driver-inside-wsl")
 _AT_LOAD = ("glibc-too-old", "mkl", "python-unsupported", "bnb-no-binary", "bnb-platform")
-# The package that a trial is about, and the code and wording of its failure, where it is more than an import.
+# The code and wording of the failure of each trial that is more than an import.
 _TRIALS = {
-    "numpy": ("numpy", "import-failed", "torch cannot exchange arrays with NumPy"),
-    "gpus": ("torch", "gpu-unusable", "torch cannot start the GPU"),
-    "kernels": ("torch", "gpu-unusable", "torch cannot run a kernel"),
-    "library": ("bitsandbytes", "bnb-unloadable", "bitsandbytes' GPU library does not load"),
+    NUMPY_EXCHANGE: ("import-failed", "torch cannot exchange arrays with NumPy"),
+    GPU_START: ("gpu-unusable", "torch cannot start the GPU"),
+    GPU_KERNELS: ("gpu-unusable", "torch cannot run a kernel"),
+    BNB_LIBRARY: ("bnb-unloadable", "bitsandbytes' GPU library does not load"),
 }
 
 
 def package_of(trial: str) -> str:
-    return _TRIALS[trial][0] if trial in _TRIALS else trial
+    return trial.partition(":")[0]
 
 
 def refuted(finding: Finding, environment: Environment) -> bool:
     """Conda's, a vendor's and home-made builds differ from the wheels that the rules know."""
     first = next(iter(finding.packages), "torch")
     if finding.code in _ON_GPU:
-        return first == "torch" and environment.passed("kernels")
+        return first == "torch" and environment.passed(GPU_KERNELS)
     if finding.severity != "error":
         return False
     if finding.code in _AT_LOAD:
         loaded = [name for name in finding.packages if name not in ("python", "mkl")][:1]
-        return any(environment.passed("library" if name == "bitsandbytes" else name) for name in loaded)
+        return any(environment.passed(BNB_LIBRARY if name == "bitsandbytes" else name) for name in loaded)
     if finding.code == "numpy2-old-torch":
-        return environment.passed("numpy")
+        return environment.passed(NUMPY_EXCHANGE)
     # The trials run on the CPU, so they say nothing of a build that lacks the GPU's operators.
     return finding.code == f"{first}-mismatch" and not asks_other_build(finding) and environment.passed(first)
 
@@ -102,7 +103,7 @@ def _reasons(
             yield finding
         elif finding.severity == "error" and not lacking and outcome.ending != "hung":
             on_gpu = finding.code in _KEEP_GPU_FROM_STARTING
-            if (trial in ("gpus", "kernels")) if on_gpu else _concerns(finding, package, below):
+            if (trial in (GPU_START, GPU_KERNELS)) if on_gpu else _concerns(finding, package, below):
                 yield finding
 
 
@@ -122,7 +123,7 @@ def _concerns(finding: Finding, package: str, below: set[str]) -> bool:
 
 def _failure(trial: str, outcome: Outcome, findings: list[Finding], matrix: Matrix) -> Finding:
     package = package_of(trial)
-    _, code, what = _TRIALS.get(trial, (trial, "import-failed", f"{trial} does not load"))
+    code, what = _TRIALS.get(trial, ("import-failed", f"{trial} does not load"))
     failure = Finding(
         code=code,
         severity="error",

@@ -36,6 +36,12 @@ from typing import Any, Dict, Iterator, List, Optional
 
 MARK = "@envbuilder-doctor-1 "
 
+# A trial is named for the package that it imports. These do more, and no package's name can hold their colon.
+NUMPY_EXCHANGE = "numpy:exchange"
+GPU_START = "torch:gpus"
+GPU_KERNELS = "torch:kernels"
+BNB_LIBRARY = "bitsandbytes:library"
+
 Facts = Dict[str, Any]
 
 _VARIABLES = (
@@ -247,6 +253,8 @@ def try_gpus(argument: str) -> Facts:
 def try_kernels(argument: str) -> Facts:
     import torch
 
+    if not torch.cuda.device_count():
+        raise RuntimeError("No CUDA GPUs are available")
     for index in range(torch.cuda.device_count()):
         square = torch.ones(1, 1, 4, 4, device=f"cuda:{index}")
         torch.nn.functional.conv2d(square @ square, square).sum().item()  # cuBLAS, then cuDNN
@@ -279,10 +287,21 @@ def try_transformers(argument: str) -> Facts:
     return {}
 
 
+_TRIALS = {
+    "torch": try_torch,
+    "torchvision": try_torchvision,
+    "transformers": try_transformers,
+    NUMPY_EXCHANGE: try_numpy,
+    GPU_START: try_gpus,
+    GPU_KERNELS: try_kernels,
+    BNB_LIBRARY: try_library,
+}
+
+
 def attempt(name: str, argument: str) -> Facts:
     try:
-        if "try_" + name in globals():
-            return dict(globals()["try_" + name](argument))
+        if name in _TRIALS:
+            return _TRIALS[name](argument)
         exec(_IMPORTS.get(name, "import " + (argument or name)), {})
     except (Exception, SystemExit) as error:
         traceback.print_exc(file=sys.stdout)
@@ -311,7 +330,7 @@ def main(mode: str, seconds: str, *trials: str) -> None:
             limit()
             outcome = attempt(name, argument)
             emit(outcome=outcome)
-            if "error" in outcome and name in ("torch", "kernels"):
+            if "error" in outcome and name in ("torch", GPU_KERNELS):
                 break  # nothing that follows could be trusted in this process
 
 

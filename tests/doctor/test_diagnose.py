@@ -129,7 +129,7 @@ def test_wsl_is_never_told_to_install_a_driver_inside(matrix):
 
 
 def test_what_was_seen_to_run_outranks_the_rules(matrix):
-    environment = described("torch==2.10.0+cu128", trials={"torch": Outcome(), "kernels": Outcome()})
+    environment = described("torch==2.10.0+cu128", trials={"torch": Outcome(), "torch:kernels": Outcome()})
     assert not codes(diagnosed(matrix, environment, machine("6.1")))
 
 

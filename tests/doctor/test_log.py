@@ -172,7 +172,7 @@ def test_the_environment_chooses_the_cause(matrix, log, pins, target, cause):
 @pytest.mark.parametrize(
     ("name", "trial", "cause"),
     [
-        ("numpy-2", "numpy", "torch before 2.3"),
+        ("numpy-2", "numpy:exchange", "torch before 2.3"),
         ("peft", "peft", "peft 0.14 and later"),
         ("torch-disabled", "transformers", "this transformers is too new"),
         ("torchvision", "torchvision", "torch was changed alone"),
