@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from envbuilder import __version__
-from envbuilder.core.errors import EnvbuilderError, Unavailable
+from envbuilder.core.errors import EnvbuilderError, InternalError, Unavailable
 from envbuilder.core.options import LazyGroup
 from envbuilder.core.output import report_error
 from envbuilder.core.signals import interruptible
+from envbuilder.core.urls import without_secrets
 
 COMMANDS = {
     "detect": "envbuilder.host.command",
@@ -52,6 +53,10 @@ class _Commands(LazyGroup):
             )
         except EnvbuilderError as error:
             failure = error
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            failure = _internal(error)
         try:
             report_error(failure, as_json=ctx.meta.get("json", False))
             click.echo(nl=False)  # flushes
@@ -59,6 +64,17 @@ class _Commands(LazyGroup):
             # The output itself is what failed, and Python would try it once more at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(failure.exit_status)
+
+
+def _internal(error: Exception) -> InternalError:
+    """Prints the traceback, with no secret in it."""
+    import traceback
+
+    click.echo(without_secrets("".join(traceback.format_exception(error))), err=True)
+    return InternalError(
+        without_secrets(f"envbuilder {__version__} has a bug: {type(error).__name__}: {str(error)[:500]}"),
+        "This is no verdict on your environment. Please report it, with the command and the lines above.",
+    )
 
 
 @click.group(
@@ -72,5 +88,6 @@ def main() -> None:
 
     Start with `envbuilder lock`, or `envbuilder doctor` if something is already broken.
 
-    Exit status: 0 done, 1 the verdict is no, 2 bad usage or input, 3 something outside is missing.
+    Exit status: 0 done, 1 the verdict is no, 2 bad usage or input, 3 something outside is missing,
+    70 a bug in envbuilder.
     """

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from envbuilder.cli import main
+from envbuilder.core.errors import InternalError
 from envbuilder.matrix.store import Matrix
 from tests.rig.site import bare_site, mirror  # noqa: F401
 
@@ -50,6 +51,8 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*args, input=None):
-        return CliRunner().invoke(main, [str(arg) for arg in args], input=input, catch_exceptions=False)
+        result = CliRunner().invoke(main, [str(arg) for arg in args], input=input, catch_exceptions=False)
+        assert result.exit_code != InternalError.exit_status, result.output
+        return result
 
     return run

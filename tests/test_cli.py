@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
+
+from envbuilder.cli import main
 
 PROGRAM = [sys.executable, "-m", "envbuilder"]
 
@@ -35,3 +38,14 @@ def test_a_closed_or_full_output_gives_no_traceback(redirect, status):
     command = ["sh", "-c", f'"$@" explain --gpu 3090 --driver 535 {redirect}', "-", *PROGRAM]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, "Traceback" in result.stderr) == (status, False), result.stderr
+
+
+def test_a_bug_has_a_status_of_its_own_and_json(monkeypatch):
+    def fail(*arguments, **options):
+        raise KeyError("https://me:hunter2@mirror.example/simple")
+
+    monkeypatch.setattr("envbuilder.check.command.check_files", fail)
+    result = CliRunner().invoke(main, ["check", "requirements.txt", "--json"])
+    assert (result.exit_code, json.loads(result.stdout)["error"]) == (70, "internal-error")
+    assert "in fail" in result.stderr
+    assert "hunter2" not in result.output

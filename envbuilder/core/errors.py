@@ -43,3 +43,10 @@ class Unavailable(EnvbuilderError):
 
     exit_status = 3
     default_code = "unavailable"
+
+
+class InternalError(EnvbuilderError):
+    """A bug in envbuilder, which says nothing of the user's environment."""
+
+    exit_status = 70  # EX_SOFTWARE in sysexits.h
+    default_code = "internal-error"
