@@ -1,13 +1,15 @@
-"""What an error that no signature knows means, by its form: whose it is, and which releases would clear it."""
+"""What a Python error that no signature knows means: who uses the name, who should provide it, and how to repeat it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envbuilder.core.finding import Finding, Fix
+from envbuilder.core.finding import Finding
+from envbuilder.core.versions import parse_requirement
 from envbuilder.doctor.forms import Failure
-from envbuilder.matrix.rows import ModuleOwner
-from envbuilder.matrix.store import Matrix
-from envbuilder.wheels.index import Index
+from envbuilder.doctor.origins import Origins
+from envbuilder.doctor.reading import Reading
+from envbuilder.doctor.tracebacks import Frame
 
 _MEANINGS = {
     "undefined-symbol": (
@@ -23,12 +25,8 @@ _MEANINGS = {
         "{user} needs {name}, which this system lacks",
         "Use an image, or an older release of {user}.",
     ),
-    "bad-override": (
-        "{user} and {provider} disagree about the arguments of {name}()",
-        "`envbuilder check` on their versions names the releases that fit.",
-    ),
     "ptxas": (
-        "the assembler that {user} uses does not know this GPU, or its output is too new for the driver",
+        "the assembler that Triton uses does not know this GPU, or its output is too new for the driver",
         "Use a newer Triton or driver, or point TRITON_PTXAS_PATH at the ptxas of a CUDA that suits both.",
     ),
     "nvml": (
@@ -45,98 +43,234 @@ _MEANINGS = {
         "A kill is mostly the memory limit, and a bus error a small /dev/shm. Others come from a compiled library: "
         "run again with PYTHONFAULTHANDLER=1.",
     ),
-    "version-gate": (
-        "{user} refuses the installed {provider}",
-        "Move {provider} as the message says, or use another {user}.",
-    ),
 }
-_USUAL = {"undefined-symbol": "torch", "ptxas": "triton", "nccl": "torch"}
-_CLASS_HOMES = ("transformers", "accelerate", "peft", "trl", "datasets", "diffusers", "huggingface_hub")
+_USUAL_PROVIDER = {"undefined-symbol": "torch", "ptxas": "triton", "nccl": "torch"}
+# These look a name up on behalf of their caller.
+_LOOKUPS = ("__getattr__", "__getattribute__", "_get_module")
+_IMPORT = re.compile(r"import [\w.]+(?: as \w+)?|from \w[\w.]* import \w+(?:, \w+)*", re.ASCII)
+_CALLEE = re.compile(r"(?:^|= |return )([A-Za-z_][\w.]*)\(")
+_BUILT_IN = ("NoneType", "str", "int", "float", "bool", "list", "dict", "tuple", "set", "bytes", "function")
+
+
+def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
+    """None where the error has a known form and still says nothing of packages."""
+    reader = _Reader(failure, origins)
+    if failure.form in _MEANINGS:
+        return reader.of_the_system()
+    if failure.form == "version-gate":
+        return reader.version_gate()
+    if failure.form in ("bad-call", "bad-override"):
+        return reader.bad_call()
+    return reader.missing_in_module() if failure.module else reader.missing_on_object()
+
+
+def unknown_error(frames: Sequence[Frame], origins: Origins) -> Reading:
+    """The proof may still know it, if it came from an import."""
+    package = origins.package_of(frames[-1].module) if frames and frames[-1].file else None
+    raised = f"; it was raised in {origins.label(package)}" if package else ""
+    finding = Finding(
+        code="unknown-error",
+        severity="error",
+        message=f"this error is unknown to envbuilder{raised}",
+        remedy="Start from the last lines of its traceback. For a bug report, add --report.",
+        packages=(package,) if package else (),
+    )
+    return Reading(finding=finding, scripts=failing_import(frames), needs_trials=True)
+
+
+def failing_import(frames: Sequence[Frame]) -> tuple[str, ...]:
+    """The import that the traceback went through, as a script. Empty if the error came after the imports."""
+    first = next((at for at, frame in enumerate(frames) if frame.file), None)
+    if first is None:
+        return ()
+    source = frames[first - 1].source if first else ""
+    if (
+        _IMPORT.fullmatch(source)
+        and source.split()[1].partition(".")[0] == frames[first].module.partition(".")[0]
+    ):
+        return (source,)
+    importing = (frame for frame in frames if frame.file and frame.function == "<module>")
+    # A launcher's own module runs the program, and does not fail on import.
+    own = max((at for at, frame in enumerate(frames) if not frame.file), default=-1)
+    module = next((frame.module for frame in importing if frame in frames[own + 1 :]), "")
+    return (f"import {module}",) if _IMPORT.fullmatch(f"import {module}") and "__main__" not in module else ()
 
 
 @dataclass
-class FailureReader:
-    matrix: Matrix
-    index: Index | None = None  # with none, no release is looked up
-    installed: Mapping[str, str] | None = None
+class _Reader:
+    failure: Failure
+    origins: Origins
 
-    def package_of(self, module: str) -> str:
-        top = module.partition(".")[0]
-        known = {
-            name: package
-            for row in self.matrix.table("modules", ModuleOwner)
-            for name, package in row.modules.items()
+    def of_the_system(self) -> Reading:
+        failure = self.failure
+        provider = _USUAL_PROVIDER.get(failure.form)
+        user = next((name for name in self._packages() if name != provider), None)
+        names = {"user": user or "the package", "provider": provider, "name": failure.name}
+        message, remedy = (text.format(**names) for text in _MEANINGS[failure.form])
+        of_a_library = failure.form in ("undefined-symbol", "missing-library", "glibc-too-old")
+        return Reading(
+            finding=self._finding(message, remedy, provider, user),
+            scripts=failing_import(failure.frames) if of_a_library else (),
+            needs_trials=True,
+        )
+
+    def version_gate(self) -> Reading | None:
+        failure, provider = self.failure, self.failure.name
+        requirement = f"{provider}{failure.range}"
+        # "requires CUDA >= 11.6" and "needs batch_size >= 1.0" are about no package.
+        if not (parse_requirement(requirement) and (failure.found or self.origins.is_known(provider))):
+            return None
+        user = next(iter(self._packages()), None)
+        found = failure.found or self.origins.versions.get(provider)
+        message = f"{self.origins.label(user) if user else 'a package'} needs {requirement}"
+        remedy = f"Move {provider} into that range, or use another release of {user or 'that package'}."
+        return Reading(
+            finding=self._finding(f"{message}, not {found}" if found else message, remedy, provider, user),
+            requirements=(requirement,),
+            versions={provider: failure.found} if failure.found else {},
+        )
+
+    def missing_in_module(self) -> Reading:
+        failure, origins = self.failure, self.origins
+        frame = self._user_frame()
+        what = ".".join(filter(None, (failure.module, failure.name)))
+        uses = f"{self._who(frame)} uses {what}"
+        provider, user = origins.package_of(failure.module), self._package(frame)
+        if failure.path and not Frame(path=failure.path.replace("\\", "/")).file:
+            remedy = "That file is not an installed package's. If it hides one of the same name, rename it."
+            return Reading(finding=self._finding(f"{uses}, which {failure.path} does not have", remedy, user))
+        is_package = bool(failure.path) or origins.is_known(provider) or provider in self._packages()
+        if (
+            failure.form == "missing-module"
+            and "." not in failure.module
+            and provider not in origins.versions
+        ):
+            remedy = f"Install {provider if is_package else f'the package that has {what}'}."
+            return Reading(
+                finding=self._finding(
+                    f"{uses}, which is not installed", remedy, provider if is_package else None, user
+                ),
+                requirements=(provider,) if is_package else (),
+            )
+        if not is_package:
+            message = f"{uses}, which that module does not have"
+            return Reading(finding=self._finding(message, "Give the environment with --python.", user))
+        scripts = {
+            "missing-module": f"import {failure.module}",
+            "missing-name": f"from {failure.module} import {failure.name}",
+            "missing-attribute": f"import {failure.module}\n{what}",
         }
-        return known.get(top) or top.removesuffix("_2_cuda").removesuffix("_cuda").replace("_", "-").lower()
+        message = f"{uses}, which {origins.label(provider)} does not have"
+        return Reading(
+            finding=self._finding(message, self._either(provider, "has it", frame), provider, user),
+            scripts=(*failing_import(failure.frames), scripts[failure.form]),
+        )
 
-    def _shown(self, package: str) -> str:
-        return f"{package} {(self.installed or {}).get(package, '')}".strip()
-
-    def finding(self, failure: Failure) -> Finding:
-        callers = list(map(self.package_of, failure.callers))
-        module, fitting = self._history(failure)
-        stated = failure.owner if failure.form == "version-gate" else ""
-        provider = self.package_of(module or stated) if module or stated else _USUAL.get(failure.form)
-        user = next((name for name in callers if name != provider), None)
-        provider = provider or next((name for name in callers if name != user), None)
-        names = {"user": user or "a package", "provider": provider or "another package", "name": failure.name}
-        if failure.form in _MEANINGS:
-            message, remedy = (text.format(**names) for text in _MEANINGS[failure.form])
-        else:
-            what = ".".join(filter(None, (failure.module or failure.owner, failure.name)))
-            what = f"the keyword {failure.name} of {failure.owner}()" if failure.form == "bad-call" else what
-            whole = (
-                failure.form == "missing-module"
-                and "." not in failure.module
-                and provider not in (self.installed or {})
-            )
-            lacks = (
-                "is not installed"
-                if whole
-                else f"{self._shown(provider) if provider else 'its package'} does not have"
-            )
-            message = f"{self._shown(user) if user else 'the program'} uses {what}, which {lacks}"
-            other = f", or a release of {user} that does without it" * bool(user)
+    def missing_on_object(self) -> Reading:
+        """Instances get attributes at run time, so no script can stand for this."""
+        failure, frame = self.failure, self._user_frame()
+        user = self._package(frame)
+        message = f"{self._who(frame)} reads .{failure.name} of a {failure.owner} object, which has none"
+        if failure.owner in _BUILT_IN:
+            remedy = "Find where that value comes from: the code expects an object of another kind."
+            return Reading(finding=self._finding(message, remedy, user))
+        if user:
             remedy = (
-                f"Use {fitting}, which has it{other}."
-                if fitting
-                else "`envbuilder check` on `pip freeze` names the releases that fit."
+                f"This {user} expects another class there, or another release of the package of {failure.owner}. "
+                f"Pass what it expects, or use the {user} that the program was written for."
             )
-            if whole and not (fitting and fitting != provider):
-                remedy = f"Install the package that has {what}{other}."
+            return Reading(
+                finding=self._finding(message, remedy, user), scripts=failing_import(failure.frames)
+            )
+        # A package calls back into the program, as a base class calls an override.
+        if caller := next(iter(self._packages()), None):
+            message += f"; {self.origins.label(caller)} called that code"
+            remedy = f"Update that code for this {caller}, or use the {caller} that it was written for."
+            return Reading(finding=self._finding(message, remedy, caller))
+        remedy = f"Update that code, or use the release of {failure.owner}'s package that it was written for."
+        return Reading(finding=self._finding(message, remedy))
+
+    def bad_call(self) -> Reading:
+        failure, frame = self.failure, self._user_frame(of_a_call=True)
+        user, callee = self._package(frame), self._callee(frame)
+        provider = self.origins.package_of(callee) if callee else None
+        whose = self.origins.label(provider) if provider else "that function"
+        calls = f"{self._who(frame)} calls {callee or failure.owner}()"
+        if failure.required:
+            message = f"{calls} without {failure.required.strip()}, which {whose} requires"
+        elif failure.name:
+            message = f"{calls} with the keyword {failure.name}, which {whose} does not accept"
+        else:
+            message = f"{calls} with more arguments than {whose} takes"
+        scripts = failing_import(failure.frames)
+        if callee and failure.name:
+            scripts += (_call_with(callee, failure.name),)
+        if provider:
+            remedy = self._either(provider, "fits the call", frame)
+        elif user:
+            remedy = f"Update the code that defines it, or use the {user} that this code was written for."
+        else:
+            remedy = "Change the call, or use the release of that function's package that it was written for."
+        return Reading(finding=self._finding(message, remedy, provider, user), scripts=scripts)
+
+    def _callee(self, frame: Frame | None) -> str | None:
+        """The full name of the function that refused the call. Before 3.10, Python names a method without its class."""
+        owner = self.failure.owner.removesuffix(".__init__")
+        written = _CALLEE.search(frame.source) if frame else None
+        names = [] if owner == "__init__" else [owner]
+        if written and (owner == "__init__" or written[1].endswith(f".{owner}")):
+            names.insert(0, written[1])
+        for first, dot, rest in (name.partition(".") for name in names):
+            if full := frame and self.origins.imported_as(frame, first):
+                return f"{full}{dot}{rest}"
+        modules = [frame.module.partition(".")[0] for frame in self.failure.frames if frame.file]
+        for first, dot, rest in (name.partition(".") for name in names):
+            if first[0].isupper() and (full := self.origins.exported_as(first, modules)):
+                return f"{full}{dot}{rest}"
+        return None
+
+    def _user_frame(self, *, of_a_call: bool = False) -> Frame | None:
+        """The innermost frame that chose the name or the arguments, so not a decorator's."""
+        for frame in reversed(self.failure.frames):
+            if not (frame.function.endswith(_LOOKUPS) or (of_a_call and frame.file and frame.forwards)):
+                return frame
+        return None
+
+    def _package(self, frame: Frame | None) -> str | None:
+        return self.origins.package_of(frame.module) if frame and frame.file else None
+
+    def _packages(self) -> list[str]:
+        """Those in the traceback, innermost first, without decorators'."""
+        frames = (frame for frame in reversed(self.failure.frames) if not frame.forwards)
+        return list(dict.fromkeys(filter(None, map(self._package, frames))))
+
+    def _who(self, frame: Frame | None) -> str:
+        if package := self._package(frame):
+            return self.origins.label(package)
+        return "the model's own code" if frame and "/transformers_modules/" in frame.path else "the program"
+
+    def _either(self, provider: str, fits: str, frame: Frame | None) -> str:
+        user = self._package(frame)
+        if user == provider:
+            return f"The package disagrees with itself: reinstall {user}, or use another release."
+        other = f"another release of {user}" if user else "change the program"
+        return f"Use a release of {provider} that {fits}, or {other}."
+
+    def _finding(self, message: str, remedy: str, *packages: str | None) -> Finding:
         return Finding(
-            code=failure.form,
+            code=self.failure.form,
             severity="error",
             message=message,
             remedy=remedy,
-            needed=failure.name or failure.module or None,
-            packages=tuple(filter(None, (provider, user))),
-            fixes=(Fix(require=(fitting,)),) if fitting and fitting != provider else (),
+            needed=self.failure.name or self.failure.module or None,
+            packages=tuple(dict.fromkeys(filter(None, packages))),
         )
 
-    def _history(self, failure: Failure) -> tuple[str, str | None]:
-        """The module that should have the name, and the releases in which it does."""
-        if self.index is None or failure.form in _MEANINGS:
-            return failure.module, None
-        from envbuilder.verify.history import has, releases_with
-        from envbuilder.verify.package import Package
 
-        if failure.form != "bad-call":
-            package = self.package_of(failure.module)
-            return failure.module, releases_with(
-                self.index, package, failure.module, failure.name
-            ) if failure.module else None
-        # The message names the class, and not its package.
-        for module in dict.fromkeys((*_CLASS_HOMES, *failure.callers)):
-            package = self.package_of(module)
-            number = (self.installed or {}).get(package) or "".join(
-                map(str, self.index.final_releases(package)[-1:])
-            )
-            if has(
-                Package(self.index.release(package, number)),
-                self.index,
-                module,
-                failure.owner.partition(".")[0],
-            ):
-                return module, releases_with(self.index, package, module, failure.owner, failure.name)
-        return "", None
+def _call_with(callee: str, keyword: str) -> str:
+    """A script that passes the keyword, and leaves the other arguments unknown."""
+    parts = callee.split(".")
+    # The module ends before the first class, or else before the function.
+    at = next((at for at, part in enumerate(parts) if at and part[0].isupper()), len(parts) - 1)
+    imported = f"from {'.'.join(parts[:at])} import {parts[at]}" if at else f"import {callee}"
+    return f"import os, sys\n{imported}\n{'.'.join(parts[at:])}(*sys.argv, {keyword}=None, **os.environ)"

@@ -6,34 +6,73 @@ from msgspec.structs import replace
 
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
+from envbuilder.core.value import Dotted, Value
 from envbuilder.doctor.diagnose import Case
-from envbuilder.doctor.environment import pins_of
-from envbuilder.doctor.failures import FailureReader
+from envbuilder.doctor.environment import Environment, pins_of, release_of
+from envbuilder.doctor.failures import explain_failure, unknown_error
 from envbuilder.doctor.fixes import asks_other_build
 from envbuilder.doctor.forms import read_failure
-from envbuilder.doctor.scan import Scan
+from envbuilder.doctor.installers import explain_installer
+from envbuilder.doctor.origins import Origins
+from envbuilder.doctor.reading import Reading
+from envbuilder.doctor.scan import Match, Scan
 from envbuilder.doctor.signatures import evidence_of, explain
+from envbuilder.doctor.tracebacks import python_of, read_frames
 from envbuilder.doctor.trials import NO_CODE
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import NUMPY_EXCHANGE
 
 
-def log_findings(scan: Scan, name: str, evidence: Iterable[str], reader: FailureReader) -> list[Finding]:
-    findings = [message.finding(name) for message in explain(scan.matches, evidence, reader.matrix)]
+class Log(Value, frozen=True, kw_only=True):
+    name: str
+    scan: Scan
+    reading: Reading | None = None  # of its last error
+
+
+def read_log(name: str, scan: Scan, origins: Origins) -> Log:
+    last = scan.last or scan.echo
+    return Log(name=name, scan=scan, reading=_reading(last, origins) if last else None)
+
+
+def _reading(error: Match, origins: Origins) -> Reading:
+    if reading := explain_installer(error, origins):
+        return reading
+    failure = read_failure(error.around, error.before)
+    if failure and (reading := explain_failure(failure, origins)):
+        return reading
+    return unknown_error(read_frames(error.before), origins)
+
+
+def python_in(scan: Scan) -> Dotted | None:
+    """The Python that the last error's paths show, or that the log states."""
+    return (python_of(scan.last.before + scan.last.quote) if scan.last else None) or scan.python
+
+
+def why_not_the_writer(origins: Origins, scan: Scan, environment: Environment) -> str | None:
+    """Why this environment cannot have written the log, if the log shows that."""
+    python = python_in(scan)
+    if python and not f"{environment.python}.".startswith(f"{python}."):
+        return f"the log is from Python {python}, and the active one is {environment.python}"
+    for name, number in scan.versions.items():
+        found = environment.distribution(name)
+        if found and release_of(found.version) != release_of(number):
+            return f"the log shows {name} {number}, and the active Python has {found.version}"
+    frames = read_frames(scan.last.before) if scan.last else ()
+    modules = dict.fromkeys(frame.module for frame in frames if frame.file)
+    for package in map(origins.package_of, modules):
+        if not environment.has(package):
+            return f"the traceback goes through {package}, which the active Python does not have"
+    return None if modules or environment.has("torch") else "the active Python has no torch"
+
+
+def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Finding]:
+    scan, name = log.scan, log.name
+    findings = [message.finding(name) for message in explain(scan.matches, evidence, matrix)]
     # A log that ends in an error has one, even where all that was recognised is harmless.
     if last := scan.unknown or (None if errors(findings) else scan.echo):
-        failure = read_failure(last.around, last.before)
-        unknown = Finding(
-            code="unknown-error",
-            severity="error",
-            message="this error is unknown to envbuilder",
-            remedy="Start from the last lines of its traceback. For a bug report, add --report.",
-        )
-        findings.append(
-            replace(
-                reader.finding(failure) if failure else unknown, found=last.quote, file=name, line=last.line
-            )
-        )
+        read = log.reading if last is (scan.last or scan.echo) else None
+        finding = (read or _reading(last, Origins(matrix))).finding
+        findings.append(replace(finding, found=last.quote, file=name, line=last.line))
     elif not findings:
         findings.append(
             Finding(

@@ -16,6 +16,7 @@ _TITLES = {"gpu": "GPU", "huggingface": "Hugging Face"}
 class Diagnosis(Value, frozen=True, kw_only=True):
     target: Target
     environment: Environment | None = None  # a log can be read without one
+    left_out: str = ""  # why the active environment was not used
     image: str | None = None
     chain: tuple[Link, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -70,14 +71,16 @@ class Diagnosis(Value, frozen=True, kw_only=True):
     def closing_lines(self) -> Iterator[str]:
         """The verdict, and the command last, where it is easiest to copy."""
         if self.environment is None:
-            yield "The active Python has no torch, so no environment helped to choose between causes."
+            yield f"No environment helped to choose between causes: {self.left_out}."
             yield "Activate the one that wrote the log, or give --python or --image."
             return
         remedy, broken = self.remedy, errors(self.findings)
         if left := ", ".join(dict.fromkeys(finding.code for finding in remedy.unfixed)):
             yield f"No command from here fixes {left}: see above."
         if not self.command:
-            if not broken:
+            if self.log and not self.environment.trials:
+                yield "Nothing was imported. `envbuilder doctor` without --log examines the whole environment."
+            elif not broken:
                 gpu = (
                     ""
                     if self.environment.passed(GPU_KERNELS) or self.target.cpu

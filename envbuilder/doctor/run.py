@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envbuilder.containers.engine import Vendor, open_engine
-from envbuilder.core.errors import BadInput, Unavailable
+from envbuilder.core.errors import BadInput, EnvbuilderError, Unavailable
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.sources import Sources
@@ -16,9 +17,18 @@ from envbuilder.doctor.commands import remedy_command
 from envbuilder.doctor.diagnose import Case, diagnose
 from envbuilder.doctor.environment import Environment, Outcome, pins_of
 from envbuilder.doctor.examine import survey, with_trials
-from envbuilder.doctor.failures import FailureReader
-from envbuilder.doctor.log import borne_out, case_evidence, log_findings, target_evidence
+from envbuilder.doctor.log import (
+    Log,
+    borne_out,
+    case_evidence,
+    log_findings,
+    python_in,
+    read_log,
+    target_evidence,
+    why_not_the_writer,
+)
 from envbuilder.doctor.machine import driver_fails, for_wsl
+from envbuilder.doctor.origins import Origins, known_packages
 from envbuilder.doctor.proof import prove_installed
 from envbuilder.doctor.remedy import prescribe
 from envbuilder.doctor.result import Diagnosis
@@ -33,6 +43,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import GPU_START
 from envbuilder.smoke.runner import Container, Interpreter
 from envbuilder.wheels.index import Index
+from envbuilder.wheels.installed import installed_in
 
 DEFAULT_TIMEOUT = 120
 _USUAL_PYTHON = Dotted("3.11")  # the most releases have a wheel for it
@@ -59,47 +70,98 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
         return Index(sources, Dotted(f"{python.major}.{python.minor}"), target, offline=self.sources is None)
 
 
+class _Found(NamedTuple):
+    """An environment that has been surveyed, and not yet tried."""
+
+    case: Case
+    runner: Interpreter | Container
+    here: bool  # the target is this machine
+    on_gpu: bool
+
+
 def doctor(
     options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent
 ) -> Diagnosis:
+    """A log is read first. Where it shows what is wrong between packages, nothing is imported."""
     if str(options.log) == flags.host == "-":
         raise BadInput("--log and --host both name standard input", "Give a file for one of them.")
+    if options.log is None:
+        return _diagnosis(examine(options, flags, matrix, progress), options, matrix)
     log_name = "standard input" if str(options.log) == "-" else str(options.log)
-    scanned = _scan(options.log, log_name, matrix, progress) if options.log else None
-    case = examine(options, flags, matrix, progress)
-    if isinstance(case, Target):
-        assert scanned is not None
-        reader = FailureReader(matrix, options.index(_USUAL_PYTHON, Target()) if options.sources else None)
-        found = log_findings(scanned, log_name, target_evidence(case), reader)
-        return Diagnosis(target=case, log=tuple(map(for_wsl, found) if case.wsl else found))
-    index = options.index(case.environment.python, case.target) if options.sources else None
-    diagnosis = judge_case(case, matrix, scanned, log_name, options.torch_index_url, index)
-    return replace(diagnosis, image=options.image)
+    scanned = _scan(options.log, log_name, matrix, progress)
+    found = _survey(options, flags, matrix, progress)
+    if isinstance(found, Target):
+        return _of_log_alone(
+            log_name, scanned, found, None, "no Python for this target is on PATH", options, matrix
+        )
+    case = found.case
+    origins = _origins(case, scanned, options, matrix)
+    if not (options.python or options.image) and (
+        why := why_not_the_writer(origins, scanned, case.environment)
+    ):
+        return _of_log_alone(log_name, scanned, case.target, case.environment.python, why, options, matrix)
+    log = read_log(log_name, scanned, origins)
+    if not log.reading or log.reading.needs_trials:
+        case = _examine(found, options, matrix, progress)
+    return _diagnosis(case, options, matrix, log)
+
+
+def examine(options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent) -> Case:
+    found = _survey(options, flags, matrix, progress)
+    assert isinstance(found, _Found)
+    return _examine(found, options, matrix, progress)
+
+
+def _diagnosis(case: Case, options: DoctorOptions, matrix: Matrix, log: Log | None = None) -> Diagnosis:
+    return replace(judge_case(case, matrix, log, options.torch_index_url), image=options.image)
+
+
+def _origins(case: Case, scanned: Scan, options: DoctorOptions, matrix: Matrix) -> Origins:
+    environment = case.environment
+    folders = dict.fromkeys(Path(distribution.folder) for distribution in environment.distributions)
+    return Origins(
+        matrix,
+        versions=pins_of(environment, case.target, matrix).versions | scanned.versions,
+        installed=() if options.image else installed_in(folders),
+        index=options.index(environment.python, case.target) if options.sources else None,
+        python=environment.python,
+    )
+
+
+def _of_log_alone(
+    name: str,
+    scanned: Scan,
+    target: Target,
+    python: Dotted | None,
+    why: str,
+    options: DoctorOptions,
+    matrix: Matrix,
+) -> Diagnosis:
+    """`python` is the active one, and `why` says why its environment is not used."""
+    python = python_in(scanned) or python
+    index = options.index(python or _USUAL_PYTHON, target) if options.sources else None
+    log = read_log(name, scanned, Origins(matrix, scanned.versions, index=index, python=python))
+    found = log_findings(log, target_evidence(target), matrix)
+    return Diagnosis(target=target, log=tuple(map(for_wsl, found) if target.wsl else found), left_out=why)
 
 
 def judge_case(
-    case: Case,
-    matrix: Matrix,
-    scanned: Scan | None = None,
-    log_name: str = "the log",
-    torch_index_url: str | None = None,
-    index: Index | None = None,
+    case: Case, matrix: Matrix, log: Log | None = None, torch_index_url: str | None = None
 ) -> Diagnosis:
     """All that follows the examination, and so all that a recording can replay."""
     findings = diagnose(case, matrix)
-    log = []
-    if scanned:
+    of_log = []
+    if log:
         evidence = case_evidence(case, findings, matrix)
-        installed = pins_of(case.environment, case.target, matrix).versions
-        log = log_findings(scanned, log_name, evidence, FailureReader(matrix, index, installed))
-        findings = borne_out(findings, scanned, evidence, matrix)
+        of_log = log_findings(log, evidence, matrix)
+        findings = borne_out(findings, log.scan, evidence, matrix)
     remedy = prescribe(case, findings, matrix)
     return Diagnosis(
         target=case.target,
         environment=case.environment,
         chain=tuple(chain(case, findings, matrix)),
         findings=tuple(findings),
-        log=tuple(map(for_wsl, log) if case.target.wsl else log),
+        log=tuple(map(for_wsl, of_log) if case.target.wsl else of_log),
         remedy=remedy,
         command=remedy_command(remedy, case.environment, torch_index_url),
     )
@@ -108,7 +170,7 @@ def judge_case(
 def _scan(path: Path, name: str, matrix: Matrix, progress: Progress) -> Scan:
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
-            scanned = scan(stream, phrases(matrix), progress)
+            scanned = scan(stream, phrases(matrix), known_packages(matrix), progress)
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}", "Check the path.") from None
     if scanned.empty:
@@ -116,14 +178,13 @@ def _scan(path: Path, name: str, matrix: Matrix, progress: Progress) -> Scan:
     return scanned
 
 
-def examine(
-    options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent
-) -> Case | Target:
-    """Only the target, where a log is read in a shell that has no torch and so cannot have written it."""
+def _survey(
+    options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress
+) -> _Found | Target:
+    """Only the target, where a log is read in a shell that has no Python."""
     target, found = flags.resolve(matrix, partial=True)
     here = not (flags.host or flags.gpus or flags.driver or flags.cpu)
     on_gpu = here and (bool(target.gpus) or driver_fails(found))
-    optional = options.log is not None and not (options.python or options.image)
     runner: Interpreter | Container
     if options.image:
         engine = open_engine(options.engine or ("apptainer" if options.image.endswith(".sif") else "docker"))
@@ -136,7 +197,7 @@ def examine(
             target, found, here = Target(), [], False
     elif python := find_python(options.python):
         name, runner = str(python), Interpreter(python)
-    elif optional:
+    elif options.log:
         return target
     else:
         raise BadInput(
@@ -144,9 +205,21 @@ def examine(
         )
     progress(f"Examining {name}")
     environment = survey(runner, name, options.timeout, progress)
-    if optional and not environment.has("torch"):
-        return target
-    target = _with_platform(target, environment, flags, in_image=bool(options.image))
+    try:
+        target = _with_platform(target, environment, flags, in_image=bool(options.image))
+    except EnvbuilderError:
+        # A cluster's log may be read on a laptop.
+        if options.log and not (options.python or options.image):
+            return target
+        raise
+    return _Found(
+        Case(environment=environment, target=target, host_findings=tuple(found)), runner, here, on_gpu
+    )
+
+
+def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Progress) -> Case:
+    """Read the installed files, and import the packages."""
+    environment, target = found.case.environment, found.case.target
     proved: list[Finding] = [_IN_IMAGE]
     own: dict[str, str] = {}
     if not options.image:
@@ -154,13 +227,18 @@ def examine(
             environment, target, options.index(environment.python, target), matrix, progress
         )
     environment = with_trials(
-        runner, environment, target, matrix, on_gpu=on_gpu, own=own, limit=options.timeout, progress=progress
+        found.runner,
+        environment,
+        target,
+        matrix,
+        on_gpu=found.on_gpu,
+        own=own,
+        limit=options.timeout,
+        progress=progress,
     )
-    cards = detect_host(matrix).gpus if here and target.gpus else ()
+    cards = detect_host(matrix).gpus if found.here and target.gpus else ()
     target = replace(target, gpus=target.gpus or environment.trials.get(GPU_START, Outcome()).gpus)
-    return Case(
-        environment=environment, target=target, host_findings=tuple(found), proved=tuple(proved), cards=cards
-    )
+    return replace(found.case, environment=environment, target=target, proved=tuple(proved), cards=cards)
 
 
 def _with_platform(target: Target, environment: Environment, flags: TargetFlags, *, in_image: bool) -> Target:

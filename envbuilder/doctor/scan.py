@@ -1,4 +1,4 @@
-"""Find phrases in a log of any size, and the last error in it, in one pass and constant memory.
+"""Find phrases in a log of any size, its last error and the versions that it shows, in one pass and constant memory.
 
 It works on blocks, not lines, since a progress bar makes one line of a gigabyte. Only letters, digits and
 underscores are compared, so neither wrapping, quotes, colours nor UTF-16 hide a message.
@@ -7,12 +7,13 @@ underscores are compared, so neither wrapping, quotes, colours nor UTF-16 hide a
 import io
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import BinaryIO
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.urls import without_secrets
-from envbuilder.core.value import Progress, Value, silent
+from envbuilder.core.value import Dotted, Progress, Value, silent
+from envbuilder.doctor.log_versions import LogVersions
 from envbuilder.host.fields import printable
 
 _BLOCK = 2**20
@@ -41,6 +42,8 @@ _ERROR_MARKS = (
     b"undefinedsymbol",
     b"cannotopenshared",
     b"ncclwarn",
+    b"nosolutionfound",
+    b"failedto",
 )
 # "Mean absolute error: 0.12" is a result, and "KeyError: 0" is not.
 _ERROR = re.compile(
@@ -49,6 +52,7 @@ _ERROR = re.compile(
     rb"|ptxas fatal|Failed to initialize NVML|Caught signal|Signal \d+ \(SIG|Bus error|Illegal instruction"
     rb"|undefined symbol: "
     rb"|cannot open shared object|Floating point exception|Traceback \(most recent"
+    rb"|No solution found when resolving|Failed to (?:download and )?(?:build|download|fetch):? `"
 )
 # A launcher's report that its child failed, which says nothing of why.
 _ECHO = re.compile(
@@ -61,12 +65,16 @@ class Match(Value, frozen=True, kw_only=True):
     line: int
     quote: str
     around: str = ""
-    before: str = ""
+    before: str = ""  # the text before its line
+    after: str = ""  # its line, and the text that follows
 
 
 class Scan(Value, frozen=True, kw_only=True):
     matches: tuple[Match, ...]  # the first of each phrase
     unknown: Match | None  # the last error, where it is none of those
+    last: Match | None = None  # the last error, known or not
+    versions: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    python: Dotted | None = None  # where a line states it
     echo: Match | None = None  # a sign of failure after the last error
     empty: bool
 
@@ -75,17 +83,22 @@ def squash(text: str) -> bytes:
     return text.encode(errors="ignore").translate(_LOWER, _DROPPED)
 
 
-def scan_text(text: str, phrases: Iterable[str]) -> Scan:
-    return scan(io.BytesIO(text.encode(errors="replace")), phrases)
+def scan_text(text: str, phrases: Iterable[str], packages: Collection[str] = ()) -> Scan:
+    return scan(io.BytesIO(text.encode(errors="replace")), phrases, packages)
 
 
-def scan(stream: BinaryIO, phrases: Iterable[str], progress: Progress = silent) -> Scan:
+def scan(
+    stream: BinaryIO, phrases: Iterable[str], packages: Collection[str] = (), progress: Progress = silent
+) -> Scan:
+    """`packages` are the names for which a line such as "PEFT version: 0.14.0" counts."""
+    versions = LogVersions(packages)
     needles = {phrase: squash(phrase) for phrase in phrases}
     pending, matches = dict(needles), []
     error, echo, empty = None, None, True
     for block in _blocks(stream, progress):
         squashed = block.data.translate(_LOWER, _DROPPED)
         empty = empty and not squashed
+        versions.read(block.data, block.start, block.end)
         for phrase in [phrase for phrase, needle in pending.items() if needle in squashed]:
             if match := block.first(phrase):
                 matches.append(match)
@@ -95,7 +108,15 @@ def scan(stream: BinaryIO, phrases: Iterable[str], progress: Progress = silent) 
             error, echo = last_error or error, last_echo or (None if last_error else echo)
     known = error and any(needle in squash(error.around) for needle in needles.values())
     unknown = None if known else error or (None if matches else echo)
-    return Scan(matches=tuple(matches), unknown=unknown, echo=echo, empty=empty)
+    return Scan(
+        matches=tuple(matches),
+        unknown=unknown,
+        last=error,
+        versions=versions.found,
+        python=versions.python,
+        echo=echo,
+        empty=empty,
+    )
 
 
 class _Block:
@@ -141,6 +162,7 @@ class _Block:
             quote=printable(_text(self.data[start:end])),
             around=_text(self.data[max(first, 0) : last]),
             before=_text(self.data[max(start - _MARGIN, 0) : start]),
+            after=_text(self.data[start : at + _MARGIN]),
         )
 
 

@@ -288,3 +288,38 @@ rows:
       - {id: old-bitsandbytes, seen: [bnb-mismatch], clues: [with the installed version of bitsandbytes], text: "bitsandbytes is older than 0.43.2", remedy: Upgrade bitsandbytes.}
       - {id: dispatch-model, clues: [dispatch_model], fallback: true, text: "accelerate moves it while loading, which this older transformers forbids", remedy: "Upgrade transformers, or install an accelerate of the same age."}
       - {id: own-code, text: "the script calls .to() or .cuda() on it", remedy: "Take that call out, and give device_map to from_pretrained."}
+
+  # Installing and compiling
+  - id: other-toolkit
+    phrases: [does not match the version torch was compiled with]
+    meaning: DeepSpeed compiles its operators with a CUDA toolkit of another version than torch's
+    source: "JIA-Lab-research/MGM#91"
+    causes:
+      - {id: toolkit-mismatch, seen: [toolkit-mismatch], text: "the nvcc on PATH or in CUDA_HOME is not for torch's CUDA", remedy: "Point CUDA_HOME at a toolkit of torch's version, or use a build of torch for this toolkit."}
+  - id: hash-mismatch
+    phrases: [PACKAGES DO NOT MATCH THE HASHES, Hash mismatch for]
+    meaning: a file that was downloaded is not the one whose hash the requirements have
+    source: the output of pip 26.3.1 and uv 0.14.0
+    causes:
+      - {id: cut-short, text: "the download was cut short, or the cache is damaged", remedy: "Install again with --no-cache-dir."}
+      - {id: other-file, text: "the index has another file under that name, as mirrors and torch's index may", remedy: "Install from the index that the hashes were made with, or lock again with this one."}
+  - id: unsupported-wheel
+    phrases: [is not a supported wheel on this platform, dependency is incompatible with the current platform]
+    meaning: the wheel is for another Python or platform
+    source: the output of pip 26.3.1 and uv 0.14.0
+    causes:
+      - {id: other-tags, text: "the tags in its name, such as cp310 and linux_x86_64, are not this interpreter's", remedy: "Take the file whose tags `pip debug --verbose` lists."}
+  - id: externally-managed
+    phrases: ["error: externally-managed-environment", "is externally managed, and indicates"]
+    meaning: the installer refuses to change the system's Python
+    source: PEP 668
+    causes:
+      - {id: no-venv, text: "no virtual environment is active", remedy: "Activate one, or make one with `envbuilder lock` and `envbuilder install`."}
+  - id: disk-full
+    phrases: [No space left on device, Disk quota exceeded]
+    meaning: a disk or a quota is full
+    source: "errno(3): ENOSPC and EDQUOT"
+    causes:
+      - {id: shared-memory, clues: [shared memory, unable to write to file], text: "/dev/shm is too small for the data loader's workers", remedy: "Give the container more with --shm-size, or use fewer workers."}
+      - {id: installer, clues: [Could not install packages, Failed to extract archive], text: "the installer's temporary folder or cache is on a small disk", remedy: "Point TMPDIR and PIP_CACHE_DIR or UV_CACHE_DIR at a larger one."}
+      - {id: output, text: "checkpoints or downloads filled it", remedy: "Move the output folder and HF_HOME to a larger disk."}

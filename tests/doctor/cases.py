@@ -8,7 +8,17 @@ from envbuilder.core.hardware import Gpu, Target
 from envbuilder.core.value import Dotted
 from envbuilder.core.wheels import variant_cuda
 from envbuilder.doctor.diagnose import Case
-from envbuilder.doctor.environment import FAMILY, CondaPackage, Copy, Distribution, Environment, Outcome
+from envbuilder.doctor.environment import (
+    FAMILY,
+    CondaPackage,
+    Copy,
+    Distribution,
+    Environment,
+    Outcome,
+    pins_of,
+)
+from envbuilder.doctor.log import read_log
+from envbuilder.doctor.origins import Origins
 from envbuilder.doctor.run import judge_case
 from envbuilder.doctor.scan import scan_text
 from envbuilder.doctor.signatures import phrases
@@ -60,7 +70,8 @@ def machine(capability="8.0", driver="580.65.06", glibc="2.35", **more):
 
 def diagnosed(matrix, environment, target=None, log=None, **more):
     case = Case(environment=environment, target=target or machine(), **more)
-    return judge_case(case, matrix, log and scan_text(log, phrases(matrix)))
+    origins = Origins(matrix, pins_of(environment, case.target, matrix).versions)
+    return judge_case(case, matrix, log and read_log("the log", scan_text(log, phrases(matrix)), origins))
 
 
 def codes(diagnosis, severity="error"):

@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuilder.doctor import scan as scanning
-from envbuilder.doctor.failures import FailureReader
-from envbuilder.doctor.log import log_findings
+from envbuilder.doctor.log import log_findings, read_log
+from envbuilder.doctor.origins import Origins
 from envbuilder.doctor.scan import scan, scan_text
 from envbuilder.doctor.signatures import phrases, signatures
 from tests.doctor.cases import changes, described, diagnosed, machine, recording
-from tests.rig.index import serve, wheel
 
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 CUBLAS = "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`"
@@ -81,6 +80,11 @@ MESSAGES = {
     ASSERTION: "index-out-of-range",
     "RuntimeError: CUDA error: device-side assert triggered": "device-side-assert",
     OOM: "out-of-memory",
+    "OSError: [Errno 28] No space left on device": "disk-full",
+    "error: externally-managed-environment": "externally-managed",
+    "ERROR: THESE PACKAGES DO NOT MATCH THE HASHES FROM THE REQUIREMENTS FILE.": "hash-mismatch",
+    "ERROR: a-1-cp310-cp310-win_amd64.whl is not a supported wheel on this platform.": "unsupported-wheel",
+    "Installed CUDA version 12.2 does not match the version torch was compiled with 11.7": "other-toolkit",
 }
 
 
@@ -261,9 +265,8 @@ PIECES = st.one_of(
 
 @given(st.lists(PIECES, max_size=8))
 def test_no_bytes_make_a_traceback(matrix, pieces):
-    findings = log_findings(
-        scan(io.BytesIO(b"log " + b"".join(pieces)), phrases(matrix)), "log", (), FailureReader(matrix)
-    )
+    scanned = scan(io.BytesIO(b"log " + b"".join(pieces)), phrases(matrix))
+    findings = log_findings(read_log("log", scanned, Origins(matrix)), (), matrix)
     assert findings
     assert all((finding.found or "").isprintable() for finding in findings)
 
@@ -302,18 +305,3 @@ def test_a_failure_is_read_by_its_form_and_never_exits_0(cli, line, code, named)
     result = cli("doctor", "--cpu", "--log", "--json", input=f"step 1\n{line}\n")
     said = {finding["code"]: str(finding) for finding in json.loads(result.stdout)["findings"]}
     assert (result.exit_code, named in said.get(code, "")) == (1, True), said
-
-
-def test_a_log_names_the_releases_that_have_the_name(cli, bare_site):
-    with serve() as index:
-        index.add(
-            *(
-                wheel("some-hub", f"0.{minor}", files={"some_hub.py": "Gone = 1" * (2 < minor < 6)})
-                for minor in range(1, 9)
-            )
-        )
-        line = "ImportError: cannot import name 'Gone' from 'some_hub' (/x/site-packages/some_hub.py)"
-        assert (
-            "some-hub>=0.3,<=0.5"
-            in cli("doctor", "--cpu", "--index-url", index.url, "--log", input=line).stdout
-        )
