@@ -15,7 +15,7 @@ _MEANINGS = {
     "undefined-symbol": (
         "{user} was compiled against another build of {provider}, which lacks the symbol {name}",
         "Install a build of {user} that was made for this {provider}: "
-        "`envbuilder lock --with {user}` finds or compiles one.",
+        "`envbuilder lock --with PACKAGE` finds or compiles one.",
     ),
     "missing-library": (
         "{user} needs {name}, which the loader cannot find",
@@ -26,7 +26,7 @@ _MEANINGS = {
         "Use an image, or an older release of {user}.",
     ),
     "ptxas": (
-        "the assembler that Triton uses does not know this GPU, or its output is too new for the driver",
+        "the assembler of GPU code does not know this GPU, or its output is too new for the driver",
         "Use a newer Triton or driver, or point TRITON_PTXAS_PATH at the ptxas of a CUDA that suits both.",
     ),
     "nvml": (
@@ -49,7 +49,20 @@ _USUAL_PROVIDER = {"undefined-symbol": "torch", "ptxas": "triton", "nccl": "torc
 _LOOKUPS = ("__getattr__", "__getattribute__", "_get_module")
 _IMPORT = re.compile(r"import [\w.]+(?: as \w+)?|from \w[\w.]* import \w+(?:, \w+)*", re.ASCII)
 _CALLEE = re.compile(r"(?:^|= |return )([A-Za-z_][\w.]*)\(")
-_BUILT_IN = ("NoneType", "str", "int", "float", "bool", "list", "dict", "tuple", "set", "bytes", "function")
+_BUILT_IN = (
+    "NoneType",
+    "str",
+    "int",
+    "float",
+    "bool",
+    "list",
+    "dict",
+    "tuple",
+    "set",
+    "bytes",
+    "function",
+    "generator",
+)
 
 
 def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
@@ -204,7 +217,11 @@ class _Reader:
             message = f"{calls} with more arguments than {whose} takes"
         scripts = failing_import(failure.frames)
         if callee and failure.name:
-            scripts += (_call_with(callee, failure.name),)
+            scripts += (_call(callee, f"*sys.argv, {failure.name}=None, **os.environ"),)
+        elif callee and failure.given:
+            # Python counts self, which a call of the class supplies.
+            count = int(failure.given) - failure.owner.endswith("__init__")
+            scripts += (_call(callee, f"{'None, ' * count}**os.environ"),)
         if provider:
             remedy = self._either(provider, "fits the call", frame)
         elif user:
@@ -247,13 +264,15 @@ class _Reader:
     def _who(self, frame: Frame | None) -> str:
         if package := self._package(frame):
             return self.origins.label(package)
-        return "the model's own code" if frame and "/transformers_modules/" in frame.path else "the program"
+        if frame is None:
+            return "some code"
+        return "the model's own code" if "/transformers_modules/" in frame.path else "the program"
 
     def _either(self, provider: str, fits: str, frame: Frame | None) -> str:
         user = self._package(frame)
         if user == provider:
             return f"The package disagrees with itself: reinstall {user}, or use another release."
-        other = f"another release of {user}" if user else "change the program"
+        other = f"another release of {user}" if user else "change the code that uses it"
         return f"Use a release of {provider} that {fits}, or {other}."
 
     def _finding(self, message: str, remedy: str, *packages: str | None) -> Finding:
@@ -267,10 +286,10 @@ class _Reader:
         )
 
 
-def _call_with(callee: str, keyword: str) -> str:
-    """A script that passes the keyword, and leaves the other arguments unknown."""
+def _call(callee: str, arguments: str) -> str:
+    """A script that makes the call. In `arguments`, sys.argv and os.environ stand for those that are not known."""
     parts = callee.split(".")
     # The module ends before the first class, or else before the function.
     at = next((at for at, part in enumerate(parts) if at and part[0].isupper()), len(parts) - 1)
     imported = f"from {'.'.join(parts[:at])} import {parts[at]}" if at else f"import {callee}"
-    return f"import os, sys\n{imported}\n{'.'.join(parts[at:])}(*sys.argv, {keyword}=None, **os.environ)"
+    return f"import os, sys\n{imported}\n{'.'.join(parts[at:])}({arguments})"

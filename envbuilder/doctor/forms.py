@@ -18,7 +18,8 @@ _PATTERNS = (
     ("missing-attribute", r"'?(?P<owner>\w+)'?(?: object)? has no attribute '?(?P<name>\w+)"),
     ("bad-call", rf"(?P<owner>{_DOTTED})\(\) got an unexpected keyword argument '(?P<name>\w+)'"),
     ("bad-call", rf"(?P<owner>{_DOTTED})\(\) missing \d+ required [\w-]+ arguments?: (?P<required>['\w, ]+)"),
-    ("bad-override", rf"(?P<owner>{_DOTTED})\(\) takes (?:from \d+ to )?\d+ positional"),
+    ("bad-override", rf"(?P<owner>{_DOTTED})\(\) takes (?:from \d+ to )?\d+ positional"
+                     rf"(?: \w+ but (?P<given>\d{{1,2}}) were)?"),
     ("undefined-symbol", r"undefined symbol: (?P<name>\w+)"),
     ("missing-library", r"(?P<name>[\w.+-]+): cannot open shared object"),
     ("glibc-too-old", r"version [`'](?P<name>(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+)' not found"),
@@ -57,6 +58,7 @@ class Failure(Value, frozen=True, kw_only=True):
     path: str = ""  # that module's file
     owner: str = ""  # the class or the function
     required: str = ""  # the arguments that a call left out
+    given: str = ""  # how many positional arguments a call passed
     range: str = ""  # the versions that a gate accepts
     found: str = ""  # the version that a gate refused
     frames: tuple[Frame, ...] = ()

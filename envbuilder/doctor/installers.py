@@ -1,6 +1,7 @@
 """Read pip's and uv's own failures."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -8,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from envbuilder.core.finding import Finding
 from envbuilder.core.versions import allows, allows_python, exact_version, parse_requirement
+from envbuilder.doctor.log_versions import LINE_PREFIX
 from envbuilder.doctor.origins import Origins
 from envbuilder.doctor.reading import Reading
 from envbuilder.doctor.scan import Match
@@ -17,7 +19,7 @@ _NAME = r"[A-Za-z0-9][\w.-]{0,80}"
 _NUMBER = r"\d[\w.+!*]{0,40}(?<!\.)"
 _REQUIREMENT = rf"{_NAME}(?:\[[\w,-]+\])?(?:,?(?:[<>]=?|[=!~]=){_NUMBER})*"
 # An installer's own last line, or a line of a build's output, which it indents.
-_OF_AN_INSTALLER = re.compile(r"(?:#\d+ [\d.]+ |\S+Z )?(?:ERROR: |error: | {2,})")
+_OF_AN_INSTALLER = re.compile(rf"{LINE_PREFIX}(?:ERROR: |error: | {{2,}})")
 _BUILD = re.compile(
     rf"Failed (?:building wheel for |to (?:download and )?build:? [`'])({_NAME})|/pip-install-\w+/({_NAME}?)_\w+/"
 )
@@ -46,7 +48,7 @@ def explain_installer(error: Match, origins: Origins) -> Reading | None:
     if not _OF_AN_INSTALLER.match(error.after):
         return None
     # uv wraps its explanations, and draws a tree beside them.
-    text = " ".join(re.sub("[│├╰─▶]", " ", error.before + error.after).split())
+    text = " ".join(re.sub(f"(?m)^{LINE_PREFIX}|[│├╰─▶]", " ", error.before + error.after).split())
     readers = (_conflict_left, _build_failure, _unreachable, _other_python, _not_found, _conflict)
     return next(filter(None, (read(text, origins) for read in readers)), None)
 
@@ -161,18 +163,20 @@ def _conflict(text: str, origins: Origins) -> Reading | None:
     stated = re.sub(r"conclude that (?:you require|your project depends on)", "", text)
     lines = [*re.split(r", | and ", listed[-1] if listed else ""), *_REQUESTED.findall(stated)]
     asked = {str(canonicalize_name(line.name)): line for line in map(parse_requirement, lines) if line}
-    pins: dict[str, str | None] = {name: exact_version(str(line.specifier)) for name, line in asked.items()}
-    shown: dict[str, str] = {
-        canonicalize_name(name): number for name, number, _ in _DEPENDS.findall(text) if "*" not in number
-    }
-    versions: dict[str, str] = shown | {name: pin for name, pin in pins.items() if pin}
-    clashing = [
-        f"{name}=={versions[name]}" if name in versions else str(asked[name]) for name in {**shown, **asked}
-    ]
+    pins = {name: pin for name, line in asked.items() if (pin := exact_version(str(line.specifier)))}
+    tried: dict[str, set[str]] = defaultdict(set)
+    for name, number, _ in _DEPENDS.findall(stated):
+        tried[canonicalize_name(name)].add(number)
+    # The installer tries several releases only of a package that was left open.
+    versions = {name: min(numbers) for name, numbers in tried.items() if len(numbers) == 1}
+    versions = {name: number for name, number in (versions | pins).items() if "*" not in number}
+    names = list(dict.fromkeys([*tried, *asked]))
+    ranges = {name: str(asked.get(name, name)) for name in names if name not in versions}
+    clashing = [ranges.get(name) or f"{name}=={versions[name]}" for name in names]
     message = f"the installer cannot satisfy {', '.join(clashing) or 'the requirements'} together"
     return Reading(
-        finding=_finding("conflict", message, "Move or loosen one of them.", {**shown, **asked}),
-        requirements=tuple(str(line) for name, line in asked.items() if name not in versions),
+        finding=_finding("conflict", message, "Move or loosen one of them.", names),
+        requirements=tuple(ranges.values()),
         versions=versions,
     )
 

@@ -37,7 +37,9 @@ def read_log(name: str, scan: Scan, origins: Origins) -> Log:
 def _reading(error: Match, origins: Origins) -> Reading:
     if reading := explain_installer(error, origins):
         return reading
-    failure = read_failure(error.around, error.before)
+    # transformers' "Failed to import … because of the following error" has that error on the next line.
+    wrapped = "because of the following error" in error.quote
+    failure = read_failure(" ".join(error.after.splitlines()[:2]) if wrapped else error.around, error.before)
     if failure and (reading := explain_failure(failure, origins)):
         return reading
     return unknown_error(read_frames(error.before), origins)

@@ -13,16 +13,16 @@ _MAX_PACKAGES = 5000
 _MAX_LINES_PER_BLOCK = 10_000
 _NAME, _NUMBER = r"[A-Za-z0-9][\w.-]{0,80}", r"\d[\w.+!]{0,60}"
 # What launchers, Docker and CI put before each line: "[rank0]: ", "#8 12.3 ", "2025-01-01T00:00:00Z ", "3: ".
-_PREFIX = r"(?:(?:\[[^]\n]{0,60}\]:?|#\d+ [\d.]+|\d{4}-\d\d-\d\dT\S+|\d+:) ){0,3}"
+LINE_PREFIX = r"(?:(?:\[[^]\n]{0,60}\]:?|#\d+|\d+\.\d+|\d{4}-\d\d-\d\dT\S+|\d+:) ){0,3}"
 # Each starts with a literal, which `re` finds quickly. They only pick the lines to look at.
 _MARKS = tuple(
     map(re.compile, (rb"==\d", rb"ersion: ?v?\d", rb"ly installed ", rb"dy satisfied: ", rb"Package {2,}V"))
 )
-_PINNED = re.compile(rf"{_PREFIX} *(?:\+ )?({_NAME})==({_NUMBER})(?: \(from \S+\))?\s*")
+_PINNED = re.compile(rf"{LINE_PREFIX} *(?:\+ )?({_NAME})==({_NUMBER})(?: \(from \S+\))?\s*")
 _SATISFIED = re.compile(rf"Requirement already satisfied: ({_NAME}).* \(({_NUMBER})\)\s*\Z")
 _FIELD = re.compile(rf"`?({_NAME})`? [Vv]ersion: ?v?({_NUMBER})")
-_ROW = re.compile(rf"{_PREFIX}({_NAME})(?: {{2,}}| (?=\d+\.))({_NUMBER})(?: .*)?\s*")
-_RULE = re.compile(rf"{_PREFIX}-+( -+)+\s*")
+_ROW = re.compile(rf"{LINE_PREFIX}({_NAME})(?: {{2,}}| (?=\d+\.))({_NUMBER})(?: .*)?\s*")
+_RULE = re.compile(rf"{LINE_PREFIX}-+( -+)+\s*")
 
 
 class LogVersions:
@@ -39,9 +39,10 @@ class LogVersions:
         done = 0
         for at in places[-_MAX_LINES_PER_BLOCK:]:
             if done <= at < end:
-                first = data.rfind(b"\n", max(at - 300, 0), at) + 1 or max(at - 300, 0)
-                done = at + len(data[at : at + _MAX_LINE].partition(b"\n")[0])
-                line = data[first:done].decode("utf-8-sig", "ignore")
+                before = re.split(rb"[\r\n]", data[max(at - 300, 0) : at])[-1]
+                rest = re.split(rb"[\r\n]", data[at : at + _MAX_LINE], maxsplit=1)[0]
+                done = at + len(rest)
+                line = " ".join((before + rest).decode("utf-8-sig", "ignore").split())
                 is_table = data.startswith(b"Package ", at)
                 for name, number in _rows(data[done : done + 2**17]) if is_table else self._pins(line):
                     self._add(name, number)

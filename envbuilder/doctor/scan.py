@@ -49,7 +49,7 @@ _ERROR_MARKS = (
 _ERROR = re.compile(
     rb"(?:Error(?<=[A-Za-z]Error)|Exception)[:\r\n]|(?:ERROR|Error|error):(?! {0,9}[-+]?[0-9.])"
     rb"|Segmentation fault|\(core dumped\)|Killed(?= {0,9}[\r\n]| {2})"
-    rb"|ptxas fatal|Failed to initialize NVML|Caught signal|Signal \d+ \(SIG|Bus error|Illegal instruction"
+    rb"|CUDA error \(|ptxas fatal|Failed to initialize NVML|Caught signal|Signal \d+ \(SIG|Bus error|Illegal instruction"
     rb"|undefined symbol: "
     rb"|cannot open shared object|Floating point exception|Traceback \(most recent"
     rb"|No solution found when resolving|Failed to (?:download and )?(?:build|download|fetch):? `"
@@ -167,7 +167,7 @@ class _Block:
 
 
 def _text(data: bytes) -> str:
-    return without_secrets(data.decode("utf-8-sig", "ignore"))
+    return without_secrets(data.decode("utf-8-sig", "ignore").replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _blocks(stream: BinaryIO, progress: Progress) -> Iterator[_Block]:

@@ -14,10 +14,10 @@ _HEADERS = (
 )
 _MARKED = re.compile(r"(?:-*->|│ ❱) +\d+ (?P<source>.*)")
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?P<file>\w.*\.py)\Z")
-_OF_PYTHON = re.compile(r"<frozen |/lib(?:64)?/python3\.\d+/|/Lib/")
+_OF_PYTHON = re.compile(r"<frozen |/lib(?:64)?/python3\.\d+/|/Lib/|/lib/importlib/")
 _PYTHON = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
 # A decorator or a dispatcher: `return f(*args, **kwargs)`, `return f(self, *args, **kwargs)`.
-_FORWARDS = re.compile(r"\((?:\w+, )?(?:\*\w+, )?\*\*\w+\)")
+_FORWARDS = re.compile(r"\((?:\w+, )?(?:\*\w+, )?\*\*\w*kw\w*\)")
 
 
 class Frame(Value, frozen=True, kw_only=True):

@@ -139,9 +139,23 @@ def test_a_lazy_module_does_not_use_the_name_that_it_lacks(read):
     assert read(traceback(*frames, error=error))[0].message.startswith("the program uses transformers.AdamW")
 
 
+def test_the_error_that_transformers_wraps_is_read(read):
+    log = "RuntimeError: Failed to import transformers.trainer because of the following error (look up):\n"
+    assert read(f"{log}No module named 'torch._six'")[1].scripts == ("import torch._six",)
+
+
+def test_a_package_that_pip_tried_in_several_releases_was_left_open(read):
+    _, reading = read(
+        "ERROR: Cannot install -r requirements.txt (line 2) and lib==2.0 because these package versions have\n"
+        "  The user requested lib==2.0\n  app 1.1 depends on lib<2\n  app 1.0 depends on lib<2\n"
+        "ERROR: ResolutionImpossible: for help visit"
+    )
+    assert (reading.versions, reading.requirements) == ({"lib": "2.0"}, ("app",))
+
+
 def test_a_missing_argument_is_required(read):
     finding, _ = read("TypeError: fit() missing 1 required positional argument: 'data'")
-    assert finding.message == "the program calls fit() without 'data', which that function requires"
+    assert finding.message == "some code calls fit() without 'data', which that function requires"
 
 
 @pytest.mark.parametrize(
@@ -193,6 +207,8 @@ def test_a_version_gate_gives_its_range(read, error, requirement):
     "shown",
     [
         "peft==0.10.0",
+        "torch\rpeft==0.10.0\rtrl",
+        "PEFT\N{NO-BREAK SPACE}version: 0.10.0",
         "[rank0]: peft==0.10.0\r",
         " - peft==0.9.0\n + peft==0.10.0",
         "#8 12.3 Successfully installed huggingface-hub-0.22.0 peft-0.10.0",
@@ -280,9 +296,10 @@ def test_the_real_installers_failures(read, tmp_path, installer, arguments, code
             "app 1.0 requires lib<2, but you have lib 2.0 which is incompatible.",
             "conflict",
         ),
+        ("75.31 ERROR: No matching distribution found for lib", "no-distribution"),
         ("ERROR: No matching distribution found for lib\nstep 1\nKeyError: 0", "unknown-error"),
     ],
-    ids=["pip offline", "uv offline", "an older uv", "what pip left unmet", "a later error"],
+    ids=["pip offline", "uv offline", "an older uv", "what pip left unmet", "docker build", "a later error"],
 )
 def test_other_failures_of_installers(read, log, code):
     assert read(log)[0].code == code
