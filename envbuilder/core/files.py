@@ -40,21 +40,23 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Text as any editor or shell saved it, with plain line ends."""
+    text, encoding = decode(read_bytes(path, limit), path)
+    if encoding in _LEGACY:
+        print(f"{path} is not UTF-8: its encoding was taken to be {_LEGACY[encoding]}", file=sys.stderr)
+    return "\n".join(text.splitlines())
+
+
+def decode(data: bytes, path: Path) -> tuple[str, str]:
+    """The text without its byte order mark, and its encoding."""
     from bs4.dammit import UnicodeDammit
 
-    # A byte order mark decides, and then the first of these in which every byte is valid. It fails on no text.
-    data = read_bytes(path, limit)
-    read = UnicodeDammit(
-        data if data.strip(b"\xef\xbb\xbf\xff\xfe") else b"\n", user_encodings=["utf-8", *_LEGACY]
-    )
+    if not data.strip(b"\xef\xbb\xbf\xff\xfe"):  # it fails on no text
+        return "", {b"\xff\xfe": "utf-16le", b"\xfe\xff": "utf-16be"}.get(data, "utf-8")
+    # A byte order mark decides, and then the first of these in which every byte is valid.
+    read = UnicodeDammit(data, user_encodings=["utf-8", *_LEGACY])
     if read.unicode_markup is None or read.contains_replacement_characters or "\0" in read.unicode_markup:
         raise BadInput(f"{path} is not a text file in an encoding that can be told", "Save it as UTF-8 text.")
-    if read.original_encoding in _LEGACY:
-        print(
-            f"{path} is not UTF-8: its encoding was taken to be {_LEGACY[read.original_encoding]}",
-            file=sys.stderr,
-        )
-    return "\n".join(read.unicode_markup.splitlines())
+    return read.unicode_markup, read.original_encoding or "utf-8"
 
 
 class _Loader(yaml.CSafeLoader):
@@ -120,7 +122,22 @@ def dump_yaml(value: object) -> str:
 
 
 def to_plain(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=str)
+    return msgspec.to_builtins(
+        value if sys.version_info >= (3, 11) else _one_empty_tuple(value), enc_hook=str
+    )
+
+
+def _one_empty_tuple(value: object) -> object:
+    """msgspec omits a default only if it is the very same object, and Python 3.10 has many empty tuples."""
+    if isinstance(value, msgspec.Struct):
+        fields = {name: _one_empty_tuple(item) for name, item in msgspec.structs.asdict(value).items()}
+        return msgspec.structs.replace(value, **fields)
+    if isinstance(value, list | tuple):
+        items = [_one_empty_tuple(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict):
+        return {key: _one_empty_tuple(item) for key, item in value.items()}
+    return value
 
 
 def from_plain(plain: object, kind: type[T], name: str | Path, remedy: str = "Fix that key.") -> T:

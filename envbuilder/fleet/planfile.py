@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from envbuilder.core.errors import BadInput
-from envbuilder.core.files import from_plain, read_bytes, require_version
+from envbuilder.core.files import from_plain, read_bytes, require_version, to_plain
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Machine, Target
 from envbuilder.core.lock import LOCK_NAME, Evidence, Lock, Word
@@ -98,7 +98,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     moved: list[dict[str, str | None]] = field(default_factory=list)  # since the last plan, and so not stored
 
     def as_json(self) -> dict[str, Any]:
-        plain: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)
+        plain: dict[str, Any] = to_plain(self)
         # Findings have the same keys here as in every other command's JSON.
         plain["findings"] = [finding.as_json() for finding in self.findings]
         for part, group in zip(plain["classes"], self.classes, strict=True):

@@ -1,5 +1,7 @@
 """Have uv make a virtual environment hold exactly a lock's packages."""
 
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,10 +17,11 @@ from envbuilder.lock.uv import HalfInstalled, Uv
 def create_venv(uv: Uv, venv: Path, python: str, version: Dotted, progress: Progress) -> None:
     """`python` is a version, which uv finds or fetches, or a path."""
     try:
-        # pyenv's shims answer only for the versions that are selected.
+        # pyenv's shims answer only for the versions that are selected. Our own Python is the last resort.
+        path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).resolve().parent)])
         uv.run(
             "venv", "--no-project", "--allow-existing", "--python", python, venv,
-            env={"PYENV_VERSION": f"{version}:system"}, progress=progress,
+            env={"PYENV_VERSION": f"{version}:system", "PATH": path}, progress=progress,
         )  # fmt: skip
     except EnvbuilderError as error:
         raise Unavailable(

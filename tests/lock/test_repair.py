@@ -13,6 +13,8 @@ from tests.rig.index import LINUX, sdist, serve, wheel
 from tests.rig.locks import THIS_PYTHON
 from tests.rig.site import LOCK_FLAGS, add_stack, mirror_flags
 
+STACKS_OWN_PYTHON = ("--python", "3.12")  # the newest pins do not run on every Python
+
 
 @pytest.fixture
 def lock(cli, mirror, matrix):
@@ -114,7 +116,7 @@ def test_uv_is_not_asked_for_a_pick_that_the_users_package_rules_out(lock, mirro
     mirror.add(wheel("accelerate", "1.10.0"), wheel("tuner", "0.2", ["accelerate==1.10.0"]))
     problems, solve = [], Resolver.solve
     monkeypatch.setattr(Resolver, "solve", lambda *given: problems.append(given[1]) or solve(*given))
-    assert (lock("tuner")["pins"]["accelerate"], len(problems)) == ("1.10.0", 1)
+    assert (lock("tuner", flags=STACKS_OWN_PYTHON)["pins"]["accelerate"], len(problems)) == ("1.10.0", 1)
 
 
 @pytest.mark.parametrize(("also", "ui"), [((), "2.0"), (("api==2.0",), "1.0")])
@@ -124,7 +126,7 @@ def test_a_dependency_is_at_the_last_release_that_a_package_names_if_it_can_be(l
         wheel("api", "1.0"), wheel("api", "2.0", ["core>=2"]), wheel("core", "1.0"), wheel("core", "2.0")
     )
     mirror.add(wheel("ui", "1.0"), wheel("ui", "2.0", ["core<2"]))
-    pins = lock("tuner", *also)["pins"]
+    pins = lock("tuner", *also, flags=STACKS_OWN_PYTHON)["pins"]
     assert (pins["tuner"], pins["ui"]) == ("0.2", ui)
 
 
@@ -184,7 +186,7 @@ def test_a_first_lock_takes_the_users_newest_before_our_own_picks(lock, mirror):
 
 def test_a_first_lock_takes_the_torch_of_a_packages_newest_release(cli, mirror, matrix):
     def pins(*flags):
-        target = ("--gpu", "h100", "--driver", "580", "--profile", "lora", "--python", THIS_PYTHON)
+        target = ("--gpu", "h100", "--driver", "580", "--profile", "lora", *STACKS_OWN_PYTHON)
         result = cli("lock", *target, *flags, *mirror_flags(mirror), "--json")
         assert result.exit_code == 0, result.output
         found = json.loads(result.stdout)["pins"]
