@@ -58,8 +58,9 @@ def lock(
     progress: Progress = silent,
 ) -> Locked:
     """Choose a stack, and write its files into `folder`. Raises `Refused`, and writes nothing, if none fits."""
-    from envbuilder.lock.run import LockOptions, draft_lock
+    from envbuilder.lock.run import LockOptions
     from envbuilder.lock.settings import Settings
+    from envbuilder.lock.writing import lock_folder
 
     flags = Settings(
         target=target or TargetFlags(),
@@ -69,7 +70,7 @@ def lock(
         sources=sources or Sources(),
     )
     options = LockOptions(upgrade=upgrade, fresh=fresh, force=force, pylock=pylock)
-    return draft_lock(Path(folder), flags, matrix or Matrix(), options, progress).write()
+    return lock_folder(Path(folder), flags, matrix or Matrix(), options, progress)
 
 
 def check(

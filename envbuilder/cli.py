@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from envbuilder import __version__
+from envbuilder.core import variables
 from envbuilder.core.errors import EnvbuilderError, InternalError, Unavailable
 from envbuilder.core.options import LazyGroup
 from envbuilder.core.output import report_error
@@ -38,6 +39,7 @@ INTERRUPTED = 130
 
 class _Commands(LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
+        variables.forget()
         try:
             with interruptible():
                 return super().invoke(ctx)

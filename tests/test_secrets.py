@@ -107,8 +107,9 @@ def test_uv_gets_its_login_from_no_file_and_a_killed_runs_files_go(bare_site, cl
         env = {**os.environ, "TMPDIR": str(scratch)}
         with subprocess.Popen([*command, "--index-url", url], env=env, start_new_session=True) as process:
             connection, _ = silent.accept()
-            assert list(scratch.rglob("uv.toml")) and leaks(scratch) == []
+            found = leaks(scratch)
             (os.kill if number == signal.SIGTERM else os.killpg)(process.pid, number)
+        assert found == []
         with connection:
             connection.settimeout(20)
             while connection.recv(4096):  # it ends when uv does

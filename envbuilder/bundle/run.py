@@ -35,7 +35,7 @@ from envbuilder.image.bundle_manifest import (
     write_manifest,
 )
 from envbuilder.lock.lockfile import read_lock
-from envbuilder.lock.sources import complete
+from envbuilder.lock.sources import complete, with_request
 from envbuilder.matrix.store import Matrix
 
 _SUMS = "SHA256SUMS"
@@ -83,7 +83,8 @@ def bundle(
 
     `weights` carries the lock's model, or `model`. A file that one of the `siblings` has is linked, not fetched.
     """
-    lock, matrix, sources = read_lock(folder), matrix or Matrix(), complete(sources)
+    lock, matrix = read_lock(folder), matrix or Matrix()
+    sources = with_request(complete(sources), lock.request)
     folder = folder if folder.is_dir() else folder.parent
     require_portable(lock, folder)
     listed = _listed(model_name(model, lock), lock, sources, matrix, progress) if weights or model else {}

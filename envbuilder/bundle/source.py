@@ -11,8 +11,11 @@ from envbuilder.core.errors import Refused, Unavailable
 from envbuilder.core.lock import Package
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import split_git_url, without_credentials
+from envbuilder.core.urls import split_git_url, without_credentials, without_login
 from envbuilder.core.value import Progress
+from envbuilder.core.variables import usable
+from envbuilder.lock.building import require_wheels
+from envbuilder.lock.git import with_git_logins
 from envbuilder.lock.uv import open_uv
 
 PREBUILT = (
@@ -26,7 +29,8 @@ def build_wheel(
     package: Package, source: Path | None, folder: Path, sources: Sources, progress: Progress
 ) -> Path:
     """From an archive or a folder, or with no `source` from the package's git commit."""
-    progress(f"Building a wheel of {package.name}")
+    require_wheels([package], sources)
+    progress(f"Running the build script of {package.name}, to make its wheel")
     with scratch_folder() as scratch, open_uv(sources) as uv:
         source = source or _checkout(str(package.url), scratch / "source")
         fragment = (package.url or package.path or "").partition("#")[2]
@@ -50,7 +54,8 @@ def build_wheel(
 
 
 def _checkout(url: str, folder: Path) -> Path:
-    repository, commit, _ = split_git_url(url.removeprefix("git+"))
+    signed, commit, _ = split_git_url(usable(url).removeprefix("git+"))
+    repository = without_login(signed)  # the build script can read .git/config
     folder.mkdir()
     for arguments in (
         ("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", repository, "."),
@@ -58,7 +63,7 @@ def _checkout(url: str, folder: Path) -> Path:
         ("checkout", "--quiet", "--detach", commit.lstrip("-")),
         ("submodule", "update", "--quiet", "--init", "--recursive"),
     ):
-        env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
+        env = with_git_logins(os.environ, [signed])
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,

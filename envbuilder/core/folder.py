@@ -1,10 +1,12 @@
 """Write a folder's files together or not at all, and never over someone else's."""
 
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from envbuilder.core.errors import BadInput
@@ -48,8 +50,15 @@ def write_folder(
             code="foreign-file",
         )
     obsolete = [name for name in optional if name not in files and is_ours(folder / name)]
+
+    def destination(name: str) -> Path:
+        """A link to one of our files stays a link. A link to anything else is replaced, not written through."""
+        path = (folder / name).absolute()
+        return path.resolve() if path.is_file() and (name in owned or is_ours(path)) else path
+
     if changed or obsolete:
-        _replace({name: files[name] for name in changed}, obsolete, folder)
+        removed: dict[Path, bytes | None] = dict.fromkeys((folder / name).absolute() for name in obsolete)
+        _replace({**{destination(name): files[name] for name in changed}, **removed}, folder)
     else:
         clear_leftovers(folder)
 
@@ -61,28 +70,59 @@ def is_ours(path: Path) -> bool:
         return MARK.encode() in stream.read(_HEAD)
 
 
-def _replace(files: Mapping[str, bytes], obsolete: Collection[str], folder: Path) -> None:
+def _replace(files: Mapping[Path, bytes | None], folder: Path) -> None:
+    """In order, and each by one rename, so that a killed run leaves every file whole. `None` removes a file."""
     new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with _signals_held() as arrived, ExitStack() as cleanup:
         if new:
             cleanup.callback(_remove_if_empty, folder)
-        staging = cleanup.enter_context(scratch_folder(folder))
-        undo: list[tuple[Path, Path]] = []
+        # A link may lead to another file system, which a rename cannot cross.
+        scratch = cache(lambda parent: cleanup.enter_context(scratch_folder(parent)))
+        steps: list[tuple[Path, Path | None, Path | None]] = []
+        for index, (path, data) in enumerate(files.items()):
+            staged = scratch(next(filter(Path.is_dir, path.parents))) / str(index)
+            old = _backup(path, staged.with_suffix(".old"))
+            if data is not None:
+                staged.write_bytes(data)
+                _copy_access(path, staged)
+            steps.append((path, None if data is None else staged, old))
+        done: list[tuple[Path, Path | None]] = []
         try:
-            for index, data in enumerate(files.values()):
-                (staging / str(index)).write_bytes(data)
-            for index, name in enumerate([] if arrived else [*files, *obsolete]):
-                path = folder / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                steps = [(path, staging / f"{index}.old")] if os.path.lexists(path) else []
-                for source, destination in steps + [(staging / str(index), path)] * (name in files):
-                    source.replace(destination)
-                    undo.append((destination, source))
+            for path, replacement, old in [] if arrived else steps:
+                _put(replacement, path)
+                done.append((path, old))
         except BaseException:
-            for source, destination in reversed(undo):
-                source.replace(destination)
+            for path, old in reversed(done):
+                _put(old, path)
             raise
+
+
+def _backup(path: Path, copy: Path) -> Path | None:
+    if not os.path.lexists(path):
+        return None
+    shutil.copyfile(path, copy, follow_symlinks=False)
+    _copy_access(path, copy)
+    return copy
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The mode, and the owner and group as far as this user may set them."""
+    if old.is_file() and not old.is_symlink():
+        status = old.stat()
+        for owner in (status.st_uid, -1) if hasattr(os, "chown") else ():
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid)
+        with suppress(PermissionError):  # some mounts have no modes
+            shutil.copymode(old, new)
+
+
+def _put(source: Path | None, path: Path) -> None:
+    if source is None:
+        path.unlink()
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(path)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -8,6 +8,7 @@ from msgspec import Meta
 from envbuilder.core.hardware import Target
 from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted, Value
+from envbuilder.core.variables import VARIABLE
 
 DEFAULT_FOLDER = Path("gpu-env")
 LOCK_NAME = "envbuilder.lock"
@@ -23,6 +24,7 @@ EVIDENCE_WORDS: dict[Evidence, str] = {
 # A lock may come from anyone, and these go into Dockerfiles and commands: none can hold a space or a quote.
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+!-]*\Z")]
 Locator = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+!~%@:/?=&#,-]*\Z")]
+Address = Annotated[str, Meta(pattern=r"^(?=[A-Za-z0-9$])([A-Za-z0-9._+!~%@:/?=&#,-]|\$\{[A-Z0-9_]+\})+\Z")]
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
@@ -31,7 +33,7 @@ class Package(Value, frozen=True, kw_only=True):
     version: Word | None = None  # a git checkout or a folder may not state one
     file: Word | None = None
     sha256: Sha256 | None = None
-    url: Locator | None = None  # absent for the default index; a git URL ends in its commit
+    url: Address | None = None  # absent for the default index; a git URL ends in its commit
     path: Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z")] | None = None  # relative to the lock
     editable: bool = False
     extras: tuple[Word, ...] = ()
@@ -40,6 +42,11 @@ class Package(Value, frozen=True, kw_only=True):
     @property
     def hashed(self) -> bool:
         return self.sha256 is not None and self.path is None
+
+    @property
+    def needs_build(self) -> bool:
+        """Whether installing it runs its build script: a source release, a git commit or a folder."""
+        return not (self.file or "").endswith(".whl")
 
     @property
     def source_only(self) -> bool:
@@ -52,7 +59,7 @@ class LockedStack(Value, frozen=True, kw_only=True):
     torch: Word  # with no local part: ==1.13.1 also matches 1.13.1+cu117
     variant: Word
     cuda: Dotted | None = None  # None for ROCm, and for a CPU target
-    torch_index: Locator | None = None  # the root of the index that torch came from, unless the default
+    torch_index: Address | None = None  # the root of the index that torch came from, unless the default
     evidence: Evidence
     min_driver: Dotted | None = None
     architectures: tuple[Word, ...] = ()  # those with code in both torch and bitsandbytes
@@ -76,7 +83,7 @@ class Lock(Value, frozen=True, kw_only=True):
     compiled: tuple[Word, ...] = ()  # built against the installed torch
     preload: tuple[Locator, ...] = ()  # libraries under site-packages that the loader would not find
     conda: tuple[Annotated[str, Meta(pattern=r"^[\w.*=<>,-]+\Z")], ...] = ()  # specs for --conda native
-    conda_channel: Locator | None = None
+    conda_channel: Address | None = None
     checks: tuple[Word, ...] = ()  # the profile's own smoke checks
     base_pin: Locator | None = None  # the base with its digest, once an image has been made on it
     overlays: tuple[str, ...] = ()  # the --matrix folders that shaped it, relative to the lock
@@ -88,3 +95,13 @@ class Lock(Value, frozen=True, kw_only=True):
     @property
     def pins(self) -> dict[str, str | None]:
         return {package.name: package.version for package in self.packages}
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the environment variables in the URLs that an installer reads."""
+        urls = (
+            *self.request.extra_indexes,
+            self.stack.torch_index,
+            *(package.url for package in self.packages),
+        )
+        return sorted({name for url in urls for name in VARIABLE.findall(url or "")})

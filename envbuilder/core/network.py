@@ -21,7 +21,8 @@ from urllib3.util import create_urllib3_context
 
 from envbuilder.core.errors import Unavailable
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import without_credentials, without_login
+from envbuilder.core.urls import without_any_login, without_credentials, without_login
+from envbuilder.core.variables import expanded, usable
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
@@ -104,9 +105,9 @@ class _Session(requests.Session):
     def __init__(self, urls: Sequence[str], sources: Sources, *, patient: bool) -> None:
         super().__init__()
         self._sources = sources
-        self._logins = {
-            without_login(url): login for url in urls if any(login := requests.utils.get_auth_from_url(url))
-        }
+        self._logins: dict[str, tuple[str, str]] = {}
+        for url in urls:
+            self._remember(expanded(url))
         self._merged: dict[tuple[str, str], Any] = {}
         self.auth = self._sign
         retry = (Retry if patient else _ImpatientRetry)(
@@ -114,6 +115,17 @@ class _Session(requests.Session):
         )
         for scheme in ("http://", "https://"):
             self.mount(scheme, _Adapter(max_retries=retry, pool_maxsize=32))
+
+    def _remember(self, url: str) -> None:
+        if "${" not in url and any(login := requests.utils.get_auth_from_url(url)):
+            self._logins = {**self._logins, without_login(url): login}  # a copy, as other threads read it
+
+    def request(self, method: str | bytes, url: Any, *arguments: Any, **options: Any) -> requests.Response:
+        """A URL from a lock may hold variables."""
+        if "${" in url:
+            self._remember(url := usable(url))
+            url = without_login(url)
+        return super().request(method, url, *arguments, **options)
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         url = request.url or ""
@@ -155,7 +167,7 @@ def open_session(*urls: str | None, sources: Sources | None = None, patient: boo
 
 
 def server_of(url: str) -> str:
-    return "/".join(without_credentials(url).split("/")[:3])
+    return "/".join(without_any_login(url).partition("?")[0].split("/")[:3])
 
 
 def _status_of(error: Exception) -> int | None:

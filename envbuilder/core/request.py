@@ -47,9 +47,11 @@ class Request(Value, frozen=True, kw_only=True):
     as_of: str | None = None  # only files uploaded before this time: "2023-10-02T00:00:00Z"
     base_image: str | None = None
     prebuilt: str | None = None
+    only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
     # What the user's files and flags say besides. A lock stores none of it.
     index_url: str | None = None
     torch_index_url: str | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # versions to take where they fit, also of "python"
     proof: bool = True
     findings: tuple[Finding, ...] = ()
+    files: tuple[str, ...] = ()  # all that were read for it

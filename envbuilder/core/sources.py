@@ -1,5 +1,7 @@
 """Where a site gets its files from. These belong to the site, so a lock made at one installs at another."""
 
+import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from envbuilder.core.value import Value
@@ -20,3 +22,16 @@ class Sources(Value, frozen=True, kw_only=True):
     proxy: str | None = None
     insecure_hosts: tuple[str, ...] = ()
     uv_settings: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
+
+
+def only_binary(values: Iterable[str]) -> tuple[str, ...]:
+    """The packages that values of pip's --only-binary add up to. ":none:" clears what came before it."""
+    names: set[str] = set()
+    for name in re.findall(r"[^,\s]+", ",".join(values).lower()):
+        names = set() if name == ":none:" else names | {re.sub(r"[-_.]+", "-", name)}
+    return (":all:",) if ":all:" in names else tuple(sorted(names))
+
+
+def forbids_building(only_binary: Collection[str], package: str) -> bool:
+    return ":all:" in only_binary or package in only_binary

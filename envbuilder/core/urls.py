@@ -1,14 +1,18 @@
 """Keep credentials out of everything that is stored or shown."""
 
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from envbuilder.core.errors import BadInput
+from envbuilder.core.variables import VARIABLE, unexpanded
 
 SECRET_NAME = r"token|secret|password|passwd|credentials?|api[_-]?key|access[_-]?key|authorization"
 _USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
+# ${USER}:${PASSWORD}@, oauth2:${TOKEN}@, ${TOKEN}@ or ${TOKEN}:x-oauth-basic@
+_OF_VARIABLES = re.compile(r"(([\w.%-]+|\$\{\w+\}):)?\$\{\w+\}(:|:x-oauth-basic)?@", re.ASCII)
 _URL = re.compile(r"(?<=://)[^\s'\"`<>]+")
-_CONDA_TOKEN = re.compile(r"\A([^/]+(?:/conda)?)/t/[^/?#]+")
+_CONDA_TOKEN = re.compile(r"\A([^/]+(?:/conda)?)/t/(?!\$\{\w+\}(?![^/?#]))[^/?#]+")
 _SECRET_KEY = re.compile(rf"(?i)[\w.-]*({SECRET_NAME}|signature)[\w.-]*=|(sig|key|auth|jwt|code|pass|pwd)=")
 _TOKEN_STARTS = "hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-|wandb_v1_|AKIA|eyJ"
 _IN_LOGS = (
@@ -20,27 +24,31 @@ _IN_LOGS = (
 
 
 def without_login(text: str) -> str:
-    """`text` with the user and password cut from every URL in it. ssh's fixed user `git` is no secret."""
+    """`text` with the user and password cut from every URL. ssh's user `git` and a ${VARIABLE} are no secret."""
+    return _USERINFO.sub(lambda login: login[0] if _OF_VARIABLES.fullmatch(login[0]) else "", text)
+
+
+def without_any_login(text: str) -> str:
+    """For a file whose reader expands no variables."""
     return _USERINFO.sub("", text)
 
 
 def without_credentials(text: str) -> str:
-    """For all that is stored or shown: also without conda's /t/TOKEN, and a query's tokens and signatures."""
+    """For all that is stored or shown: with its variables unexpanded, and no login, /t/TOKEN or signature."""
 
     def bare(found: re.Match[str]) -> str:
         url = found[0].rstrip(").,:;")
         address, mark, fragment = url.partition("#")
         address, _, query = address.partition("?")
-        kept = "&".join(part for part in query.split("&") if not _SECRET_KEY.match(part))
-        return (
-            _CONDA_TOKEN.sub(r"\1", address)
-            + f"?{kept}" * bool(kept)
-            + mark
-            + fragment
-            + found[0][len(url) :]
+        kept = "&".join(
+            part
+            for part in query.split("&")
+            if not _SECRET_KEY.match(part) or VARIABLE.fullmatch(part.partition("=")[2])
         )
+        query = f"?{kept}" if kept else ""
+        return _CONDA_TOKEN.sub(r"\1", address) + query + mark + fragment + found[0][len(url) :]
 
-    return _URL.sub(bare, without_login(text)) if "://" in text else text
+    return _URL.sub(bare, without_login(unexpanded(text))) if "://" in text else text
 
 
 def without_secrets(text: str) -> str:
@@ -49,6 +57,17 @@ def without_secrets(text: str) -> str:
     for pattern, replacement in _IN_LOGS:
         text = re.sub(pattern, replacement, text)
     return text
+
+
+def is_remote(place: str) -> bool:
+    """Whether it is a URL and not a path. A variable that is not expanded may stand for a whole URL."""
+    return "://" in place or place.startswith("${")
+
+
+def path_of(file_url: str) -> Path:
+    from urllib.request import url2pathname  # slow to load
+
+    return Path(url2pathname(urlsplit(file_url).path))
 
 
 def has_login(url: str | None) -> bool:

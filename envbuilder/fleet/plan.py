@@ -31,7 +31,8 @@ from envbuilder.lock.changes import losses
 from envbuilder.lock.pin import overlay_names, pin, with_overlays
 from envbuilder.lock.render.outputs import OPTIONAL
 from envbuilder.lock.request import RequestFlags
-from envbuilder.lock.settings import SETTINGS_NAME, Settings, dump_settings, read_settings
+from envbuilder.lock.settings import SETTINGS_NAME, Settings
+from envbuilder.lock.settings_edit import edited_settings
 from envbuilder.lock.upgrade import upgrade_names, upgraded
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.hardware import target_findings
@@ -111,11 +112,7 @@ def plan_fleet(
     if place and locks and not dry_run:
         files = plan_files(plan, locks, sources)
         if not constraints:
-            text = dump_settings(settings, place)
-            same = (place / SETTINGS_NAME).is_file() and dump_settings(
-                read_settings(place / SETTINGS_NAME), place
-            ) == text
-            files |= {} if same else {SETTINGS_NAME: text.encode()}
+            files[SETTINGS_NAME] = edited_settings(place / SETTINGS_NAME, settings, fresh=fresh)
         ours = [f"{name}/{LOCK_NAME}" for name in locks] + [PLAN_NAME, MAP_NAME, SETTINGS_NAME] * holds_plan(
             place
         )

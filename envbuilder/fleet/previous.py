@@ -80,6 +80,7 @@ def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, 
         ),
         model=request.model.name if request.model else None,
         conda=request.conda,
+        only_binary=request.only_binary,
     )
     return flags, tuple(line for line in request.requirements if line.constraint)
 

@@ -16,16 +16,18 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.platforms import tag_glibc
 from envbuilder.core.sources import Sources
+from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.host.system import this_system
 from envbuilder.install.after import compiler_findings, import_findings, lend_pip
 from envbuilder.install.stamp import clear_stamp, scripts_folder, site_packages
 from envbuilder.install.sync import add, create_venv, reachable, remove, sync
+from envbuilder.lock.building import require_wheels
 from envbuilder.lock.lockfile import dump_lock, read_lock
 from envbuilder.lock.render.compiling import compile_step
 from envbuilder.lock.render.preload import PRELOAD_WHEEL, preload_wheel
 from envbuilder.lock.render.requirements import COMPILED, HASHED, UNHASHED, groups, line_of
-from envbuilder.lock.sources import complete
+from envbuilder.lock.sources import complete, with_request
 from envbuilder.lock.uv import open_uv
 from envbuilder.payloads.compile_extensions import find_nvcc, prepare
 
@@ -61,11 +63,12 @@ def install_folder(
     progress: Progress = silent,
 ) -> Installed:
     """`place` is a lock or its folder. The environment is `.venv` beside the lock unless `venv` names another."""
-    lock = read_lock(place)
     folder = place if place.is_dir() else place.parent
-    installed = install_lock(
-        lock, folder, venv or folder / ".venv", sources, python=python, force=force, progress=progress
-    )
+    with taking_turns(folder, progress):
+        lock = read_lock(place)
+        installed = install_lock(
+            lock, folder, venv or folder / ".venv", sources, python=python, force=force, progress=progress
+        )
     found = (*compiler_findings(lock, installed.python), *import_findings(lock, installed.python, progress))
     return replace(installed, findings=(*installed.findings, *found))
 
@@ -97,9 +100,10 @@ def install_lock(
             code="no-toolkit",
         )
     installed = Installed(lock=lock, venv=venv)
-    sources = complete(sources)
+    sources = with_request(complete(sources), lock.request)
+    require_wheels(lock.packages, sources)
     extra, by_hand = _beyond(lock, venv)
-    with open_uv(replace(sources, extra_indexes=(*lock.request.extra_indexes, *sources.extra_indexes))) as uv:
+    with open_uv(sources) as uv:
         if _version_of(installed.python) != version:
             if (venv / "pyvenv.cfg").exists():
                 # The old environment goes only once the new Python is known to be there.

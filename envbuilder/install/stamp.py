@@ -31,7 +31,7 @@ def _state(venv: Path, files: Iterable[str]) -> dict[str, object]:
 
 def write_stamp(venv: Path, files: Iterable[Path]) -> None:
     """`files` are those whose change makes the environment stale."""
-    names = [os.path.relpath(file.resolve(), venv.resolve()) for file in files]
+    names = [os.path.relpath(file.parent.resolve() / file.name, venv.resolve()) for file in files]
     (venv / _NAME).write_text(json.dumps(_state(venv, names)), encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ from envbuilder.core.errors import Unavailable
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.network import DEFAULT_INDEX, list_files, open_session
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import without_credentials, without_login
+from envbuilder.core.urls import without_any_login, without_credentials, without_login
 from envbuilder.lock.sources import complete
 from envbuilder.lock.torch_index import package_url
 
@@ -37,5 +37,6 @@ def file_urls(packages: Sequence[Package], lock: Lock, sources: Sources) -> dict
     with open_session(sources=sources) as session, ThreadPoolExecutor(_WORKERS) as pool:
         urls = pool.map(lambda package: locate(package, lock, sources, session), packages)
         return {
-            str(package.file): without_credentials(url) for package, url in zip(packages, urls, strict=True)
+            str(package.file): without_any_login(without_credentials(url))
+            for package, url in zip(packages, urls, strict=True)
         }

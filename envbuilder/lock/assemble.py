@@ -1,6 +1,7 @@
 """Put a resolved stack, its request and its target together as a lock."""
 
 import os
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from envbuilder.core.lock import LOCK_VERSION, Lock, LockedStack
 from envbuilder.core.pins import Pins
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.stack import Stack
-from envbuilder.core.urls import without_credentials
+from envbuilder.core.urls import path_of, without_credentials
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules import code
 from envbuilder.rules.additions import additions_for, compiled_packages
@@ -23,10 +24,13 @@ from envbuilder.rules.conda import conda_specs
 def stored_request(request: Request, folder: Path) -> Request:
     """Without what differs between two people who ask for the same: credentials, paths and line numbers."""
 
+    def relative(path: str | Path) -> str:
+        return f"./{Path(os.path.relpath(path, folder.absolute())).as_posix()}"
+
     def portable(text: str) -> str:
         if Path(text).is_absolute():
-            return f"./{Path(os.path.relpath(text, folder.absolute())).as_posix()}"
-        return without_credentials(text)
+            return relative(text)
+        return without_credentials(re.sub(r"file://[^\s#]+", lambda url: relative(path_of(url[0])), text))
 
     return replace(
         request,
@@ -44,6 +48,7 @@ def stored_request(request: Request, folder: Path) -> Request:
         preferred=(),
         proof=True,
         findings=(),
+        files=(),
     )
 
 

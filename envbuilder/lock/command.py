@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -15,9 +16,10 @@ from envbuilder.core.urls import without_credentials
 from envbuilder.core.versions import requirement_name
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.options import lock_options, pylock_option, upgrade_package_option
-from envbuilder.lock.run import Locked, LockOptions, check_folder, draft_lock
+from envbuilder.lock.run import Locked, LockOptions, check_folder
 from envbuilder.lock.settings import Settings
 from envbuilder.lock.targets import differences, draft_locks, lock_folders, settings_by_target
+from envbuilder.lock.writing import lock_folder, project_turn, write_drafts
 from envbuilder.matrix.store import Matrix
 
 
@@ -66,21 +68,14 @@ def command(
 
     The target is this machine, unless --host, --gpu or --cpu describes another.
     """
-    stored = flags if fresh else flags.over_stored(folder)
     if check:
         if upgrade or fresh or upgrade_packages:
             raise BadInput("--check cannot go with --upgrade or --fresh", "Give one of them.")
-        targets = settings_by_target(stored).items()
+        targets = settings_by_target(flags.over_stored(folder)).items()
         results = [check_folder(folder / name, own, matrix, progress, merged=True) for name, own in targets]
         results = results or [check_folder(folder, flags, matrix, progress)]
         findings = tuple(finding for result in results for finding in result.findings)
         sys.exit(_report_check(replace(results[0], folder=folder, findings=findings), as_json))
-    if upgrade_packages:
-        from envbuilder.lock.upgrade import upgrade_names
-
-        upgrade_names(
-            upgrade_packages, [read_lock(place) for place in lock_folders(folder, stored) or [folder]]
-        )
     options = LockOptions(
         upgrade=upgrade,
         upgrade_packages=upgrade_packages,
@@ -89,13 +84,18 @@ def command(
         pylock=pylock,
         conda_lock=conda_lock,
     )
-    drafts = draft_locks(folder, stored if stored.targets else flags, matrix, options, progress)
-    report(
-        {name: draft.locked if dry_run else draft.write() for name, draft in drafts.items()},
-        matrix,
-        as_json,
-        dry_run=dry_run,
-    )
+    with nullcontext() if dry_run else project_turn(folder, progress):
+        stored = flags if fresh else flags.over_stored(folder)
+        if upgrade_packages:
+            from envbuilder.lock.upgrade import upgrade_names
+
+            upgrade_names(
+                upgrade_packages, [read_lock(place) for place in lock_folders(folder, stored) or [folder]]
+            )
+        drafts = draft_locks(folder, stored if stored.targets else flags, matrix, options, progress)
+        if not dry_run:
+            write_drafts(drafts, folder)
+    report({name: draft.locked for name, draft in drafts.items()}, matrix, as_json, dry_run=dry_run)
     if not (as_json or dry_run):
         click.echo(_next_steps(replace(next(iter(drafts.values())).locked, folder=folder), flags))
 
@@ -122,7 +122,7 @@ def report(results: Mapping[str, Locked], matrix: Matrix, as_json: bool, *, dry_
 
 def lock_and_report(folder: Path, flags: Settings, matrix: Matrix) -> Locked:
     """For a command that locks on its way: the account goes to stderr."""
-    locked = draft_lock(folder, flags, matrix, LockOptions(), progress).write()
+    locked = lock_folder(folder, flags, matrix, LockOptions(), progress)
     print_locked(locked, matrix, err=True)
     return locked
 
@@ -172,9 +172,9 @@ def _next_steps(locked: Locked, flags: Settings) -> str:
         "index-url": flags.sources.index_url,
         "torch-index-url": flags.sources.torch_index_url,
     }
-    arguments += [
-        part for key, value in given.items() if value for part in (f"--{key}", without_credentials(value))
-    ]
+    for key, value in given.items():
+        if value:
+            arguments += [f"--{key}", without_credentials(value)]
     target = locked.lock.target
     install, build = (
         f"`{command_line(['envbuilder', *name.split(), *arguments], target.os)}`"

@@ -11,6 +11,7 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.files import dump_yaml, from_plain, parse_yaml, read_bytes, require_version
 from envbuilder.core.jinja import MARK
 from envbuilder.core.lock import LOCK_NAME, LOCK_VERSION, Evidence, Lock
+from envbuilder.core.variables import note_secret_names
 from envbuilder.core.versions import allows
 from envbuilder.matrix.evidence import digest
 from envbuilder.matrix.store import Matrix
@@ -52,6 +53,7 @@ def parse_lock(data: bytes | str, name: str | Path) -> Lock:
         raise BadInput(error.message, _RESTORE) from None
     require_version(plain, "lock-version", LOCK_VERSION, name, _RESTORE)
     lock = from_plain(plain, Lock, name, _RESTORE)
+    note_secret_names(data if isinstance(data, str) else data.decode(errors="replace"))
     if lock.pins.get("torch") is None:
         raise BadInput(f"{name} is damaged: it does not pin torch", _RESTORE)
     for package in lock.packages:

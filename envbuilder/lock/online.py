@@ -19,6 +19,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.urls import split_git_url, without_credentials
 from envbuilder.core.value import Progress
+from envbuilder.core.variables import with_login_variables
 from envbuilder.core.versions import requirement_name, version
 from envbuilder.lock.behind import held_back, reasons_for_moves
 from envbuilder.lock.pin import Outcome, unworkable
@@ -27,7 +28,7 @@ from envbuilder.lock.proof import prove_packages
 from envbuilder.lock.repair import Attempt, Loop
 from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
-from envbuilder.lock.sources import complete
+from envbuilder.lock.sources import complete, with_request
 from envbuilder.lock.uv import NoSolution, open_uv
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import name_of
@@ -52,7 +53,7 @@ class Online:
         lines = tuple(_at_locked_commit(line, self.previous) for line in self.request.requirements)
         request = self.request = replace(self.request, requirements=lines)
         sources = complete(replace(self.sources, index_url=self.sources.index_url or request.index_url))
-        with open_uv(replace(sources, extra_indexes=(*request.extra_indexes, *sources.extra_indexes))) as uv:
+        with open_uv(with_request(sources, request)) as uv:
             self.resolver_for = partial(
                 Resolver, uv=uv, matrix=self.matrix, torch_root=self.torch_index, find_links=request.find_links,
                 lock_folder=self.folder, progress=self.progress,
@@ -99,8 +100,9 @@ class Online:
             {name: number for name, number in self.previous.pins.items() if number} if self.previous else {}
         )
         period = self._period(stack, target) if request.as_of else {}
-        if period and not kept:
+        if period:
             request = replace(request, preferred=tuple((dict(request.preferred) | period).items()))
+        if period and not kept:
             first = stack = again.stack if (again := select(target, request, self.matrix)) else stack
         prebuilt = Prebuilt(request, target, self.matrix, self.resolver_for, self.progress)
         stack, request = prebuilt.choose(stack, kept)
@@ -118,7 +120,7 @@ class Online:
             *loop.findings,
             *held_back(verdict.stack, self.request, target, caps, resolver.index, self.matrix, self.folder),
             *reasons_for_moves(verdict.stack, self.request, kept, resolver.index, self.folder),
-            *_newer_than(period, verdict.stack, request),
+            *_newer_than(period, verdict.stack, request, kept),
         ]
         if verdict.stack.build != first.build and verdict.stack.build != stack.build:
             message = f"your requirements exclude {first.build.label}, and so chose torch {verdict.stack.build.version}"
@@ -204,7 +206,10 @@ _UNPROVED = Finding(
 )
 
 
-def _newer_than(period: Mapping[str, str], stack: Stack, request: Request) -> Iterator[Finding]:
+def _newer_than(
+    period: Mapping[str, str], stack: Stack, request: Request, kept: Mapping[str, str]
+) -> Iterator[Finding]:
+    """Names the packages that are newer than those of the request's date."""
     if not period:
         return
     moved = [
@@ -214,9 +219,8 @@ def _newer_than(period: Mapping[str, str], stack: Stack, request: Request) -> It
         or version(pin.partition("+")[0]) > version(period.get(name, pin))
     ]  # fmt: skip
     if moved:
-        message = (
-            f"this target needs other packages than those of {str(request.as_of)[:10]}: {', '.join(moved)}"
-        )
+        cause = "this target, with what was locked before," if kept else "this target"
+        message = f"{cause} needs other packages than those of {str(request.as_of)[:10]}: {', '.join(moved)}"
         yield Finding(code="newer-than-date", severity="note", message=message)
 
 
@@ -230,7 +234,7 @@ def _at_locked_commit(line: UserRequirement, previous: Lock | None) -> UserRequi
     if without_credentials(line.requirement) in (old.requirement for old in previous.request.requirements):
         for package in previous.packages:
             locked, commit, _ = split_git_url(package.url or "")
-            if locked == without_credentials(repository):
+            if locked == without_credentials(with_login_variables(repository)):
                 text = f"{line.requirement[:start]}{repository}@{commit}{fragment}{space}{marker}"
                 return replace(line, requirement=text)
     return line

@@ -14,6 +14,7 @@ from envbuilder.core.request import Request
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Verdict
 from envbuilder.core.value import Progress, silent
+from envbuilder.core.variables import expanded, name_token
 from envbuilder.lock.assemble import assemble, package_notes, stored_request
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 from envbuilder.matrix.evidence import digest
@@ -40,7 +41,8 @@ def pin(
 ) -> tuple[Lock, list[Finding]]:
     """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`."""
     stated = sources.torch_index_url or request.torch_index_url or (previous and previous.stack.torch_index)
-    torch_index = root_of(stated or OFFICIAL)
+    torch_index = root_of(expanded(stated or OFFICIAL))
+    name_token(torch_index, "ENVBUILDER_TORCH_INDEX_TOKEN")
     # A resolved lock that was made before the proof, or while the index was out of reach, has yet to pass it.
     unproved = request.proof and verdict.stack.evidence == "derived" and not (previous and previous.proved)
     outcome = Outcome(

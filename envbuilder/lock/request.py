@@ -4,6 +4,7 @@ A new flag is one field of `RequestFlags`. It is then an option of every command
 envbuilder.yaml, and its value goes to the field of the same name in `Request`.
 """
 
+import os
 import re
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -16,8 +17,10 @@ from msgspec.structs import asdict, replace
 from envbuilder.core.errors import BadInput
 from envbuilder.core.finding import Finding
 from envbuilder.core.request import Model, Request
-from envbuilder.core.sources import Sources
+from envbuilder.core.sources import Sources, only_binary
+from envbuilder.core.urls import is_remote
 from envbuilder.core.value import Dotted, Progress, Value, silent
+from envbuilder.core.variables import expanded
 from envbuilder.core.wheels import cuda_variant
 from envbuilder.matrix.store import Matrix
 
@@ -123,6 +126,15 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             help="The releases of that day, where the GPU allows.",
         ),
     ] = None
+    only_binary: Annotated[
+        tuple[str, ...],
+        option(
+            "--only-binary",
+            multiple=True,
+            metavar="NAME",
+            help="Never build this package from source; :all: runs no package's build script. Repeatable.",
+        ),
+    ] = ()
     base_image: Annotated[
         str | None,
         option(
@@ -165,17 +177,20 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             model=self._model(matrix, sources, progress, known),
             as_of=parse_date(self.as_of) if self.as_of is not None else None,
             find_links=tuple(
-                link if "://" in link else str(Path(link).absolute()) for link in self.find_links
+                link if is_remote(link) else str(Path(link).absolute())
+                for link in map(expanded, self.find_links)
             ),
+            only_binary=only_binary(self.only_binary),
             proof=self.proof is not False,
         )
         if self.base_image is not None:
             require_base(self.base_image)
-        if request.as_of:
-            request = replace(request, preferred=_releases_at(request.as_of, matrix))
         if (self.extras or self.groups) and not self.requirements:
             raise BadInput("--extra and --group are of a project's file", "Add -r pyproject.toml.")
-        return self._with_files(request) if self.requirements or self.packages else request
+        if self.requirements or self.packages:
+            request = self._with_files(request)
+        request = _with_uvs_date(request)
+        return replace(request, preferred=_releases_at(request.as_of, matrix)) if request.as_of else request
 
     def _model(
         self, matrix: Matrix, sources: Sources | None, progress: Progress, known: Model | None
@@ -184,9 +199,9 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             return known if self.model else None
         from envbuilder.hub.models import find_model
 
-        return find_model(
-            self.model, matrix, endpoint=sources.hf_endpoint if sources else None, progress=progress
-        )
+        # A local one goes by the same name in every copy of the project.
+        name = os.path.relpath(self.model) if os.path.isabs(self.model) else self.model  # noqa: PTH117
+        return find_model(name, matrix, endpoint=sources.hf_endpoint if sources else None, progress=progress)
 
     def _with_files(self, request: Request) -> Request:
         from envbuilder.requirements import parse_with, read_requirements
@@ -220,11 +235,34 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             find_links=tuple(
                 dict.fromkeys([*request.find_links, *(url for file in listed for url in file.find_links)])
             ),
-            preferred=request.preferred or tuple(pin for file in listed for pin in file.preferred.items()),
+            as_of=request.as_of
+            or next((parse_date(file.exclude_newer) for file in listed if file.exclude_newer), None),
+            only_binary=only_binary(
+                [*request.only_binary, *(name for file in listed for name in file.only_binary)]
+            ),
+            files=(*files, *(str(path) for file in listed for path in file.files)),
+            preferred=tuple(pin for file in listed for pin in file.preferred.items()),
             index_url=next((file.index_url for file in listed if file.index_url), None),
             torch_index_url=next((file.torch_index for file in listed if file.torch_index), None),
             findings=tuple(findings),
         )
+
+
+def _with_uvs_date(request: Request) -> Request:
+    """With the `exclude-newer` that uv would obey in this folder, unless the request has a date of its own."""
+    from envbuilder.lock.sources import uv_settings
+    from envbuilder.requirements.uv_policy import uv_policy
+
+    policy = uv_policy(uv_settings(), "uv's settings")
+    said = {finding.message for finding in request.findings}
+    findings = [finding for finding in policy.left_out(None) if finding.message not in said]
+    if policy.date and not request.as_of:
+        request = replace(request, as_of=parse_date(policy.date))
+        message = f"taken from uv's settings: exclude-newer {policy.date}"
+        findings.append(
+            Finding(code="stored-request", severity="note", message=message, remedy="--as-of overrides it.")
+        )
+    return replace(request, findings=(*request.findings, *findings))
 
 
 def parse_date(text: str) -> str:
@@ -235,7 +273,7 @@ def parse_date(text: str) -> str:
         return f"{moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
     except (ValueError, OverflowError):
         raise BadInput(
-            f"--as-of, or UV_EXCLUDE_NEWER, is {text[:40]!r}, which is not a date",
+            f"--as-of, or uv's exclude-newer, is {text[:40]!r}, which is not a date",
             "Give one such as 2023-10-01.",
         ) from None
 

@@ -49,11 +49,17 @@ class Resolution:
         return solution
 
     def _first_solution(self) -> Solution:
-        for floors in dict.fromkeys((self._floors(), ())):
+        for floors in dict.fromkeys((self._ceilings() or self._floors(), ())):
             with suppress(NoSolution):
                 return self.solve(self.lines, *floors, ranges=True)
         # A range may be narrower than the rules need, and uv's account is clearer without them.
         return self.solve(self.lines)
+
+    def _ceilings(self) -> tuple[str, ...]:
+        """Keep the user's packages at `as_of`: where that day's release does not fit, uv would take the newest."""
+        own = {name_of(line) for line in self.lines} - self.matrix.tracked.keys()
+        dated = (name for name, _ in self.request.preferred if name in own and self.request.as_of)
+        return tuple(f"{name}<={self.kept[name].partition('+')[0]}" for name in dated if name in self.kept)
 
     def _floors(self) -> tuple[str, ...]:
         """`gradio<=5.50.0` names what its makers tested, and uv would go back years from it to keep another package new."""

@@ -22,8 +22,10 @@ from envbuilder.core.lock import Package
 from envbuilder.core.network import DEFAULT_INDEX, open_session, sha256_of
 from envbuilder.core.platforms import MACOS, wheel_rank
 from envbuilder.core.stack import Stack
-from envbuilder.core.urls import without_credentials
+from envbuilder.core.urls import path_of, without_any_login, without_credentials
 from envbuilder.core.value import Progress
+from envbuilder.core.variables import expanded, with_login_variables
+from envbuilder.lock.building import require_wheels
 from envbuilder.lock.torch_index import is_flat
 from envbuilder.lock.uv import NoSolution, Uv
 from envbuilder.matrix.store import Matrix
@@ -97,7 +99,9 @@ class Resolver:
 
     def solve(self, problem: Problem) -> Solution:
         entries = self._pylock(problem)
-        return Solution(problem, [self._package(entry, (), "") for entry in entries], entries)
+        packages = [self._package(entry, (), "") for entry in entries]
+        require_wheels(packages, self.uv.sources)  # uv resolves a source whose metadata it can read unbuilt
+        return Solution(problem, packages, entries)
 
     def finish(self, solution: Solution) -> list[Package]:
         """The solution again, with what only uv's other format tells: each package's extras and index.
@@ -162,7 +166,7 @@ class Resolver:
         known = {"name": entry["name"], "version": entry.get("version"), "extras": extras}
         if vcs := entry.get("vcs"):
             inner = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-            return Package(**known, url=without_credentials(f"git+{vcs['url']}@{vcs['commit-id']}{inner}"))
+            return Package(**known, url=_stored(f"git+{vcs['url']}@{vcs['commit-id']}{inner}"))
         if directory := entry.get("directory"):
             return Package(
                 **known, path=self._relative(directory["path"]), editable=directory.get("editable", False)
@@ -172,13 +176,12 @@ class Resolver:
         known |= {"file": _file_name(file), "sha256": file.get("hashes", {}).get("sha256")}
         if "url" not in file:
             return Package(**known, path=self._relative(place))
-        if place.startswith("file:") and "archive" in entry:
-            return Package(**known, path=self._relative(unquote(urlsplit(place).path)))
-        index = without_credentials(index).rstrip("/")
-        routed = bool(self.torch_index) and index == without_credentials(self.torch_index or "")
-        linked = any(without_credentials(link).rstrip("/") == index for link in self.find_links)
+        routed = bool(self.torch_index) and _same_place(index, self.torch_index or "")
+        linked = any(_same_place(index, link) for link in self.find_links)
+        if place.startswith("file:") and (linked or "archive" in entry):
+            return Package(**known, path=self._relative(str(path_of(place))))
         inner = f"#subdirectory={file['subdirectory']}" if file.get("subdirectory") else ""
-        url = without_credentials(place).partition("#")[0] + inner
+        url = _stored(place).partition("#")[0] + inner
         return Package(
             **known, url=url if routed or linked or "archive" in entry else None, from_torch_index=routed
         )
@@ -215,6 +218,17 @@ class Resolver:
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(self.uv.folder / path, self.lock_folder.absolute())).as_posix()
+
+
+def _stored(url: str) -> str:
+    return without_credentials(with_login_variables(url))
+
+
+def _same_place(first: str, second: str) -> bool:
+    return (
+        len({without_any_login(without_credentials(expanded(url))).rstrip("/") for url in (first, second)})
+        == 1
+    )
 
 
 def _file_name(file: dict[str, Any]) -> str:

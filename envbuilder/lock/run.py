@@ -13,6 +13,7 @@ from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.request import Request
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Verdict
+from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress, Value, silent
 from envbuilder.host.target import TargetFlags
 from envbuilder.lock.assemble import stored_request
@@ -25,9 +26,9 @@ from envbuilder.lock.settings import (
     Settings,
     dump_settings,
     find_settings,
-    read_settings,
     site_sources,
 )
+from envbuilder.lock.settings_edit import edited_settings
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.explain import alternatives, reasons
 from envbuilder.rules.refusal import refusal
@@ -121,12 +122,13 @@ class Draft(Value, frozen=True, kw_only=True):
     locked: Locked
     files: dict[str, bytes]
     force: bool = False
+    fresh: bool = False
 
-    def write(self) -> Locked:
-        write_folder(
-            self.files, self.locked.folder, self.force, owned=(LOCK_NAME, SETTINGS_NAME), optional=OPTIONAL
+    def ordered_files(self) -> dict[str, bytes]:
+        """The request first and the lock last: after a kill between two files, `run` sees that they differ."""
+        return dict(
+            sorted(self.files.items(), key=lambda file: (file[0] != SETTINGS_NAME, file[0] == LOCK_NAME))
         )
-        return self.locked
 
 
 def draft_lock(
@@ -167,7 +169,7 @@ def draft_lock(
         ),
         moved=tuple(moves(previous, lock)) if previous else None,
     )
-    return Draft(locked=locked, files=files, force=options.force)
+    return Draft(locked=locked, files=files, force=options.force, fresh=options.fresh)
 
 
 def _chosen(
@@ -230,7 +232,9 @@ def _previous(folder: Path, force: bool) -> Lock | None:
 
 def same_stack_asked(first: Request, second: Request) -> bool:
     """Whether two requests differ in no more than the user's own packages."""
-    own = dict.fromkeys(("requirements", "extra_indexes", "find_links", "base_image", "prebuilt"), ())
+    own = dict.fromkeys(
+        ("requirements", "extra_indexes", "find_links", "base_image", "prebuilt", "only_binary"), ()
+    )
     return replace(stored_request(first, Path()), **own) == replace(stored_request(second, Path()), **own)
 
 
@@ -245,7 +249,8 @@ def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -
     # A local package may have changed its own requirements.
     passing = any(line.passing for line in inputs.request.requirements)
     same = replace(request, base_image=None) == replace(previous.request, base_image=None)
-    if same and not passing and not any(package.path for package in previous.packages):
+    local = any(package.path for package in previous.packages)
+    if same and not (passing or local or _forbidden_builds(previous)):
         verdict = selector.locked(previous)
         if verdict and not verdict.blockers:
             return verdict
@@ -257,19 +262,18 @@ def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -
 
 
 def _settings_file(inputs: Inputs, folder: Path, fresh: bool) -> dict[str, bytes]:
-    """The file is written only when the request changed, and never over the project's own."""
+    """The file is written only when the request changed, and never if it is the project's own."""
     settings, path = inputs.settings, folder / SETTINGS_NAME
     if settings.target.host == "-":  # standard input cannot be read again
         settings = replace(settings, target=_described(inputs.target))
-    text = dump_settings(settings, folder)
     found = find_settings(folder)
     if found and found != path:
         return {}
-    if found and not fresh and dump_settings(read_settings(path), folder) == text:
+    heading = dump_settings(Settings(), folder).encode()[:30]
+    if found and folder.resolve() == Path.cwd() and not path.read_bytes().startswith(heading):
         return {}
-    if found and folder.resolve() == Path.cwd() and not path.read_bytes().startswith(text.encode()[:30]):
-        return {}
-    return {SETTINGS_NAME: text.encode()}
+    data = edited_settings(path, settings, fresh=fresh)
+    return {} if found and not fresh and data == path.read_bytes() else {SETTINGS_NAME: data}
 
 
 def _described(target: Target) -> TargetFlags:
@@ -302,7 +306,21 @@ def unmet_flags(
             matrix, folder, site_sources(settings, matrix), progress, known=lock.request.model
         )
         request = stored_request(asked, folder)
-    return changed_inputs(lock, target, request)
+    # A lock of 0.1.0 may hold a local wheel's absolute path.
+    changes = changed_inputs(
+        replace(lock, request=stored_request(lock.request, folder)), target, stored_request(request, folder)
+    )
+    return changes + [f"{name} may no longer be built from source" for name in _forbidden_builds(lock)]
+
+
+def _forbidden_builds(lock: Lock) -> list[str]:
+    """The lock's packages that pip's or uv's settings now forbid building."""
+    if not any(package.needs_build for package in lock.packages):
+        return []
+    from envbuilder.lock.building import forbidden_builds
+    from envbuilder.lock.sources import complete
+
+    return forbidden_builds(lock.packages, complete(Sources()))
 
 
 def check_folder(
@@ -335,12 +353,13 @@ def render_folder(
     progress: Progress = silent,
 ) -> list[Path]:
     """Rewrites the outputs of the lock at `place`, beside it or with a copy of it in `output`."""
-    lock = read_lock(place)
     folder = place if place.is_dir() else place.parent
-    files = _outputs(lock) if output is None or output.resolve() == folder.resolve() else render(lock)
-    files |= pylock_file(lock, output or folder, pylock, sources or Sources(), progress)
-    files |= site_files(lock, output or folder, sources or Sources(), None, progress)
-    write_folder(files, output or folder, force, optional=OPTIONAL)
+    with taking_turns(output or folder, progress):
+        lock = read_lock(place)
+        files = _outputs(lock) if output is None or output.resolve() == folder.resolve() else render(lock)
+        files |= pylock_file(lock, output or folder, pylock, sources or Sources(), progress)
+        files |= site_files(lock, output or folder, sources or Sources(), None, progress)
+        write_folder(files, output or folder, force, optional=OPTIONAL)
     return [(output or folder) / name for name in files]
 
 

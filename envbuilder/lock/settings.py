@@ -19,7 +19,7 @@ from envbuilder.core.files import (
     to_plain,
 )
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import without_credentials
+from envbuilder.core.urls import is_remote, path_of, without_credentials
 from envbuilder.core.value import Value
 from envbuilder.host.target import TargetFlags
 from envbuilder.lock.request import RequestFlags
@@ -38,6 +38,10 @@ SOURCE_HELP = {
 
 _HEAD = "# The request behind this lock, in the words of `envbuilder lock`'s flags. You may edit it.\n"
 _LISTS = ("gpu", *(key.encode_name for key in fields(RequestFlags) if key.default == ()))
+_LOCATED = re.compile(
+    r"(?P<lead>(-e\s+|--editable[\s=]+)?([\w.-]+\s*(\[[^]]*\])?\s*@\s*)?)"
+    r"(?P<path>[^;\[#]*[^;\[#\s])(?P<rest>\s*[;\[#].*)?"
+)
 
 V = TypeVar("V", bound=Value)
 
@@ -91,10 +95,10 @@ def find_settings(folder: Path | None) -> Path | None:
 
 
 def read_settings(path: Path) -> Settings:
-    return _settings_of(parse_yaml(plain_spaces(read_text(path)), path) or {}, path)
+    return settings_of(parse_yaml(plain_spaces(read_text(path)), path) or {}, path)
 
 
-def _settings_of(plain: object, path: Path) -> Settings:
+def settings_of(plain: object, path: Path) -> Settings:
     if not isinstance(plain, dict):
         raise BadInput(f"{path} is not a mapping of flags to values", "Write lines such as `gpu: RTX 3090`.")
     given = {str(key).lower().replace("_", "-"): value for key, value in plain.items() if value is not None}
@@ -120,31 +124,43 @@ def _settings_of(plain: object, path: Path) -> Settings:
         )
         raise BadInput(f"{path}: there is no setting {next(iter(given))!r}", f"The settings are: {known}.")
     settings = from_plain(nested, Settings, path)
-    settings = replace(settings, targets={name: _settings_of(own, path) for name, own in targets.items()})
+    settings = replace(settings, targets={name: settings_of(own, path) for name, own in targets.items()})
     return _with_paths(settings, lambda name: os.path.normpath(path.parent / name), path.parent)
 
 
 def dump_settings(settings: Settings, folder: Path) -> str:
-    """Without mirrors, which belong to a site, and without credentials."""
+    return _HEAD + dump_yaml({"version": SETTINGS_VERSION, **stored_keys(settings, folder)})
+
+
+def stored_keys(settings: Settings, folder: Path) -> dict[str, Any]:
+    """What a file in `folder` holds of the settings: no mirrors, which belong to a site, and no credentials."""
+
+    def stored(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return list(map(stored, value))
+        return without_credentials(value) if isinstance(value, str) else value
+
     moved = _with_paths(settings, lambda name: Path(os.path.relpath(name, folder)).as_posix(), Path())
     target = {"gpu" if key == "gpus" else key: value for key, value in to_plain(moved.target).items()}
     container = {"container": True} if settings.container else {}
-    plain = {
-        "version": SETTINGS_VERSION,
-        **target,
-        **container,
-        **to_plain(replace(moved.request, proof=None)),
-    }
-    return _HEAD + without_credentials(dump_yaml(plain))
+    plain = {**target, **container, **to_plain(replace(moved.request, proof=None))}
+    return {key: stored(value) for key, value in plain.items()}
 
 
 def _with_paths(settings: Settings, move: Callable[[str], str], base: Path) -> Settings:
     """Paths in the file are relative to the file."""
 
     def requirement(text: str) -> str:
-        option, path = ("-e ", text[3:].strip()) if text.startswith("-e ") else ("", text)
-        local = path.startswith((".", "/")) or ("/" in path and (base / path).exists())
-        return f"{option}./{move(path)}".replace(".//", "/", 1) if local else text
+        if not (parts := _LOCATED.fullmatch(text.strip())):
+            return text
+        lead, path, rest = parts["lead"], parts["path"], parts["rest"] or ""
+        path = str(path_of(path)) if path.startswith("file:") else path
+        # NAME @ PATH, and a bare file name, may also start at the current folder.
+        certain = path.startswith("/") or (path.startswith(".") and "@" not in lead)
+        likely = "/" in path or "@" in lead or path.endswith((".whl", ".tar.gz", ".zip"))
+        if not (certain or (likely and os.path.exists(base / path))):  # noqa: PTH110
+            return text
+        return lead + f"./{move(path)}".replace(".//", "/", 1) + rest
 
     target, request = settings.target, settings.request
     model = request.model
@@ -157,7 +173,7 @@ def _with_paths(settings: Settings, move: Callable[[str], str], base: Path) -> S
             request,
             requirements=tuple(map(move, request.requirements)),
             packages=tuple(map(requirement, request.packages)),
-            find_links=tuple(link if "://" in link else move(link) for link in request.find_links),
+            find_links=tuple(link if is_remote(link) else move(link) for link in request.find_links),
             model=model,
         ),
     )

@@ -11,11 +11,22 @@ from msgspec.structs import asdict, replace
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.files import from_plain, parse_toml, read_text, to_plain
-from envbuilder.core.sources import Sources
+from envbuilder.core.request import Request
+from envbuilder.core.sources import Sources, only_binary
 from envbuilder.core.urls import require_url, without_login
+from envbuilder.core.variables import name_token, usable
 from envbuilder.lock.torch_index import is_torch_index
 from envbuilder.matrix.rows import ids
 from envbuilder.matrix.tables import Row, Tables
+from envbuilder.requirements.uv_policy import uv_policy
+
+_TOKEN_NAMES = {
+    "index_url": "ENVBUILDER_INDEX_TOKEN",
+    "torch_index_url": "ENVBUILDER_TORCH_INDEX_TOKEN",
+    "conda_channel": "ENVBUILDER_CONDA_TOKEN",
+    "hf_endpoint": "ENVBUILDER_HF_ENDPOINT_TOKEN",
+    "debian_mirror": "ENVBUILDER_DEBIAN_TOKEN",
+}
 
 
 class _UvIndex(msgspec.Struct):
@@ -67,6 +78,11 @@ def with_preset(sources: Sources, name: str, matrix: Tables) -> Sources:
 
 
 def checked(sources: Sources) -> Sources:
+    """With its variables expanded, and each token in a path named, so that it is neither stored nor shown."""
+    for key, name in _TOKEN_NAMES.items():
+        if url := getattr(sources, key):
+            sources = replace(sources, **{key: usable(url)})
+            name_token(getattr(sources, key), name)
     for key in ("index_url", "torch_index_url", "hf_endpoint", "debian_mirror"):
         if (url := getattr(sources, key)) is not None:
             require_url(url, f"--{key.replace('_', '-')}")
@@ -75,7 +91,7 @@ def checked(sources: Sources) -> Sources:
 
 def complete(sources: Sources) -> Sources:
     """Flags first, then uv's and pip's variables, then their files."""
-    env, pip, settings = os.environ, _pip_settings(), _uv_settings()
+    env, pip, settings = os.environ, _pip_settings(), uv_settings()
     uv = from_plain(settings, _UvIndexes, "uv's settings")
     indexes = [index for index in uv.index if not index.explicit]
     defaults = [
@@ -101,6 +117,9 @@ def complete(sources: Sources) -> Sources:
     for url in (default, *shared):
         if url and "://" in url:
             require_url(url, "an index in pip's or uv's settings")
+    name_token(default or "", _TOKEN_NAMES["index_url"])
+    for number, url in enumerate(shared, 1):
+        name_token(url, f"ENVBUILDER_INDEX_{number}_TOKEN")
     insecure = [
         *sources.insecure_hosts,
         *env.get("UV_INSECURE_HOST", "").split(),
@@ -117,7 +136,26 @@ def complete(sources: Sources) -> Sources:
         proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy,
         insecure_hosts=tuple(dict.fromkeys(insecure)),
         uv_settings=to_plain(from_plain(settings, _UvAccess, "uv's settings")),
+        only_binary=only_binary(
+            [*only_binary([pip.get("only-binary", "")]), *_wheels_only(settings), *sources.only_binary]
+        ),
     )
+
+
+def with_request(sources: Sources, request: Request) -> Sources:
+    """With the request's own indexes, and its ban on building from source."""
+    return replace(
+        sources,
+        extra_indexes=(*request.extra_indexes, *sources.extra_indexes),
+        only_binary=only_binary([*sources.only_binary, *request.only_binary]),
+    )
+
+
+def _wheels_only(settings: dict[str, Any]) -> list[str]:
+    """uv's variables win over its files."""
+    if stated := os.environ.get("UV_NO_BUILD"):
+        settings = {**settings, "no-build": stated.lower() not in ("0", "false", "no", "n", "off", "f")}
+    return [*uv_policy(settings, "uv's settings").wheels_only, os.environ.get("UV_NO_BUILD_PACKAGE", "")]
 
 
 def _named(index: str) -> str:
@@ -160,7 +198,7 @@ def _pip_settings() -> dict[str, str]:
     return {key.replace("_", "-").removeprefix("--"): value for key, value in stated}
 
 
-def _uv_settings() -> dict[str, Any]:
+def uv_settings() -> dict[str, Any]:
     """By https://docs.astral.sh/uv/concepts/configuration-files/"""
     if named := os.environ.get("UV_CONFIG_FILE"):
         tables = [_uv_table(Path(named))]

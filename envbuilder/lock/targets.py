@@ -1,6 +1,7 @@
 """One project on several machines: a lock for each, with the same versions wherever the hardware allows."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,8 +10,10 @@ from envbuilder.core.errors import BadInput, EnvbuilderError
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.value import Progress, silent
 from envbuilder.core.versions import version
+from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.run import Draft, LockOptions, draft_lock, read_inputs
 from envbuilder.lock.settings import Settings
+from envbuilder.lock.writing import written_targets
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.select import select
 
@@ -35,7 +38,9 @@ def draft_locks(
     folder: Path, settings: Settings, matrix: Matrix, options: LockOptions, progress: Progress = silent
 ) -> dict[str, Draft]:
     """By target, or under "" for a project that names none. The machine that allows least goes first."""
+    last = _pins_before(folder, list(settings.targets) or [""], options)
     if not settings.targets:
+        options = replace(options, preferred=tuple(last.items()))
         return {"": draft_lock(folder, settings, matrix, options, progress)}
     targets = settings_by_target(settings)
 
@@ -49,17 +54,32 @@ def draft_locks(
     for name in sorted(targets, key=freedom):  # type: ignore[arg-type]
         progress(f"Locking for {name}")
         try:
-            own = replace(options, preferred=tuple(preferred.items()), merged=True, save=False)
+            own = replace(options, preferred=tuple((last | preferred).items()), merged=True, save=False)
             drafts[name] = draft_lock(folder / name, targets[name], matrix, own, progress)
         except EnvbuilderError as error:
             error.message = f"for {name}, {error.message}"
             raise
-        lock = drafts[name].locked.lock
-        pins = {package: pin.partition("+")[0] for package, pin in lock.pins.items() if pin}
-        # A card of ten years ago must not take every other machine back with it.
-        if version(lock.stack.torch).release >= (2, 6):
-            preferred = {"python": str(lock.stack.python), **pins, **preferred}
+        preferred = _shared_versions(drafts[name].locked.lock) | preferred
     return {name: drafts[name] for name in targets}
+
+
+def _pins_before(folder: Path, names: list[str], options: LockOptions) -> dict[str, str]:
+    """The versions of a lock that is about to go, since the project's targets have changed."""
+    if options.fresh or options.upgrade or all((folder / name / LOCK_NAME).exists() for name in names):
+        return {}
+    for name in ("", *written_targets(folder)):
+        if name not in names and (folder / name / LOCK_NAME).exists():
+            with suppress(BadInput):
+                return _shared_versions(read_lock(folder / name))
+    return {}
+
+
+def _shared_versions(lock: Lock) -> dict[str, str]:
+    """A card of ten years ago must not take every other machine back with it."""
+    if version(lock.stack.torch).release < (2, 6):
+        return {}
+    pins = {package: pin.partition("+")[0] for package, pin in lock.pins.items() if pin}
+    return {"python": str(lock.stack.python), **pins}
 
 
 def differences(locks: Mapping[str, Lock]) -> dict[str, dict[str, str]]:

@@ -80,6 +80,7 @@ def _floors(
             str(number)
             for number in index.final_releases(name)
             if allows(spec, str(number)) and allows(demands.spec(name), str(number))
+            if not request.as_of or index.upload_time(name, number) <= request.as_of
         ]
         least.append(f"{name}{spec or f'>={pin}'}")
         # The newest torch may be for another driver: any later one that suits the target will do.

@@ -3,11 +3,11 @@
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import tomli_w
 from uv import find_uv_bin
@@ -17,8 +17,11 @@ from envbuilder.core.output import heartbeat
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.signals import child
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import without_credentials, without_login
+from envbuilder.core.urls import split_git_url, without_credentials, without_login
 from envbuilder.core.value import Progress, silent
+from envbuilder.core.variables import usable
+from envbuilder.lock.building import LIFT_BAN, ban, signed_proxies, without_secret_variables
+from envbuilder.lock.git import clone, with_git_logins, with_git_rewrites
 
 _KEPT = re.compile(
     r"UV_(CACHE_DIR|LINK_MODE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING_PROVIDER|OFFLINE|CREDENTIALS_DIR"
@@ -41,12 +44,14 @@ class HalfInstalled(Refused):
 
 
 class Uv:
-    """No login is written into `folder`: uv gets each in a variable."""
+    """uv hands its environment to the build scripts that it runs, so it reads every credential from a pipe."""
 
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder, self.sources = folder, sources
         self._signed: dict[str, None] = {}  # each server's root, with its login
-        self._hidden: dict[str, str] = {}  # URLs with a token, by the variable that stands for them
+        self._secret: dict[Path, str] = {}  # the text of the files that are not written
+        self._copies: dict[str, Path] = {}  # of the git repositories that need a credential
+        self._announced: set[str] = set()
         self.configure()
 
     def configure(self, **settings: Any) -> None:
@@ -70,78 +75,108 @@ class Uv:
         self._config = config
 
     def file(self, name: str, lines: Sequence[str]) -> Path:
-        def variable(url: re.Match[str]) -> str:
-            if without_credentials(url[0]) == url[0] or not name.endswith(".txt"):
-                return url[0]
-            self._hidden[key := f"ENVBUILDER_URL_{len(self._hidden)}"] = url[0]
-            return f"${{{key}}}"
-
+        """A path to give to `run`."""
         text = self._unsigned("".join(f"{line}\n" for line in lines))
-        (self.folder / name).write_text(re.sub(r"https?://\S+", variable, text), encoding="utf-8")
-        return self.folder / name
+        return self._keep(name, text, secret=name.endswith(".txt") and without_credentials(text) != text)
+
+    def _keep(self, name: str, text: str, *, secret: bool) -> Path:
+        path = self.folder / name
+        self._secret.pop(path, None)
+        if secret and os.name != "nt":  # which has no /dev/fd
+            self._secret[path] = text
+        else:
+            path.write_text(text, encoding="utf-8")
+        return path
 
     def _unsigned(self, text: str) -> str:
+        text = usable(text)
         self._signed |= dict.fromkeys(re.findall(r"https?://[^/\s]+@[^/\s\"']+", text))
         return without_login(text)
 
-    def _write_config(self) -> dict[str, str]:
-        """Returns the variables. An explicit index serves no package, but uv lends its login to the whole server."""
-        env: dict[str, str] = {}
-        settings = self._unsigned(
-            tomli_w.dumps({key: value for key, value in self._config.items() if key != "index"})
-        )
-        indexes: list[dict[str, Any]] = [
-            *self._config["index"],
-            *({"url": root, "explicit": True} for root in self._signed),
+    def _config_file(self, proxies: Mapping[str, object]) -> Path:
+        """An explicit index serves no package, but uv lends its login to the whole server."""
+        config = {key: value for key, value in self._config.items() if key != "index"}
+        config["find-links"] = [self._unsigned(link) for link in config.get("find-links", ())]
+        config["index"] = [
+            *({**index, "url": usable(index["url"])} for index in self._config["index"]),
+            *({"name": f"login{at}", "url": root, "explicit": True} for at, root in enumerate(self._signed)),
         ]
-        stated = []
-        for number, index in enumerate(indexes):
-            name, url = index.get("name", f"site{number}"), without_login(index["url"])
-            if without_credentials(url) != url and not index.get("explicit"):
-                key = "UV_DEFAULT_INDEX" if index.get("default") else "UV_INDEX"
-                env[key] = f"{env.get(key, '')} {index['url']}".strip()
-                continue
-            stated.append({**index, "name": name, "url": url})
-            if url != index["url"]:
-                parts, prefix = urlsplit(index["url"]), f"UV_INDEX_{name.upper()}"
-                env[f"{prefix}_USERNAME"] = unquote(parts.username or "")
-                env |= {f"{prefix}_PASSWORD": unquote(parts.password)} if parts.password else {}
-        listed = "".join(f"\n[[index]]\n{tomli_w.dumps(index)}" for index in stated)
-        (self.folder / "uv.toml").write_text(settings + listed, encoding="utf-8")
-        for number, root in enumerate(self._signed, int(os.environ.get("GIT_CONFIG_COUNT") or 0)):
-            env |= {
-                f"GIT_CONFIG_KEY_{number}": f"url.{root}/.insteadOf",
-                f"GIT_CONFIG_VALUE_{number}": f"{without_login(root)}/",
-                "GIT_CONFIG_COUNT": str(number + 1),
-            }
-        return env | self._hidden | self._proxies
+        text = tomli_w.dumps({**config, **proxies})
+        return self._keep("uv.toml", text, secret=without_credentials(text) != text)
 
     def run(self, *arguments: str | Path, progress: Progress = silent, env: Mapping[str, str] = {}) -> None:
-        command = [find_uv_bin(), "--config-file", self.folder / "uv.toml", "--color", "never", *arguments]
+        if arguments[:2] in (("pip", "compile"), ("pip", "install")) and "--no-build" not in arguments:
+            arguments += tuple(f"--only-binary={name}" for name in self.sources.only_binary)
+        while (lines := self._attempt(arguments, progress, env)) is not None:
+            if "--offline" in arguments or not self._copy_repository(lines, progress):
+                break
+        if lines is None:
+            return
+        lines = [without_credentials(line) for line in lines]
+        lacking = r"([\w.-]+) was not found in the package registry|no versions? of ([\w.-]+)"
+        if (absent := re.search(lacking, "\n".join(lines))) and "--offline" not in arguments:
+            self._require_access(absent[1] or absent[2])
+        raise _failure(lines, self.sources.only_binary)
+
+    def _attempt(
+        self, arguments: Sequence[str | Path], progress: Progress, added: Mapping[str, str]
+    ) -> list[str] | None:
+        """What uv said, if it failed."""
+        env = {**self._environment(), **added}
+        proxies = {}
+        if arguments[0] != "venv":  # which runs no script, and may need a login to fetch Python
+            proxies = signed_proxies(env)
+            env = without_secret_variables(env)
+        env = with_git_rewrites(env, {url: copy.as_uri() for url, copy in self._copies.items()})
+        if self._secret.keys() & set(arguments):
+            env["UV_NO_INSTALLER_METADATA"] = "1"  # direct_url.json would keep the token
         lines = []
-        with (
-            child(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                env={**self._environment(), **self._write_config(), **env},
-                encoding="utf-8",
-                errors="replace",
-            ) as process,
-            heartbeat("uv is still at work", progress),
-        ):
-            for line in process.stderr or ():
-                lines.append(without_credentials(line.rstrip()))
-                if re.match(r" *(Download|Buil|Prepared|Installed|Uninstalled|Using)", line):
-                    progress(lines[-1].strip())
+        with ExitStack() as stack:
+            words = ["--config-file", self._config_file(proxies), "--color", "never", *arguments]
+            pipes: dict[str | Path, int] = {
+                path: stack.enter_context(_pipe(text)) for path, text in self._secret.items() if path in words
+            }
+            process = stack.enter_context(
+                child(
+                    [find_uv_bin(), *(f"/dev/fd/{pipes[word]}" if word in pipes else word for word in words)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    pass_fds=tuple(pipes.values()),
+                    env=env,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+            )
+            stack.enter_context(heartbeat("uv is still at work", progress))
+            for line in map(str.rstrip, process.stderr or ()):
+                self._tell(line, progress)
+                if not line.startswith("DEBUG "):
+                    lines.append(line)
             process.wait()
-        if process.returncode:
-            lacking = r"([\w.-]+) was not found in the package registry|no versions? of ([\w.-]+)"
-            if absent := re.search(lacking, "\n".join(lines)):
-                if "--offline" not in arguments:
-                    self._require_access(absent[1] or absent[2])
-            raise _failure(lines)
+        return lines if process.returncode else None
+
+    def _tell(self, line: str, progress: Progress) -> None:
+        if script := re.fullmatch(r"(?:DEBUG Preparing metadata for:| *Building) (\S+(?: @ \S+)?)", line):
+            if script[1] not in self._announced:
+                self._announced.add(script[1])
+                progress(f"Running the build script of {without_credentials(script[1])}, which has no wheel")
+        elif re.match(r" *(Download|Built|Prepared|Installed|Uninstalled|Using)", line):
+            progress(without_credentials(line.strip()))
+
+    def _copy_repository(self, lines: Sequence[str], progress: Progress) -> bool:
+        """Clone the repository that uv could not reach, with the credentials that were kept from it."""
+        report, env = "\n".join(lines), self._environment()
+        found = re.search(r"git\+(\w+://[^\s`]+)", report) if "Git operation failed" in report else None
+        if not found or not (self._signed or without_secret_variables(env) != env):
+            return False
+        repository = split_git_url(found[1])[0]
+        if repository in self._copies:
+            return False
+        progress(f"Cloning {without_credentials(repository)} with your credentials")
+        self._copies[repository] = copy = self.folder / f"repository-{len(self._copies)}-copy"
+        clone(repository, copy, with_git_logins(env, self._signed))
+        return True
 
     def _require_access(self, package: str) -> None:
         """uv passes over an index that refuses the login, or is none, and then says that the package does not exist."""
@@ -167,7 +202,25 @@ class Uv:
             env["SSL_CERT_FILE"] = self.sources.ca_cert
         if self.sources.proxy:
             env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.sources.proxy)
-        return {**env, "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"}
+        # Only uv's log tells that it is about to run a build script for a package's metadata.
+        log = "uv_distribution::source=debug"
+        return {**env, **self._proxies, "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0", "RUST_LOG": log}
+
+
+@contextmanager
+def _pipe(text: str) -> Iterator[int]:
+    """A descriptor from which `text` can be read once."""
+    reading, writing = os.pipe()
+
+    def feed() -> None:
+        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as stream:
+            stream.write(text.encode())
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        yield reading
+    finally:
+        os.close(reading)
 
 
 @contextmanager
@@ -176,7 +229,7 @@ def open_uv(sources: Sources) -> Iterator[Uv]:
         yield Uv(folder, sources)
 
 
-def _failure(lines: Sequence[str]) -> EnvbuilderError:
+def _failure(lines: Sequence[str], only_binary: Sequence[str]) -> EnvbuilderError:
     start = next((index for index, line in enumerate(lines) if re.match(r"error:|\s*\u00d7", line)), 0)
     report = "\n".join(line for line in lines[start:] if line.strip()).removeprefix("error: ")
     if len(report) > 3000:
@@ -185,6 +238,8 @@ def _failure(lines: Sequence[str]) -> EnvbuilderError:
         from envbuilder.core.network import Unreachable
 
         return Unreachable(f"uv could not fetch what it needs: {report}")
+    if only_binary and re.search(r"(?i)building (from )?source.*disabled", report):
+        return NoSolution(f"{report}\n{ban(only_binary)}", LIFT_BAN)
     if "No solution found" in report or "conflicting URLs" in report:
         return NoSolution(report)
     if re.search("Failed to parse|Distribution not found|does not appear to be a Python project", report):

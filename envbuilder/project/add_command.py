@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from envbuilder.project.edit import added, apply, edit_options
+from envbuilder.project.change import added
+from envbuilder.project.edit import apply, edit_options
 
 
 @click.command("add")

@@ -16,7 +16,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.pins import Pins
 from envbuilder.core.platforms import marker_environment
-from envbuilder.core.urls import split_git_url
+from envbuilder.core.urls import split_git_url, without_any_login
 from envbuilder.core.versions import allows, requirement_name
 from envbuilder.lock.torch_index import is_torch_index
 from envbuilder.matrix.store import Matrix
@@ -104,20 +104,17 @@ class _Export:
         values = [text for text in values if text not in theirs]
         if [text for text in present if text not in theirs] == values:
             return
-        array = tomlkit.array()
-        for text in theirs:
-            array.add_line(text, comment=self._comment_on(text))
-        for text in values:
-            array.add_line(text, comment=EXPORT_MARK)
-        array.add_line(indent="")
-        if array or keep:
-            table[key] = array
-        else:
+        lines = "".join(f"    {tomlkit.string(text).as_string()}, # {EXPORT_MARK}\n" for text in values)
+        old = table[key].as_string().strip() if key in table else "[\n]"
+        # Only our own lines are cut, so the user's comments stay wherever they are.
+        body = re.sub(rf'(?m)^[ \t]*".*",? *# {EXPORT_MARK}[ \t\r]*\n', "", old[1:-1])
+        if not (values or keep or body.strip()):
             del table[key]
-
-    def _comment_on(self, entry: object) -> str | None:
-        found = re.search(rf"{re.escape(str(entry))}['\"],?[ \t]*#[ \t]?(.*)", self.document.as_string())
-        return found[1] if found else None
+            return
+        if lines:
+            body = _with_last_comma(body).rstrip(" \t")
+            body += lines if body.endswith("\n") else f"\n{lines}"
+        table[key] = tomlkit.array(f"[{body}]")
 
     def _sources(self, project: str) -> Iterator[Finding]:
         wanted = {
@@ -147,7 +144,7 @@ class _Export:
             sources[name] = entry.comment(EXPORT_MARK)
 
     def _source(self, package: Package) -> dict[str, object] | None:
-        place, _, fragment = (package.path or package.url or "").partition("#")
+        place, _, fragment = (package.path or without_any_login(package.url or "")).partition("#")
         inner = {key: values[0] for key, values in parse_qs(fragment).items() if key == "subdirectory"}
         if package.from_torch_index:
             return {"index": INDEX}
@@ -161,7 +158,7 @@ class _Export:
 
     def _indexes(self) -> Iterator[Finding]:
         uv, stack = self._table("tool", "uv"), self.lock.stack
-        url = stack.torch_index and f"{stack.torch_index}/{stack.variant}"
+        url = stack.torch_index and without_any_login(f"{stack.torch_index}/{stack.variant}")
         indexes = uv.get("index", ())
         ours = next((index for index in indexes if index.get("name") == INDEX), None)
         if ours is not None and not url:
@@ -181,6 +178,13 @@ class _Export:
                     remedy="Give that index `explicit = true`.",
                     file=str(self.path),
                 )
+
+
+def _with_last_comma(items: str) -> str:
+    """The inside of a TOML array, ready for more items."""
+    tokens = re.finditer(r"""#.*|"(?:[^"\\]|\\.)*"|'[^']*'|\S""", items)
+    last = next((token for token in reversed(list(tokens)) if not token[0].startswith("#")), None)
+    return items if last is None or last[0] == "," else f"{items[: last.end()]},{items[last.end() :]}"
 
 
 def _roots(lock: Lock, matrix: Matrix) -> list[str]:

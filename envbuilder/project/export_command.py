@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from envbuilder.core.folder import stale_files, write_folder
-from envbuilder.core.output import json_option, print_findings, print_json
+from envbuilder.core.output import json_option, print_findings, print_json, progress
+from envbuilder.core.turns import taking_turns
 from envbuilder.host.options import matrix_option
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.pin import with_overlays
@@ -29,9 +30,10 @@ def command(path: Path, folder: Path, target_name: str | None, matrix: Matrix, a
     path = (path / "pyproject.toml" if path.is_dir() else path).resolve()
     place = lock_place(folder, target_name)
     lock, place = read_lock(place), place.parent if place.is_file() else place
-    data, findings = exported(path, lock, place.resolve(), with_overlays(matrix, lock, place))
-    changed = bool(stale_files({path.name: data}, path.parent))
-    write_folder({path.name: data}, path.parent, owned=(path.name,))
+    with taking_turns(path.parent, progress):
+        data, findings = exported(path, lock, place.resolve(), with_overlays(matrix, lock, place))
+        changed = bool(stale_files({path.name: data}, path.parent))
+        write_folder({path.name: data}, path.parent, owned=(path.name,))
     if as_json:
         said = [finding.as_json() for finding in findings]
         print_json({"stack": lock.stack.name, "file": str(path), "changed": changed, "findings": said})

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from envbuilder.project.edit import apply, edit_options, removed
+from envbuilder.project.change import removed
+from envbuilder.project.edit import apply, edit_options
 
 
 @click.command("remove")

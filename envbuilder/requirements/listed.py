@@ -1,5 +1,6 @@
 """What a file of requirements says, and where it says it."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec import Struct, field
 from envbuilder.core.errors import BadInput
 from envbuilder.core.finding import Finding, Severity
 from envbuilder.core.request import UserRequirement
-from envbuilder.core.urls import without_credentials
+from envbuilder.core.urls import is_remote, without_credentials
 from envbuilder.core.value import Value
 from envbuilder.core.versions import parse_requirement
 
@@ -87,6 +88,9 @@ class Listed(Struct, kw_only=True):
     findings: list[Finding] = field(default_factory=list)
     includes: list[Path] = field(default_factory=list)  # the chain of those being read
     files_read: int = 0
+    files: list[Path] = field(default_factory=list)  # those that it was read from, besides the one named
+    only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
+    exclude_newer: str | None = None  # as it was written
 
     def add(self, requirement: str, place: Place, **flags: bool) -> None:
         """The `flags` are `constraint` and `editable`."""
@@ -106,6 +110,12 @@ class Listed(Struct, kw_only=True):
         if not self.lenient:
             raise BadInput(f"{place}: {message}", remedy)
         self.findings.append(place.finding("warning", "not-understood", message, remedy))
+
+    def add_links(self, where: str, place: Place) -> None:
+        """A page of wheels, or a folder relative to the file."""
+        self.add_index(
+            where if is_remote(where) else os.path.normpath(place.folder.absolute() / where), links=True
+        )
 
     def add_index(self, url: str, *, main: bool = False, links: bool = False, binding: bool = False) -> None:
         """A `binding` index is the only one that torch may come from, as the `main` one is."""

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.files import read_text
+from envbuilder.core.sources import only_binary
+from envbuilder.core.variables import VARIABLE, expanded
 from envbuilder.requirements.entry import add_entry
 from envbuilder.requirements.listed import Listed, Place, shown
 
@@ -46,6 +48,7 @@ def read_lines(
 
 def read_text_of(listed: Listed, text: str, path: Path, *, constraint: bool = False) -> None:
     listed.includes.append(path.resolve())
+    listed.files.append(path)
     read_lines(listed, enumerate(text.split("\n"), 1), str(path), constraint=constraint)
     listed.includes.pop()
 
@@ -69,14 +72,14 @@ def logical_lines(lines: Iterable[tuple[int, str]], file: str) -> Iterator[tuple
 
 
 def _expanded(listed: Listed, line: str, place: Place) -> str:
-    def value(found: re.Match[str]) -> str:
-        if not os.environ.get(found[1]):
-            unset = place.finding("warning", "variable-unset", f"{found[0]} is not set", f"Set {found[1]}.")
-            listed.findings.append(unset)
-        return os.environ.get(found[1]) or found[0]
-
-    # A file that is only judged needs no secret, and a message about it then cannot show one.
-    return line if listed.lenient else re.sub(r"\$\{([A-Z0-9_]+)\}", value, line)
+    if listed.lenient:  # a file that is only judged needs no secret
+        return line
+    line = expanded(line)
+    for name in VARIABLE.findall(line):
+        listed.findings.append(
+            place.finding("warning", "variable-unset", f"${{{name}}} is not set", f"Set {name}.")
+        )
+    return line
 
 
 def _read_options(listed: Listed, text: str, place: Place, constraint: bool) -> None:
@@ -110,9 +113,9 @@ def apply_option(listed: Listed, option: str, value: str, place: Place, constrai
     elif option in ("-i", "--index-url", "--pypi-url", "--extra-index-url"):
         listed.add_index(value, main=option != "--extra-index-url")
     elif option in ("-f", "--find-links"):
-        listed.add_index(
-            value if "://" in value else os.path.normpath(place.folder.absolute() / value), links=True
-        )
+        listed.add_links(value, place)
+    elif option == "--only-binary":
+        listed.only_binary = only_binary([*listed.only_binary, value])
     else:
         return False
     return True

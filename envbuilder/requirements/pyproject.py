@@ -9,12 +9,14 @@ from packaging.utils import canonicalize_name
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.files import from_plain
+from envbuilder.core.sources import only_binary
 from envbuilder.core.versions import parse_requirement
 from envbuilder.requirements.entry import MAX_BRACKETS, add_entry
 from envbuilder.requirements.listed import Listed, Place, shown
 from envbuilder.requirements.pip import include
 from envbuilder.requirements.poetry import Poetry, Source, read_poetry
 from envbuilder.requirements.toml import Toml
+from envbuilder.requirements.uv_policy import uv_policy
 
 EXPORT_MARK = "envbuilder export"
 
@@ -114,6 +116,10 @@ def read_pyproject(listed: Listed, toml: Toml, optional: Sequence[str] = ()) -> 
     if tools.poetry:
         read_poetry(listed, tools.poetry, toml, constraints=project.dependencies is not None)
     _read_uv(listed, tools.uv, toml)
+    policy = uv_policy(toml.document.get("tool", {}).get("uv", {}), toml.file)
+    listed.only_binary = only_binary([*listed.only_binary, *policy.wheels_only])
+    listed.exclude_newer = policy.date
+    listed.findings += policy.left_out(toml.file)
     groups = [
         *project.optional_dependencies,
         *document.dependency_groups,
@@ -178,7 +184,7 @@ def _read_uv(listed: Listed, uv: _Uv, toml: Toml) -> None:
     for url in uv.extra_index_url:
         listed.add_index(url, binding=not listed.variant)
     for url in uv.find_links:
-        listed.add_index(url, links=True)
+        listed.add_links(url, toml.place(url))
     # What a lock put there must not hold the next lock back.
     exported = set() if listed.lenient else exported_entries(toml.text)
     for text in uv.constraint_dependencies:

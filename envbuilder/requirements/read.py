@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from envbuilder.core.errors import BadInput
 from envbuilder.core.files import plain_spaces, read_text
 from envbuilder.core.request import UserRequirement
+from envbuilder.core.variables import expanded
 from envbuilder.requirements.entry import add_entry
 from envbuilder.requirements.listed import Listed, Place
 from envbuilder.requirements.pip import EDITABLE, read_text_of
@@ -77,9 +78,10 @@ def parse_requirements(
     return [listed]
 
 
-def parse_with(text: str) -> UserRequirement:
-    """One `--with` value: PEP 508, a URL, a path, or `-e` and either of the last two."""
-    listed, editable = Listed(), EDITABLE.match(text)
+def parse_with(text: str, *, lenient: bool = False) -> UserRequirement:
+    """One `--with` value: PEP 508, a URL, a path, or `-e` and either of the last two. A `lenient` path need not exist."""
+    text = expanded(text)
+    listed, editable = Listed(lenient=lenient), EDITABLE.match(text)
     add_entry(listed, editable[1] if editable else text, Place(), editable=bool(editable))
     if not listed.requirements:
         raise BadInput("--with names no package", "Example: --with einops")

@@ -1,6 +1,7 @@
 import difflib
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ from uv import find_uv_bin
 
 from tests.project.conftest import codes, moved
 from tests.rig.index import USER, wheel
-from tests.rig.locks import THIS_PYTHON
 from tests.rig.site import PASSWORD, leaks
 
 PLAIN = """\
@@ -53,7 +53,7 @@ def test_plain_uv_then_locks_the_same_stack_and_the_rest_stays(project, mirror, 
     mirror.add(wheel("filelock", "3.99"), wheel("transformers", "99"))
     login = {"UV_INDEX_ENVBUILDER_TORCH_USERNAME": USER, "UV_INDEX_ENVBUILDER_TORCH_PASSWORD": PASSWORD}
     env = {**os.environ, **login, "UV_DEFAULT_INDEX": mirror.url}
-    subprocess.run([find_uv_bin(), "lock", "--python", THIS_PYTHON], env=env, check=True)
+    subprocess.run([find_uv_bin(), "lock", "--python", sys.executable], env=env, check=True)
     locked = {
         entry["name"]: entry["version"] for entry in tomli.loads(Path("uv.lock").read_text())["package"]
     }
@@ -84,3 +84,21 @@ def test_a_refused_export_changes_nothing(project, text, status):
     Path("pyproject.toml").write_text(text)
     project("export", status=status)
     assert Path("pyproject.toml").read_text() == text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_every_line_and_comment_stays_through_two_exports(project, newline):
+    text = (Path(__file__).parents[1] / "data/files/export-comments.pyproject.toml").read_text()
+    text += '\n[tool.uv.sources]\n# our fork\ntinyalfa = { path = "alfa" }  # for now\n'
+    (path := Path("pyproject.toml")).write_text(text, newline=newline)
+    for package in ("einops", "helper"):
+        project("lock", "--with", package)
+        assert project("export")["changed"]
+        lines = iter(path.read_bytes().decode().splitlines(True))
+        assert [line for line in text.replace("\n", newline).splitlines(True) if line not in lines] == []
+    limits = tomli.loads(path.read_text())["tool"]["uv"]["constraint-dependencies"]
+    assert ("tinydelta<2" in limits, "helper==1.0" in limits, "einops==0.7.0" in limits) == (
+        True,
+        True,
+        False,
+    )

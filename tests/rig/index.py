@@ -75,24 +75,27 @@ def wheel(name, version, requires=(), tag="py3-none-any", files=None, requires_p
     return File(project, f"{module}-{version}-{tag}.whl", buffer.getvalue(), requires_python)
 
 
-def source_tree(name, version, requires=(), tag="py3-none-any"):
-    """A project's files by path. It has its own build backend, so building it needs no index."""
+def source_tree(name, version, requires=(), tag="py3-none-any", script=None):
+    """A project's files by path. It has its own build backend, so building it needs no index.
+
+    The backend runs `script` first. With one, the metadata too can be had only from the backend.
+    """
     built = wheel(name, version, requires, tag)
     return {
         "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
-        "PKG-INFO": _metadata(name, version, requires),
-        "backend.py": "import pathlib\n\n\n"
+        "PKG-INFO": _metadata(name, version, requires).replace("2.2", "2.1" if script else "2.2", 1),
+        "backend.py": f"import pathlib\n{script or ''}\n\n"
         "def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):\n"
         f"    pathlib.Path(wheel_directory, {built.name!r}).write_bytes({built.content!r})\n"
         f"    return {built.name!r}\n\n\nbuild_editable = build_wheel\n",
     }
 
 
-def sdist(name, version, requires=(), tag="py3-none-any"):
+def sdist(name, version, requires=(), tag="py3-none-any", script=None):
     project = canonicalize_name(name)
     stem, buffer = f"{project.replace('-', '_')}-{version}", io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, text in source_tree(name, version, requires, tag).items():
+        for path, text in source_tree(name, version, requires, tag, script).items():
             member = tarfile.TarInfo(f"{stem}/{path}")
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
@@ -116,6 +119,7 @@ class Index(ThreadingHTTPServer):
         self.cache_control = "no-store"
         self.hashes = True  # whether links state a sha256
         self.project_pages = True  # off, the variants' folders are flat, as at some mirrors
+        self.prefix = ""  # such as "/TOKEN": every path must start with it
         self.portal = None  # a page that answers every request
         self.served = {}  # by file name: other bytes to send than the page promises
         self.delays = {}  # by path: the seconds before each answer
@@ -144,7 +148,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(401, headers={"WWW-Authenticate": 'Basic realm="index"'})
         if index.portal:
             return self.answer(200, index.portal, {"Content-Type": "text/html"})
-        folder, _, name = path.strip("/").partition("/")
+        if not path.startswith(f"{index.prefix}/"):
+            return self.answer(404)
+        folder, _, name = path.removeprefix(index.prefix).strip("/").partition("/")
         files = index.folders.get(folder, {})
         if name in files:
             return self.send_file(name, index.served.get(name, files[name].content))
@@ -161,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         python = (file.requires_python or "").replace(">", "&gt;").replace("<", "&lt;")
         attribute = f' data-requires-python="{python}"' if python else ""
         attribute += f' data-upload-time="{file.uploaded}T00:00:00Z"' if file.uploaded else ""
-        return f'<a href="/{folder}/{quote(file.name)}{fragment}"{attribute}>{file.name}</a><br>\n'
+        return f'<a href="{self.server.prefix}/{folder}/{quote(file.name)}{fragment}"{attribute}>{file.name}</a><br>\n'
 
     def send_file(self, name, content):
         index, size, status = self.server, len(content), 200

@@ -1,12 +1,13 @@
-"""apptainer.def. It has no build arguments that every release takes, so a site's mirrors are written into it."""
+"""apptainer.def. It has no build arguments that every release takes, so it reads a site's mirrors from the environment."""
 
-import shlex
+import re
 
 from envbuilder.core.image_names import default_name, mirrored
 from envbuilder.core.jinja import fill
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
+from envbuilder.core.variables import holds_token
 from envbuilder.lock.render.image import describe, registry_base, shell_value
 from envbuilder.lock.render.preload import PRELOAD_WHEEL
 from envbuilder.lock.render.requirements import HASHED, groups, title
@@ -29,10 +30,17 @@ def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str |
         base=f"{repository.rpartition(':')[0] if ':' in repository.rpartition('/')[2] else repository}@{digest}"
         if digest
         else repository,
-        index=index and shlex.quote(without_credentials(index)),
-        debian=sources.debian_mirror
-        and shlex.quote(without_credentials(sources.debian_mirror).rstrip("/").removesuffix("/debian")),
+        index=index and _setting("PIP_INDEX_URL", index),
+        debian=sources.debian_mirror and _setting("DEBIAN_MIRROR", sources.debian_mirror),
         variables={key: shell_value(key, value) for key, value in image.variables.items()},
         tag=None if plain else tag or default_name(lock),
         files=[LOCK_NAME, HASHED, *[PRELOAD_WHEEL] * bool(lock.preload)],
     ).encode()
+
+
+def _setting(name: str, url: str) -> str:
+    """Shell for the variable's value. The site's URL is its default, unless that has a token or a variable."""
+    shown = without_credentials(url)
+    if holds_token(url) or not re.fullmatch(r"[\w.:/%+~=?&,-]+", shown, re.ASCII):
+        return f'"${{{name}:?set APPTAINERENV_{name}}}"'
+    return f'"${{{name}:-{shown}}}"'

@@ -33,6 +33,7 @@ OPTIONAL = (
     DEFINITION_NAME,
     CONDA_LOCK,
 )
+OUTPUTS = (*OPTIONAL, HASHED, "environment.yml", LOCK_NAME)
 
 
 def render(lock: Lock) -> dict[str, bytes]:

@@ -13,7 +13,7 @@ from envbuilder.core.files import parse_toml, read_text
 from envbuilder.core.jinja import fill
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.platforms import marker_environment
-from envbuilder.core.urls import split_git_url
+from envbuilder.core.urls import split_git_url, without_any_login
 from envbuilder.lock.render.preload import preload_package
 from envbuilder.lock.render.requirements import COMPILED, title
 
@@ -51,7 +51,7 @@ def known_urls(path: Path) -> dict[str, str]:
 
 
 def _entry(package: Package, urls: Mapping[str, str]) -> dict[str, Any]:
-    url, _, fragment = (package.url or "").partition("#")
+    url, _, fragment = without_any_login(package.url or "").partition("#")
     inner = {key: values[0] for key, values in parse_qs(fragment).items() if key == "subdirectory"}
     if url.startswith("git+"):
         repository, commit, _ = split_git_url(url.removeprefix("git+"))

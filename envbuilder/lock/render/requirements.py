@@ -14,6 +14,7 @@ UNHASHED = "requirements-unhashed.txt"
 COMPILED = "requirements-compiled.txt"
 BESIDE_CONDA = "requirements-conda.txt"
 
+_IN_A_URL = ":/%+~=?&@${}"
 _WITH_TORCH = re.compile(r"torch$|nvidia-(?!ml-py)|cuda-|triton$|triton-rocm$|pytorch-triton|rocm")
 
 
@@ -95,5 +96,5 @@ def requirement_files(lock: Lock) -> dict[str, str]:
 
 def _options(lock: Lock, packages: Iterable[Package]) -> list[str]:
     local = any(package.name == "envbuilder-preload" for package in packages)
-    return [*(f"--extra-index-url {quote(url, safe=':/%+~=?&')}" for url in lock.request.extra_indexes),
+    return [*(f"--extra-index-url {quote(url, safe=_IN_A_URL)}" for url in lock.request.extra_indexes),
             *(["--find-links ."] if local else [])]  # fmt: skip

@@ -1,0 +1,57 @@
+"""Let one command at a time change a folder."""
+
+import errno
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from envbuilder.core.errors import BadInput
+from envbuilder.core.value import Progress, silent
+
+_NAME = ".envbuilder-busy"
+_held: set[tuple[int, Path]] = set()  # by thread, so that a step may take a turn that its command has
+
+
+@contextmanager
+def taking_turns(folder: Path, progress: Progress = silent) -> Iterator[None]:
+    """Wait until no other command has the folder. A command that is killed gives it up at once."""
+    key = threading.get_ident(), folder.resolve()
+    if key in _held:
+        yield
+        return
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder", "Name a folder with -o.")
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(key[1] / _NAME)
+    with ExitStack() as stack:
+        # A refusal leaves no empty folder behind.
+        for made in reversed([path for path in (key[1], *key[1].parents) if not path.exists()]):
+            stack.callback(_remove_if_empty, made)
+        try:
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                progress(f"Waiting for another envbuilder that is changing {folder}")
+                lock.acquire()
+        except OSError as error:
+            # A folder that cannot be written needs no lock, and some network file systems have none.
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+        else:
+            stack.callback(lock.release)
+            stack.callback(_remove, key[1] / _NAME)  # filelock notices, and a waiter makes the file anew
+        _held.add(key)
+        stack.callback(_held.discard, key)
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,72 @@
+"""Which packages may run their build scripts, and what those scripts may see."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from envbuilder.core.errors import Refused
+from envbuilder.core.lock import Package
+from envbuilder.core.sources import Sources, forbids_building
+from envbuilder.core.urls import SECRET_NAME, has_login, without_credentials
+from envbuilder.core.variables import holds_token, secret_names
+
+LIFT_BAN = "Take a release that has a wheel, or allow that package to be built."
+_SECRET_NAME = re.compile(
+    rf"(?i){SECRET_NAME}|(\A|_)(key|auth|pass|passphrase|pat|jwt|pw|creds?)(_|\Z)|_pwd\Z"
+)
+_SECRET_VALUE = re.compile(
+    r"(?i)authorization: |-----BEGIN [A-Z ]*PRIVATE KEY|\A[^\s/:@]+:[^\s/@]+@[\w.-]+:\d+/?\Z"
+)
+_NAMES_A_MIRROR = re.compile(r"(ENVBUILDER|PIP|UV|POETRY|PDM|CONDA|HF)_.*|.*(INDEX|MIRROR|WEBHOOK).*")
+_NEEDED = ("SSH_AUTH_SOCK", "UV_CREDENTIALS_DIR")  # uv and git use these, and they hold only a path
+
+
+def without_secret_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Without each variable that is named as a secret, holds a URL with one, or was expanded in a URL."""
+    named = secret_names()
+    secret = {
+        name
+        for name, value in env.items()
+        if name not in _NEEDED
+        if name in named
+        or (_SECRET_NAME.search(name) and not name.startswith("GIT_CONFIG_KEY_"))
+        or (_NAMES_A_MIRROR.fullmatch(name) and holds_token(value))
+        or _SECRET_VALUE.search(value)
+        or without_credentials(value) != value
+    }
+    if any(name.startswith(("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_")) for name in secret):
+        secret.add("GIT_CONFIG_COUNT")  # git refuses a list with a gap
+    return {name: value for name, value in env.items() if name not in secret}
+
+
+def signed_proxies(env: Mapping[str, str]) -> dict[str, object]:
+    """The proxies in `env` that have a login, as uv's settings."""
+
+    def stated(*names: str) -> str:
+        return next((env[key] for name in names for key in (name, name.lower()) if env.get(key)), "")
+
+    proxies = {scheme: stated(f"{scheme.upper()}_PROXY", "ALL_PROXY") for scheme in ("http", "https")}
+    urls = {scheme: url if "://" in url else f"http://{url}" for scheme, url in proxies.items() if url}
+    if not any(map(has_login, urls.values())):
+        return {}
+    direct = {"no-proxy": re.findall(r"[^,\s]+", stated("NO_PROXY"))} if stated("NO_PROXY") else {}
+    return {**{f"{scheme}-proxy": url for scheme, url in urls.items()}, **direct}
+
+
+def ban(only_binary: Sequence[str]) -> str:
+    what = "every package" if ":all:" in only_binary else ", ".join(only_binary)
+    return f"Building from source is forbidden for {what}, by --only-binary or by pip's or uv's settings."
+
+
+def forbidden_builds(packages: Iterable[Package], sources: Sources) -> list[str]:
+    """As with uv, an editable project of the user's own is exempt."""
+    built = (package.name for package in packages if package.needs_build and not package.editable)
+    return [name for name in built if forbids_building(sources.only_binary, name)]
+
+
+def require_wheels(packages: Iterable[Package], sources: Sources) -> None:
+    if names := forbidden_builds(packages, sources):
+        raise Refused(
+            f"{', '.join(names)} would be built from source. {ban(sources.only_binary)}",
+            LIFT_BAN,
+            code="needs-wheel",
+        )
