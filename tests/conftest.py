@@ -1,4 +1,7 @@
+import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -36,6 +39,7 @@ def ctrl_c_works():
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVBUILDER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)  # for uv to find
         patch.setenv("ENVBUILDER_OFFLINE", "1")  # a test that wants `check` to read wheels names its index
         yield
 

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import symtable
+import sys
 import warnings
 from collections import Counter
 from functools import cached_property, lru_cache
@@ -34,6 +36,8 @@ def imported_names(content: bytes) -> set[str]:
 def _parse(text: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of escapes in strings
+        if sys.version_info < (3, 11) and max(map(len, text.split("\n"))) > 10_000:
+            symtable.symtable(text, "", "exec")  # raises RecursionError where 3.10's ast.parse would crash
         try:
             return ast.parse(text)
         except SyntaxError:  # the target's Python may be newer than ours, and have type parameters

@@ -34,7 +34,7 @@ def no_engine(tmp_path, monkeypatch):
 def handed(cli, monkeypatch):
     """Runs the command up to the engine. Returns the build, and the text of each of its files."""
 
-    class Reached(Exception):
+    class Reached(BaseException):
         pass
 
     class Engine:
