@@ -55,8 +55,8 @@ def command(
     It reads the packages' own files from the index, to see that they fit each other.
 
     It reads requirements and `pip freeze`, `pip list`, `conda list`, environment.yml, pyproject.toml, uv.lock,
-    pylock.toml, pixi.toml, a Dockerfile, a notebook, a transcript, the environment reports of torch, transformers
-    and their like, and envbuilder.lock. Each file is judged by itself; - is standard input.
+    poetry.lock, pylock.toml, pixi.toml, a Dockerfile, a script, a notebook, a transcript, the environment reports
+    of torch, transformers and their like, and envbuilder.lock. Each file is judged by itself; - is standard input.
 
     The target is this machine, unless the flags or the file describe another, in whole or in part.
     """

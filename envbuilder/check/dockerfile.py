@@ -13,8 +13,9 @@ from pathlib import Path, PurePosixPath
 from dockerfile_parse import DockerfileParser
 from msgspec.structs import replace
 
-from envbuilder.check.commands import Locate, Script, expand
+from envbuilder.check.commands import Locate, Script, expand, named_by
 from envbuilder.check.contents import Base, Contents
+from envbuilder.check.environments import FIRST, Environments
 from envbuilder.core.errors import BadInput
 from envbuilder.core.value import Dotted
 from envbuilder.core.wheels import cuda_variant
@@ -25,14 +26,16 @@ MAX_VALUE = 8192  # ARG A=$A$A doubles at each line
 
 
 class _Stage:
-    def __init__(self, base: Base, parent: "_Stage | None", folder: Path) -> None:
+    def __init__(self, base: Base, parent: "_Stage | None", folder: Path, environments: Environments) -> None:
         self.base: Base = parent.base if parent else base
         self.folder = folder
         self.needs: set[_Stage] = {self, *(parent.needs if parent else ())}
         self.environment: dict[str, tuple[str, Place]] = dict(parent.environment) if parent else {}
         self.arguments: dict[str, str] = {}
         self.copied: list[tuple[str, str]] = list(parent.copied) if parent else []
-        self.script = Script(self._source_of)
+        self.script = Script(self._source_of, environments)
+        environments.current = parent.active if parent else FIRST
+        self.active: str = environments.current
         self.script.python = parent.script.python if parent else None
 
     @property
@@ -57,6 +60,7 @@ def read_dockerfile(text: str, path: Path) -> Contents:
     arguments: dict[str, str] = {}
     stages: list[_Stage] = []
     named: dict[str, _Stage] = {}
+    environments = Environments()  # of every stage, since one may be copied into another
     for instruction, value, first, last in _instructions(lines):
         place = Place(file=file, line=first + 1)
         stage = stages[-1] if stages else None
@@ -66,7 +70,12 @@ def read_dockerfile(text: str, path: Path) -> Contents:
         plain = [word for word in tokens if not word.startswith("--")]
         if instruction == "FROM" and plain:
             stages.append(
-                _Stage(Base(reference=plain[0], place=place), named.get(plain[0].lower()), path.parent)
+                _Stage(
+                    Base(reference=plain[0], place=place),
+                    named.get(plain[0].lower()),
+                    path.parent,
+                    environments,
+                )
             )
             named |= dict.fromkeys([str(len(stages) - 1), *map(str.lower, plain[2:3])], stages[-1])
         elif instruction == "ARG":
@@ -89,6 +98,10 @@ def read_dockerfile(text: str, path: Path) -> Contents:
             stage.copied += [(source, plain[-1]) for source in plain[:-1]]
         elif stage and instruction == "RUN":
             _run(stage, value, _locator(lines, first, last, file))
+            stage.active = environments.current
+        elif stage and instruction == "SHELL" and (active := named_by(tokens)):
+            environments.activate(active)
+            stage.active = environments.current
     if not stages:
         raise BadInput(f"{file}:1: it has no FROM line", "Check that it is a Dockerfile.")
     return _contents(stages)
@@ -123,10 +136,7 @@ def _run(stage: _Stage, value: str, locate: Locate) -> None:
         stage.copied.append((keys.get("source") or keys.get("src") or ".", keys.get("target", ".")))
         value = value[option.end() :]
     tokens = _split(value) if value.startswith('["') else []
-    command = (
-        tokens[2] if len(tokens) == 3 and tokens[1].endswith("c") else shlex.join(tokens) if tokens else value
-    )
-    stage.script.run(command, locate, stage.variables)
+    stage.script.run(shlex.join(tokens) if tokens else value, locate, stage.variables)
 
 
 def _locator(lines: list[str], first: int, last: int, file: str) -> Locate:

@@ -8,11 +8,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envbuilder.check.commands import Script
+from envbuilder.check.commands import COMMAND, Script, can_be_read
 from envbuilder.check.contents import Contents
 from envbuilder.check.listings import HEADER, Rows, row_of
 from envbuilder.core.errors import BadInput, EnvbuilderError
@@ -32,14 +33,21 @@ from envbuilder.rules.pairs import paired_packages
 Lines = Sequence[tuple[int, str]]
 
 _MAX_LINE, _MOST_LISTED = 100_000, 200
-_COMMAND = re.compile(
-    r"(?i)(?<![\w.-])(python[\d.]* -m |uv )?(pip[\d.]*|conda|(micro)?mamba|uv|poetry|pixi|pdm)(\.exe)?"
-    r"( +-\S+( +[^\s-]\S*)??){0,6} +(env +)?(install|create|update|sync|add)\b"
-)
 # What may stand before a command: a prompt, a notebook's mark, another command, variables, a path.
 _BEFORE = re.compile(
     r"(.*([$#>%!;`\u276f\u279c]|&&|\|\|)|[-*]|\d+\.|RUN)? *(\w+=\S* +|(sudo|time)( -\w+)* +)*(\S+ -m +|\S*[/\\])?"
 )
+_PROMPT = re.compile(r"\A(\(\S+\) +)?(PS .*?> *|\S*[$#>%\u276f\u279c] +|[!%]|[-*] +|\d+\. +|RUN +)*")
+# Lines of a script that install nothing, and decide whether or where a later line does.
+_STEERING = re.compile(
+    r"(if|elif) .*[^:]\Z|(for|while|until) .*; *do\b|(then|else|fi|esac|do|done|deactivate)(\Z|[ ;])|case \S+ in\b|;;"
+    r"|[\w.*|\"'-]+\)( |\Z)|(source|\.|conda|(micro)?mamba) \S*activate\b|\S+[/\\][Aa]ctivate\b|workon "
+    r"|(\S*python\S* -m (venv|virtualenv)|uv venv|virtualenv )"
+)
+_RUNS_ITS_ARGUMENT = re.compile(
+    r"(\A|[ /!])((ba|da|z)?sh( +-\S+)* +-\w*c\w*|eval) +[\"']|\A(conda|(micro)?mamba) run |\Asrun "
+)
+_INSTALLS = re.compile(r"(?i)\b(pip|conda|uv|mamba|pipx)\d?\b.{0,80} (install|add|uninstall)\b")
 _INSTALLED = re.compile(r"Successfully installed (?P<many>.*)|\+ (?P<name>[\w.-]+)==(?P<version>\S+)")
 _SATISFIED = re.compile(r"Requirement already satisfied: (?P<name>[\w.-]+).* \((?P<version>\d[\w.+!]*)\)\Z")
 _PROGRESS = re.compile(
@@ -73,9 +81,21 @@ def notebook_lines(text: str, file: str) -> list[tuple[int, str]]:
 def read_pasted(lines: Lines, path: Path, matrix: Matrix, *, code: bool = False) -> Contents | None:
     """None for a plain requirements file. In a notebook's `code`, `a == 1` is no requirement."""
     reader = _Reader(lines, path, matrix, code)
-    for at, line in logical_lines(lines, str(path)):
+    indents: list[int] = []
+
+    def measured() -> Iterator[tuple[int, str]]:
+        for at, line in lines:
+            indents.extend([len(line) - len(line.lstrip())] if line.strip()[:1] not in ("", "#") else [])
+            yield at, line
+
+    for at, line in logical_lines(measured(), str(path)):
+        reader.script.branches.follow_python(line, indents[0] if indents else 0)
+        indents.clear()
         reader.read(Place(file=str(path), line=at), line)
-    return reader.contents() if code or reader.forms - {"requirement"} else None
+    commands = reader.forms - {"requirement"} or any(
+        _INSTALLS.search(line[:2000]) for _, line in reader.others
+    )
+    return reader.contents() if code or commands else None
 
 
 class _Reader:
@@ -89,6 +109,15 @@ class _Reader:
         )
         self.report = is_report(self.text)
         self.script = Script(lambda name: path.parent / name if os.path.isfile(path.parent / name) else None)  # noqa: PTH113
+        self.is_script = any(COMMAND.search(line[:2000]) for _, line in lines)
+        self.closes = bool(re.search(r"(?m)(^|;)[ \t]*(fi|esac|done)\b", self.text))  # a block of the shell
+        self.shell_file = path.suffix.lower() in (
+            ".sh",
+            ".bash",
+            ".sbatch",
+            ".slurm",
+        ) or self.text.startswith("#!")
+        self.echoed = False  # the rows are an installer's account of its own work
         self.forms: set[str] = set()
         self.rows, self.stated, self.asked = Rows(), Listed(lenient=True), Listed(lenient=True)
         self.shown_name = ""  # of `pip show`
@@ -99,30 +128,65 @@ class _Reader:
         form = len(line) <= _MAX_LINE and next(
             (
                 name
-                for name in ("command", "output", "row", "field", "requirement")
+                for name in ("command", "steering", "output", "row", "field", "requirement")
                 if getattr(self, f"_{name}")(place, line)
             ),
             None,
         )
         if form:
-            self.forms.add(form)
+            self.forms.add("command" if form == "steering" else form)
+            outside = re.sub(r"`[^`]*`", "", line) if "`" in line else ""
+            if (
+                form == "command"
+                and COMMAND.search(outside[:2000])
+                and COMMAND.search(line.partition("`")[2][:2000])
+            ):
+                self.others.append((place, outside))
         else:
             self.others.append((place, line))
 
     def _command(self, place: Place, line: str) -> bool:
-        found = _COMMAND.search(line[:2000])
-        if not (found and found.start() < 300 and _BEFORE.fullmatch(line[: found.start()])):
+        if not (texts := self._commands_in(line)):
             return False
         self._end_step()
-        command = line[found.start() :]
-        command = command.partition("`")[0] if "`" in line[: found.start()] else command
-        steps, findings = len(self.script.steps), len(self.script.findings)
-        self.script.run(
-            found[0].lower() + command[len(found[0]) :] if found[0][0].isupper() else command,
-            lambda word: place,
-            {},
-        )
-        return (len(self.script.steps), len(self.script.findings)) != (steps, findings)
+        before = len(self.script.steps), len(self.script.findings)
+        for text in texts:
+            self.script.run(text, lambda word: place, {})
+            if (len(self.script.steps), len(self.script.findings)) != before:
+                return True
+        return False
+
+    def _commands_in(self, line: str) -> list[str]:
+        """Ways to read the line as shell, best first."""
+        if not (found := COMMAND.search(line[:2000])):
+            return []
+        spans = [span for span in re.finditer(r"`([^`]+)(?:`|\Z)", line) if COMMAND.search(span[1][:2000])]
+        if spans and line.count("`", 0, found.start()) % 2:
+            return [self._joined(line, spans)]
+        lead = _PROMPT.sub("", line[: found.start()]).replace("\\", "/")
+        rest = found[0].lower() + line[found.end() :] if found[0][0].isupper() else line[found.start() :]
+        wrapped = _RUNS_ITS_ARGUMENT.search(lead) or (self.closes and _STEERING.match(lead))
+        if not (wrapped or (found.start() < 300 and _BEFORE.fullmatch(line[: found.start()]))):
+            return [self._joined(line, spans)] if spans else []
+        return [lead + rest, rest] if lead and can_be_read(lead + rest) else [rest]
+
+    def _joined(self, line: str, spans: Sequence[re.Match[str]]) -> str:
+        """The backticked commands of a sentence as one script, in which "or" makes them alternatives."""
+        text = _PROMPT.sub("", spans[0][1])
+        for before, span in pairwise(spans):
+            either = re.search(r"(?i)\b(or|instead|otherwise)\b|或", line[before.end() : span.start()])
+            text += f" {'||' if either else ';'} {_PROMPT.sub('', span[1])}"
+        return text
+
+    def _steering(self, place: Place, line: str) -> bool:
+        line = _PROMPT.sub("", line) if line[0] != "*" else line
+        if not (self.is_script and _STEERING.match(line)) or COMMAND.search(line[:2000]):
+            return False
+        if not (self.closes or re.search(r"activate|venv|virtualenv|workon|\Ado", line)):
+            return False
+        self._end_step()
+        self.script.run(line.replace("\\", "/"), lambda word: place, {})
+        return True
 
     def _output(self, place: Place, line: str) -> bool:
         found = _INSTALLED.match(line) or _SATISFIED.match(line)
@@ -130,6 +194,7 @@ class _Reader:
         pins = [word.rpartition("-")[::2] for word in many.split()] if many else []
         for name, number in pins or ([(found["name"], found["version"])] if found and found["name"] else []):
             self.rows.add(name, number, place)
+            self.echoed = True
         return bool(found)
 
     def _row(self, place: Place, line: str) -> bool:
@@ -173,6 +238,10 @@ class _Reader:
     def _requirement(self, place: Place, line: str) -> bool:
         # Beside a report or a table, a lone word is more likely a heading.
         bare = re.fullmatch(r"[\w.-]+", line) and (self.report or self.header or "output" in self.forms)
+        if self.shell_file and re.fullmatch(r"[\w./-]+", line) and canonicalize_name(line) not in self.known:
+            return False  # a command such as `wait`
+        if re.match(r"\w\S* +(.* )?-[a-z]+( |\Z)", line[:2000]):
+            return False  # a command such as `rm -r build`
         if self.code or bare or re.match(r"-+\s|-{3}|-+\Z", line):
             return False
         trial = Listed(lenient=True)
@@ -192,15 +261,21 @@ class _Reader:
             from_conda = set(map(name_of, conda.requirements))
             pip.requirements = [pin for pin in pip.requirements if name_of(pin) not in from_conda]
         self.script.python = conda.python or self.script.python
-        self.script.steps += [
+        steps = [
             step for step in (self.asked, conda, pip) if step.requirements or step.conda or step.findings
         ]
-        self.rows, self.asked = Rows(), Listed(lenient=True)
+        for step in steps:
+            echo = self.script.steps[-1:] if self.echoed else ()
+            step.environment = next((last.environment for last in echo), self.script.environments.current)
+            step.conditions = self.script.branches.conditions
+        self.script.steps += steps
+        self.rows, self.asked, self.echoed = Rows(), Listed(lenient=True), False
 
     def contents(self) -> Contents:
         self._end_step()
         # The version that was imported outranks those that are listed.
         self.stated.variant, self.stated.routed = _built_for(self.text), ("torch",)
+        self.stated.environment = self.script.environments.current
         steps = (*self.script.steps, *[self.stated] * bool(self.stated.requirements))
         python = re.search(r"(?im)^\W*Python(?: version)?\W*: *(3\.\d{1,2})\b", self.text)
         whole = self.header or re.search(r"(?m)^(# platform:|@EXPLICIT)", self.text)
@@ -251,7 +326,7 @@ class _Reader:
         words = _words(line)
         if _PROGRESS.match(line) and "output" in self.forms:
             return False  # the outcome follows
-        if re.search(r"(?i)\b(pip|conda|uv|mamba|pipx)\d?\b.{0,80}\b(install|add|uninstall)\b", line[:2000]):
+        if _INSTALLS.search(line[:2000]):
             return True
         if self.code:
             return False

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from envbuilder.check.contents import Contents
 from envbuilder.check.images import glibc_of_image, image_findings
+from envbuilder.check.outcomes import merged_findings, outcomes_of
 from envbuilder.check.packages import Packages
 from envbuilder.check.read import read_contents
 from envbuilder.core.errors import BadInput, EnvbuilderError, Refused
@@ -24,7 +25,7 @@ from envbuilder.requirements.listed import Place
 from envbuilder.rules.hardware import wrong_platform
 
 _IN_A_FOLDER = ("envbuilder.lock", "requirements*.txt", "environment.y*ml", "pyproject.toml", "uv.lock",
-                "pylock*.toml", "Dockerfile*")  # fmt: skip
+                "pylock*.toml", "poetry.lock", "Dockerfile*")  # fmt: skip
 _UNREAD = ("bad-input", "nothing-understood")
 _OF_LOCKING = ("conda-only", "option-ignored")
 _KINDS = (
@@ -120,12 +121,32 @@ class _Checker:
                 if path.suffix == ".whl" and path.is_file()
                 else read_text(path)
             )
-            return self._judged(read_contents(text, path, self.target, self.python, self.matrix), str(path))
+            contents = read_contents(text, path, self.target, self.python, self.matrix)
+            return self._every_outcome(contents, str(path))
         except EnvbuilderError as error:
             unread = replace(error.as_finding(), code="bad-input", file=str(path))
             return CheckedFile(file=str(path), findings=(unread,))
 
-    def _judged(self, contents: Contents, file: str) -> CheckedFile:
+    def _every_outcome(self, contents: Contents, file: str) -> CheckedFile:
+        """The pins that are reported are those of the first outcome."""
+        outcomes = enumerate(outcomes_of(contents, file))
+        judged = [(outcome, self._judged(outcome.contents, file, aside=at > 0)) for at, outcome in outcomes]
+        first = next((one for _, one in judged if one.pins), judged[0][1])
+        if len(judged) == 1 or not first.pins:
+            return first
+        findings = merged_findings(
+            [
+                (
+                    outcome,
+                    [found for found in one.findings if one.pins or not found.code.startswith("nothing-")],
+                )
+                for outcome, one in judged
+            ]
+        )
+        unjudged = dict.fromkeys(name for _, one in judged for name in one.unjudged)
+        return replace(first, findings=tuple(by_severity(findings)), unjudged=tuple(unjudged))
+
+    def _judged(self, contents: Contents, file: str, *, aside: bool) -> CheckedFile:
         top = Place(file=file, line=1)
         target, notes = self._target_of(contents)
         packages = Packages(contents, target, self.python, self.matrix)
@@ -149,7 +170,7 @@ class _Checker:
         findings += _unread(unread, packages)
         if packages.picks or versions:
             findings += [*ruled, *proved, *notes, *_unknowns(target, contents)]
-        elif not contents.bases:
+        elif not contents.bases or aside:
             said = (*_nothing(packages, read, top), *(() if garbled else _unread(unread, packages)))
             return CheckedFile(
                 file=file, kind=contents.kind, unjudged=() if garbled else tuple(unjudged), findings=said

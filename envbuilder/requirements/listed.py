@@ -82,6 +82,8 @@ class Listed(Struct, kw_only=True):
     preferred: dict[str, str] = field(default_factory=dict)  # versions from a lock, to take where they fit
     roots: tuple[str, ...] = ()  # of a lock: what its project asks for
     local: set[str] = field(default_factory=set)  # of a lock: what comes from no index
+    environment: str = ""  # of a script's command: where it installs, unless where the script starts
+    conditions: tuple[tuple[str, bool], ...] = ()  # and the tests that must hold, or fail, for it to run
     upgrade: bool = False
     no_deps: bool = False
     preinstalled: bool = False  # by another maker's image, so a bare name is of a version that is not known

@@ -15,6 +15,7 @@ from envbuilder.core.platforms import marker_environment, marker_holds
 from envbuilder.core.value import Dotted
 from envbuilder.core.versions import exact_version, parse_requirement, pythons_in, requirement_name
 from envbuilder.requirements.listed import Listed, Place
+from envbuilder.requirements.poetry import specifier
 
 
 class _Edge(Struct, frozen=True):
@@ -28,7 +29,20 @@ class _Entry(Struct, frozen=True, rename="kebab"):
     name: str
     version: str | None = None
     marker: str | None = None
+    groups: tuple[str, ...] = ()
+    markers: str | dict[str, str] | None = None  # Poetry's, which may differ by group
     source: dict[str, Any] = field(default_factory=dict)
+
+    def holds(self, environment: Mapping[str, str], *, every_extra: bool = False) -> bool:
+        by_group = self.markers if isinstance(self.markers, dict) else {"main": self.markers or self.marker}
+        if set(self.groups) - by_group.keys() and isinstance(self.markers, dict):
+            return True  # a group that states no marker takes it everywhere
+        markers = [marker or "" for marker in by_group.values()]
+        if every_extra:
+            markers = [
+                re.sub(r"""extra *== *["'][\w.-]*["']""", "os_name != ''", marker) for marker in markers
+            ]
+        return any(marker_holds(marker, environment) for marker in markers)
 
 
 class _UvEntry(_Entry, frozen=True, rename="kebab"):
@@ -41,7 +55,7 @@ def read_toml_lock(
 ) -> tuple[str, Listed]:
     """These hold packages for many platforms and Pythons. With no `python`, the nearest to the `usual` is taken."""
     document = parse_toml(text, file)
-    stated = document.get("requires-python")
+    stated = document.get("requires-python") or _poetrys_python(document)
     stated = stated if isinstance(stated, str) and parse_requirement(f"python{stated}") else None
     allowed = pythons_in(stated or "") or [usual]
     python = python or min(allowed, key=lambda python: abs(python.minor - usual.minor))
@@ -55,7 +69,13 @@ def read_toml_lock(
         taken = _reached(forked, markers)
     else:
         entries = from_plain(plain, tuple[_Entry, ...], file)
-        taken = [at for at, entry in enumerate(entries) if marker_holds(entry.marker, markers)]
+        taken = [at for at, entry in enumerate(entries) if entry.holds(markers)]
+        plain_names = {entries[at].name for at in taken}
+        taken += [
+            at
+            for at, entry in enumerate(entries)
+            if entry.name not in plain_names and entry.holds(markers, every_extra=True)
+        ]
     by_name = defaultdict(list)
     for at in taken:
         by_name[entries[at].name].append(at)
@@ -66,8 +86,9 @@ def read_toml_lock(
         versions = sorted({entries[at].version or "" for at in found})
         listed.pin(name, versions[0] if len(versions) == 1 else None, place)
         if len(versions) > 1:
-            message = f"{name} is {' or '.join(versions)}, as an extra decides"
-            listed.findings.append(place.not_judged(message, "Check what `uv export --extra NAME` prints."))
+            message = f"{name} is {' or '.join(versions)}, and the platform and Python do not decide which"
+            tool = "poetry" if kind == "poetry.lock" else "uv"
+            listed.findings.append(place.not_judged(message, f"Check what `{tool} export` prints."))
     listed.python = stated
     listed.roots = tuple(
         dict.fromkeys(
@@ -79,9 +100,17 @@ def read_toml_lock(
         )
     )
     listed.local = {
-        entry.name for entry in entries if not entry.version or entry.source.keys() - {"registry"}
+        entry.name
+        for entry in entries
+        if not entry.version or (entry.source.keys() - {"registry"} and entry.source.get("type") != "legacy")
     }
     return kind, listed
+
+
+def _poetrys_python(document: Mapping[str, Any]) -> str | None:
+    metadata = document.get("metadata")
+    stated = metadata.get("python-versions") if isinstance(metadata, dict) else None
+    return specifier(stated) if isinstance(stated, str) else None
 
 
 def request_of_lock(text: str, path: Path) -> Listed:

@@ -20,6 +20,11 @@ NOTHING = frozenset(
 Counted = list[tuple[Gpu, int | None]]
 
 _RANGES = re.compile(r"[\w.-]*(\[[0-9]{1,9}([,-][0-9]{1,9})*\][\w.-]*){1,4}", re.ASCII)
+_SEPARATOR = r"[,;\uff0c\u3001\n](?![^\[]*\])"
+_SPAN = re.compile(
+    r"(?P<stem>[\w.-]*?[^\W\d][._-]?)(?P<first>[0-9]{1,9})"
+    r"(?P<sign>-| +- +| *(~|\uff5e|\u2013|\u2014|\.\.\.?|\u81f3|\u5230) *| +to +)(?P<again>(?P=stem))?(?P<last>[0-9]{1,9})"
+)
 _TIMES = re.compile(
     r"([0-9]{1,3}) ?[x\u00d7*张块卡] ?(?P<name>.+)|(?P<first>.*[0-9].*?) ?\(?[x\u00d7*] ?([0-9]{1,2})\)?",
     re.I,
@@ -27,7 +32,10 @@ _TIMES = re.compile(
 
 
 def node_names(text: str, source: str, line: int | None) -> list[str]:
-    """gpu[01-03],login1 is four names."""
+    """gpu[01-03],login1 is four names, and so is gpu01-gpu04."""
+    text = ",".join(
+        _bracketed(part, f"{source}:{line}" if line else source) for part in re.split(_SEPARATOR, text)
+    )
     if "[" not in text and "," not in text:
         return [printable(text)]
     names = []
@@ -36,6 +44,18 @@ def node_names(text: str, source: str, line: int | None) -> list[str]:
         if len(names) > MAX_NODES:
             raise too_many(source)
     return names or [text]
+
+
+def _bracketed(text: str, where: str) -> str:
+    """gpu01-gpu04 as gpu[01-04]. A node may really be called gpu01-04, so that one is left alone."""
+    found = _SPAN.fullmatch(text.strip()) if len(text) < 200 else None
+    if not found or (found["sign"] == "-" and not found["again"]):
+        return text
+    if int(found["first"]) >= int(found["last"]):
+        if found["sign"] == "-":
+            return text
+        raise BadInput(f"{where}: {text!r} is not a range of nodes", "Write it like gpu[01-04,07].")
+    return f"{found['stem']}[{found['first']}-{found['last']}]"
 
 
 def _expand(pattern: str, where: str) -> list[str]:
