@@ -10,6 +10,7 @@ from hypothesis import settings
 from envbuilder.cli import main
 from envbuilder.core.errors import InternalError
 from envbuilder.matrix.store import Matrix
+from tests.rig.locks import STACK_INTERPRETER
 from tests.rig.site import bare_site, mirror  # noqa: F401
 
 OPT_IN = ("network", "stack", "engine", "cluster")
@@ -39,7 +40,8 @@ def ctrl_c_works():
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVBUILDER_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)  # for uv to find
+        for python in filter(None, (STACK_INTERPRETER, sys.executable)):  # for uv to find
+            patch.setenv("PATH", str(Path(python).resolve().parent), prepend=os.pathsep)
         patch.setenv("ENVBUILDER_OFFLINE", "1")  # a test that wants `check` to read wheels names its index
         yield
 

@@ -10,7 +10,7 @@ import yaml
 from tests.fleet.conftest import NEW, OLD, SHEET
 from tests.rig.index import wheel
 from tests.rig.layout import paper_base
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON
 from tests.rig.site import add_stack, mirror_flags
 
 NODES = "node,gpu,driver\nr[1-2],RTX 3090,470.182.03\n"
@@ -20,7 +20,7 @@ REQUEST = (
     "--stack",
     "torch2.7.1-cu118",
     "--python",
-    THIS_PYTHON,
+    STACK_PYTHON,
     "--with",
     "sentencepiece",
 )

@@ -9,14 +9,15 @@ import pytest
 from uv import find_uv_bin
 
 from tests.rig.index import serve, source_tree, wheel
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_INTERPRETER, STACK_PYTHON, require_stack_python
 from tests.rig.stacks import stock
 
-HOST = ("--gpu", "A100", "--driver", "570", "--python", THIS_PYTHON, "--profile", "lora")
+HOST = ("--gpu", "A100", "--driver", "570", "--python", STACK_PYTHON, "--profile", "lora")
 
 
 @pytest.fixture
 def index(cli):
+    require_stack_python()
     with serve(password="s3cret") as index:
         stock(index, cli, *HOST)
         index.add(wheel("extra", "1.0"))
@@ -25,7 +26,7 @@ def index(cli):
 
 
 def install(cli, index, *flags):
-    return cli("install", "--index-url", index.url, "--python", sys.executable, *flags)
+    return cli("install", "--index-url", index.url, "--python", STACK_INTERPRETER, *flags)
 
 
 def installed(venv="gpu-env/.venv"):
@@ -67,7 +68,7 @@ def test_a_python_that_cannot_be_had_says_what_to_do(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     result = cli("install")
     assert (result.exit_code, "--python PATH" in result.stderr) == (3, True)
-    assert f"is Python {THIS_PYTHON}" in cli("install", "--python", sys.executable).stderr
+    assert f"is Python {STACK_PYTHON}" in cli("install", "--python", STACK_INTERPRETER).stderr
 
 
 def test_uv_installs_the_pylock_which_then_stays_current(cli, index):
@@ -78,7 +79,7 @@ def test_uv_installs_the_pylock_which_then_stays_current(cli, index):
     locked = json.loads(cli("lock", "--with", "more", "--index-url", index.url, "--json").stdout)
     index.password = None
     uv = [find_uv_bin(), "--no-config", "-q"]
-    subprocess.run([*uv, "venv", "--python", sys.executable, "plain"], check=True)
+    subprocess.run([*uv, "venv", "--python", STACK_INTERPRETER, "plain"], check=True)
     subprocess.run([*uv, "pip", "sync", "--python", "plain", pylock], check=True)
     assert installed("plain") == locked["pins"]
     assert cli("lock", "--check").exit_code == 0

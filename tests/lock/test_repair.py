@@ -10,7 +10,7 @@ from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.resolve import Resolver
 from envbuilder.wheels.distribution import Unreachable
 from tests.rig.index import LINUX, sdist, serve, wheel
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON
 from tests.rig.site import LOCK_FLAGS, add_stack, mirror_flags
 
 STACKS_OWN_PYTHON = ("--python", "3.12")  # the newest pins do not run on every Python
@@ -211,7 +211,7 @@ def test_a_torch_index_out_of_reach_costs_only_the_newest_release(cli, mirror, m
     )
     with serve() as closed:
         pass
-    target = ("--gpu", "a100", "--driver", "535", "--profile", "lora", "--python", THIS_PYTHON)
+    target = ("--gpu", "a100", "--driver", "535", "--profile", "lora", "--python", STACK_PYTHON)
     flags = (*mirror_flags(mirror), "--torch-index-url", closed.torch_url, "--json")
     reply = json.loads(cli("lock", *target, "--with", "tuner", *flags).stdout)
     assert (reply["pins"]["torch"], reply["pins"]["tuner"]) == ("2.10.0", "0.1")

@@ -3,7 +3,6 @@
 import json
 import ssl
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from envbuilder.core.network import list_files, open_session
 from envbuilder.core.sources import Sources
 from envbuilder.lock.sources import checked, complete, with_preset
 from tests.rig.index import USER, serve, wheel
+from tests.rig.locks import STACK_INTERPRETER
 from tests.rig.site import LOCK_FLAGS, PASSWORD, add_stack, leaks, mirror_flags
 
 pytestmark = pytest.mark.usefixtures("bare_site")
@@ -40,7 +40,7 @@ def test_a_lock_made_through_one_mirror_installs_through_another(cli, mirror, ma
     with serve(f"other-{PASSWORD}") as other:
         add_stack(other, matrix)
         other.project_pages = False
-        installed = cli("install", "--python", sys.executable, *mirror_flags(other))
+        installed = cli("install", "--python", STACK_INTERPRETER, *mirror_flags(other))
     assert installed.exit_code == 0, installed.output
     assert not mirror.requests
     said = subprocess.check_output(

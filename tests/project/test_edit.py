@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.project.conftest import codes, moved, snapshot
 from tests.rig.index import LINUX, wheel
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON
 
 
 def run(*words):
@@ -88,7 +88,7 @@ def test_targets_share_versions_and_run_takes_the_one_that_fits(project, mirror)
     mirror.add(wheel("torch", "2.7.1", ["filelock"]))
     shutil.rmtree("gpu-env")
     Path("envbuilder.yaml").write_text(
-        f"profile: lora\npython: '{THIS_PYTHON}'\ntorch: 2.7.1\ntargets:\n"
+        f"profile: lora\npython: '{STACK_PYTHON}'\ntorch: 2.7.1\ntargets:\n"
         "  cluster: {gpu: '3090', driver: '470', stack: torch2.7.1-cu118}\n  laptop: {cpu: true, cuda: cu126}\n"
     )
     assert project("lock")["differences"].keys() == {"torch"}

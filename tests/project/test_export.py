@@ -1,7 +1,6 @@
 import difflib
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from uv import find_uv_bin
 
 from tests.project.conftest import codes, moved
 from tests.rig.index import USER, wheel
+from tests.rig.locks import STACK_INTERPRETER
 from tests.rig.site import PASSWORD, leaks
 
 PLAIN = """\
@@ -53,7 +53,7 @@ def test_plain_uv_then_locks_the_same_stack_and_the_rest_stays(project, mirror, 
     mirror.add(wheel("filelock", "3.99"), wheel("transformers", "99"))
     login = {"UV_INDEX_ENVBUILDER_TORCH_USERNAME": USER, "UV_INDEX_ENVBUILDER_TORCH_PASSWORD": PASSWORD}
     env = {**os.environ, **login, "UV_DEFAULT_INDEX": mirror.url}
-    subprocess.run([find_uv_bin(), "lock", "--python", sys.executable], env=env, check=True)
+    subprocess.run([find_uv_bin(), "lock", "--python", STACK_INTERPRETER], env=env, check=True)
     locked = {
         entry["name"]: entry["version"] for entry in tomli.loads(Path("uv.lock").read_text())["package"]
     }

@@ -11,7 +11,7 @@ import pytest
 from tests.project.conftest import codes, moved, snapshot
 from tests.project.test_edit import run
 from tests.rig.index import wheel
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON
 
 PROGRAM = [sys.executable, "-m", "envbuilder"]
 SETTINGS = Path("gpu-env/envbuilder.yaml")
@@ -145,7 +145,7 @@ def test_a_change_of_targets_keeps_the_pins_and_leaves_no_stale_output(project, 
     def outputs():
         return {str(path.parent) for path in Path("gpu-env").rglob("*.txt")}
 
-    shared = f"profile: lora\npython: '{THIS_PYTHON}'\nstack: torch2.7.1-cu118\n"
+    shared = f"profile: lora\npython: '{STACK_PYTHON}'\nstack: torch2.7.1-cu118\n"
     shutil.copytree("gpu-env", "gpu-env/mine")
     mirror.add(wheel("filelock", "3.99"))
     for name in ("old", "new"):

@@ -6,14 +6,14 @@ from base64 import b64encode
 import pytest
 
 from tests.rig.index import LINUX, USER, serve, wheel
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON, require_stack_python
 
 PASSWORD = "s3cr3t-of-the-site/p@ss"
 SPELLINGS = (PASSWORD.partition("/")[0], b64encode(f"{USER}:{PASSWORD}".encode()).decode())
 # The last stack for CUDA 11, whose torch comes from the torch index.
 LOCK_FLAGS = (
     *("--gpu", "3090", "--driver", "470", "--profile", "lora", "--stack", "torch2.7.1-cu118"),
-    *("--python", THIS_PYTHON, "--with", "sentencepiece"),
+    *("--python", STACK_PYTHON, "--with", "sentencepiece"),
 )
 
 
@@ -41,6 +41,7 @@ def mirror(bare_site):
 
 def add_stack(index, matrix):
     """What LOCK_FLAGS resolve to."""
+    require_stack_python()
     (row,) = (row for row in matrix.stacks if row.id == "torch2.7.1-cu118")
     index.add(wheel("torch", "2.7.1+cu118", ["filelock"], LINUX), folder="cu118")
     index.add(*(wheel(name, version) for name, version in row.pins.items()))
