@@ -21,7 +21,7 @@ from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions, check_options, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
 from envbuilder.image.sbom import SBOM_NAME, sbom
-from envbuilder.image.site import certificates, mirror_variables
+from envbuilder.image.site import certificates, mirror_variables, secret_variables
 from envbuilder.lock.assemble import stored_request
 from envbuilder.lock.changes import changed_inputs
 from envbuilder.lock.lockfile import read_lock
@@ -188,7 +188,7 @@ def _from_lock(
     for name, data in outputs.items():
         (scratch / name).write_bytes(data)
     images, variables = _images(registry_base(lock), lock, options, sources), mirror_variables(lock, sources)
-    secrets = {name: value for name, value in variables.items() if "@" in value}
+    secrets = secret_variables(lock, variables)
     build = Build(
         files={name: scratch / name for name in outputs} | local_files(lock, folder),
         base_image=images["BASE_IMAGE"],

@@ -13,6 +13,7 @@ from envbuilder.core.files import read_bytes, read_text
 from envbuilder.core.lock import Lock
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import has_login, without_credentials
+from envbuilder.core.variables import usable, value_of
 from envbuilder.lock.torch_index import root_of
 
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
@@ -22,7 +23,7 @@ _DER_START = b"\x30\x82"
 def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
     """For the Dockerfile's ARG lines. A value may hold credentials."""
     index = _signed(sources.index_url)
-    torch_index = _signed(root_of(sources.torch_index_url or lock.stack.torch_index or ""))
+    torch_index = _signed(root_of(sources.torch_index_url or usable(lock.stack.torch_index or "")))
     variables = {
         "PIP_INDEX_URL": index,
         "PIP_EXTRA_INDEX_URL": " ".join(_extra_indexes(lock, sources)),
@@ -31,6 +32,12 @@ def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
         "TORCH_INDEX": torch_index if lock.stack.torch_index else None,
         "DEBIAN_MIRROR": (_signed(sources.debian_mirror) or "").rstrip("/").replace("&", "%26"),  # for sed
     }
+    for url in (
+        *lock.request.extra_indexes,
+        *(package.url for package in lock.packages if not package.from_torch_index),
+    ):
+        usable(url or "")  # raises if a variable is not set
+    variables |= {name: value_of(name) for name in lock.variables}
     for value in variables.values():
         if value and value.startswith("file:"):
             raise BadInput(
@@ -38,6 +45,15 @@ def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
                 "Run `envbuilder bundle` with that index, and build from the bundle.",
             )
     return {name: value for name, value in variables.items() if value}
+
+
+def secret_variables(lock: Lock, variables: dict[str, str]) -> dict[str, str]:
+    """Those that an image's history must not show."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if "@" in value or name in lock.variables or without_credentials(value) != value
+    }
 
 
 def _signed(url: str | None) -> str | None:

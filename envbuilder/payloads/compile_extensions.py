@@ -114,8 +114,14 @@ def main(steps: list[dict[str, Any]]) -> int:
             listed.write_text(step["line"] + "\n", encoding="utf-8")
             # pip's cache would give back a wheel that was compiled for another torch.
             command = ["wheel", "--verbose", "--no-cache-dir", "--no-deps", "--no-build-isolation"]
-            command += ["--wheel-dir", str(folder), "-r", str(listed), *sys.argv[2:]]
-            status = subprocess.call([sys.executable, "-m", "pip", *command], env={**os.environ, **variables})
+            command += ["--wheel-dir", str(folder), *sys.argv[2:]]
+            if wrapper := os.environ.get(
+                "ENVBUILDER_PIP"
+            ):  # the Dockerfile's, which keeps credentials from the script
+                command = [wrapper, str(listed), *command]
+            else:
+                command = [sys.executable, "-m", "pip", *command, "-r", str(listed)]
+            status = subprocess.call(command, env={**os.environ, **variables})
         if status:
             return status
     return 0

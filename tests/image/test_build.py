@@ -22,7 +22,7 @@ from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted
 from tests.rig import services
 from tests.rig.fixtures import BASE
-from tests.rig.index import File, serve, source_tree, wheel
+from tests.rig.index import File, sdist, serve, source_tree, wheel
 from tests.rig.site import PASSWORD, bare_site, leaks  # noqa: F401
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("bare_site")]
@@ -244,3 +244,30 @@ def test_ctrl_c_leaves_no_container_and_no_name(docker_engine, index, tiny_lock,
     assert process.returncode == 130
     assert docker.from_env().api.containers(all=True) == []
     assert docker_engine.inspect("interrupted") is None
+
+
+@pytest.mark.network
+def test_build_scripts_and_layers_get_no_password_token_or_variable(
+    docker_engine, tiny_lock, cli, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{services.buildkit_folder()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("TOKEN", token := PASSWORD.partition("/")[0])
+    script = "import os; assert 's3cr3t' not in str(os.environ), 'a credential was handed over'"
+    Path("mine").mkdir()
+    for name, text in source_tree("mine", "1.0", script=script).items():
+        Path("mine", name).write_text(text)
+    with serve(PASSWORD) as mirror, serve() as private:
+        mirror.prefix = private.prefix = f"/{token}"
+        private.add(own := wheel("labtools", "1.0"))
+        more = (
+            Package(name="labtools", url=f"{private.root}/${{TOKEN}}/simple/{own.name}", sha256=own.sha256),
+            Package(name="mine", version="1.0", path="../mine"),
+        )
+        tiny_lock(mirror, sdist("stranger", "1.0", script=script), more=more)
+        result = cli(*BUILD, "--no-smoke", "--index-url", f"{mirror.root}/{token}/simple")
+    assert result.exit_code == 0, result.output
+    assert printed(docker_engine, NAME, "import labtools, mine, stranger; print('all there')") == [
+        "all there"
+    ]
+    saved = b"".join(docker.from_env().images.get(NAME).save())
+    assert (token in result.output, token.encode() in saved) == (False, False)

@@ -9,7 +9,7 @@ from envbuilder.core.jinja import fill
 from envbuilder.core.lock import Lock, Package
 from envbuilder.lock.render.image import describe, registry_base, shell_value
 from envbuilder.lock.render.preload import PRELOAD_WHEEL
-from envbuilder.lock.render.requirements import UNHASHED, comes_with_torch, groups, line_of, title
+from envbuilder.lock.render.requirements import HASHED, UNHASHED, comes_with_torch, groups, line_of, title
 
 # Slow to install, and seldom moved by one more requirement. Leaving one out costs only rebuild time.
 _BULKY = (
@@ -17,6 +17,9 @@ _BULKY = (
     "diffusers", "torchvision", "xformers", "numpy", "scipy", "pandas", "pyarrow", "sympy", "mpmath",
     "networkx", "setuptools", "pygments",
 )  # fmt: skip
+
+# Those that `envbuilder docker build` may fill with a credential.
+_SITE_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_PROXY", "TORCH_INDEX", "DEBIAN_MIRROR")
 
 # The wheels for x86_64 and aarch64, as the index lists them.
 _UV = (
@@ -68,6 +71,12 @@ def dockerfile(lock: Lock) -> str:
         system_reason=reason,
         preload_wheel=PRELOAD_WHEEL if lock.preload else None,
         built=[shlex.quote(_source(package)) for package in unhashed],
+        builds=bool(unhashed) or any(package.needs_build for package in lock.packages),
+        builds_hashed=any(package.source_only for package in groups(lock)[HASHED]),
+        withheld=[*_SITE_VARIABLES, *lock.variables],
+        has_variables=any(
+            "${" in (package.url or "") for package in lock.packages if not package.from_torch_index
+        ),
         local=any(package.path for package in unhashed),
         # The context has no .git, from which such a package would read its version.
         local_versions={
