@@ -78,6 +78,17 @@ def test_a_variable_stays_a_variable(site, cli, monkeypatch, lines):
         assert json.loads(site("install", "--json", status=2).stdout)["error"] == "variable-unset"
 
 
+def test_a_file_that_is_only_judged_cannot_read_a_variable(site, mirror, monkeypatch):
+    monkeypatch.delenv("ENVBUILDER_OFFLINE", raising=False)
+    monkeypatch.setenv("ODD_NAME", SECRET)
+    with serve() as other:
+        url = f"{other.root}/${{ODD_NAME}}/${{UNSET}}"
+        Path("in.txt").write_text(f"--extra-index-url {url}\npeft\nours @ {url}/ours-1-py3-none-any.whl\n")
+        site("check", "in.txt", "--cpu")
+    assert other.requests
+    assert leaks(str(other.requests)) == []
+
+
 def test_a_token_in_a_mirrors_path(cli, bare_site, matrix, monkeypatch):
     with serve() as index:
         add_stack(index, matrix)

@@ -74,6 +74,7 @@ def check_files(
     progress: Progress = silent,
 ) -> Checked:
     """A file that cannot be read is a finding, so the others are still judged. With no `sources`, no wheel is read."""
+    sources = sources and replace(sources, trusted=False)
     checker = _Checker(flags, matrix, python, container, strict_driver, sources, progress)
     files = [checker.check(path) for path in dict.fromkeys(_files(paths))]
     found = dict.fromkeys(

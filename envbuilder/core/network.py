@@ -107,7 +107,7 @@ class _Session(requests.Session):
         self._sources = sources
         self._logins: dict[str, tuple[str, str]] = {}
         for url in urls:
-            self._remember(expanded(url))
+            self._remember(expanded(url) if sources.trusted else url)
         self._merged: dict[tuple[str, str], Any] = {}
         self.auth = self._sign
         retry = (Retry if patient else _ImpatientRetry)(
@@ -122,7 +122,7 @@ class _Session(requests.Session):
 
     def request(self, method: str | bytes, url: Any, *arguments: Any, **options: Any) -> requests.Response:
         """A URL from a lock may hold variables."""
-        if "${" in url:
+        if "${" in url and self._sources.trusted:
             self._remember(url := usable(url))
             url = without_login(url)
         return super().request(method, url, *arguments, **options)

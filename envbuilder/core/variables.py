@@ -21,14 +21,14 @@ _PLAIN_WORD = re.compile(
 _written: dict[str, str] = {}  # how each expanded piece of a URL was written
 _logins: dict[tuple[str, str], str] = {}  # how each login was written, by its server and its expanded form
 _tokens: dict[str, str] = {}  # the values of the variables that `name_token` made up
-_of_locks: set[str] = set()
+_noted: set[str] = set()
 
 
 def forget() -> None:
     _written.clear()
     _logins.clear()
     _tokens.clear()
-    _of_locks.clear()
+    _noted.clear()
 
 
 def value_of(name: str) -> str | None:
@@ -130,12 +130,12 @@ def _server(url: str) -> str:
 
 
 def note_secret_names(text: str) -> None:
-    """A lock's variables are secret before any of its URLs is used."""
-    _of_locks.update(VARIABLE.findall(text))
+    """The variables in `text` are secret, whether or not its URLs are used."""
+    _noted.update(VARIABLE.findall(text))
 
 
 def secret_names() -> set[str]:
     """The variables that stand in a URL."""
-    return _of_locks | {
+    return _noted | {
         name for text in (*_written.values(), *_logins.values()) for name in VARIABLE.findall(text)
     }

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import click
 from envbuilder.core.errors import Refused
 from envbuilder.core.lock import EVIDENCE_WORDS
 from envbuilder.core.output import json_option, print_findings, print_json, progress
+from envbuilder.core.turns import taking_turns
 from envbuilder.fleet import wording
 from envbuilder.fleet.outputs import MAP_NAME, REPORT_NAME
 from envbuilder.fleet.plan import plan_fleet
@@ -59,7 +61,8 @@ def command(files: tuple[Path, ...], folder: Path, as_json: bool, **options: Any
 
     Exit status 1 means that a GPU node is unplaced. The others' locks are still written.
     """
-    plan = plan_fleet(files, folder, progress=progress, **options)
+    with nullcontext() if options["dry_run"] else taking_turns(folder, progress):
+        plan = plan_fleet(files, folder, progress=progress, **options)
     if as_json:
         print_json({**plan.as_json(), "folder": str(folder) if plan.images else None})
     else:

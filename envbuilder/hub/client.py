@@ -14,6 +14,7 @@ from envbuilder.core.files import MAX_BYTES, read_bytes
 from envbuilder.core.network import cause_of, open_session
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import has_login, require_url, without_credentials
+from envbuilder.core.variables import name_token
 from envbuilder.hub.names import is_repo
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
@@ -58,6 +59,7 @@ class Repo:
         self.name = name
         self.endpoint = _address(endpoint)
         require_url(self.endpoint, "--hf-endpoint or HF_ENDPOINT")
+        name_token(self.endpoint, "ENVBUILDER_HF_ENDPOINT_TOKEN")
         self.shown = without_credentials(self.endpoint)
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
             raise Unavailable(

@@ -9,6 +9,7 @@ from envbuilder.core.jinja import MARK
 from envbuilder.core.lock import Lock
 from envbuilder.core.network import Unreachable
 from envbuilder.core.urls import without_credentials
+from envbuilder.core.variables import usable
 from envbuilder.lock.render.requirements import beside_conda
 
 _SUBDIRS = {
@@ -47,7 +48,7 @@ def conda_lock(lock: Lock, channel: str | None) -> bytes:
         )
         for name, number in system.items()
     ]
-    source = channel or "conda-forge"
+    source = usable(channel or "conda-forge")
     try:
         records = asyncio.run(
             rattler.solve(

@@ -19,7 +19,7 @@ from envbuilder.core.signals import child
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import split_git_url, without_credentials, without_login
 from envbuilder.core.value import Progress, silent
-from envbuilder.core.variables import usable
+from envbuilder.core.variables import note_secret_names, usable
 from envbuilder.lock.building import LIFT_BAN, ban, signed_proxies, without_secret_variables
 from envbuilder.lock.git import clone, with_git_logins, with_git_rewrites
 
@@ -88,8 +88,12 @@ class Uv:
             path.write_text(text, encoding="utf-8")
         return path
 
+    def _expanded(self, text: str) -> str:
+        note_secret_names(text)  # or uv would expand them itself
+        return usable(text) if self.sources.trusted else text
+
     def _unsigned(self, text: str) -> str:
-        text = usable(text)
+        text = self._expanded(text)
         self._signed |= dict.fromkeys(re.findall(r"https?://[^/\s]+@[^/\s\"']+", text))
         return without_login(text)
 
@@ -98,7 +102,7 @@ class Uv:
         config = {key: value for key, value in self._config.items() if key != "index"}
         config["find-links"] = [self._unsigned(link) for link in config.get("find-links", ())]
         config["index"] = [
-            *({**index, "url": usable(index["url"])} for index in self._config["index"]),
+            *({**index, "url": self._expanded(index["url"])} for index in self._config["index"]),
             *({"name": f"login{at}", "url": root, "explicit": True} for at, root in enumerate(self._signed)),
         ]
         text = tomli_w.dumps({**config, **proxies})

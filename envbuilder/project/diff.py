@@ -121,7 +121,7 @@ def _download(old: Lock | None, new: Lock, sources: Sources | None) -> int | Non
     needed = [package for package in new.packages if package.hashed and package.sha256 not in held]
     if not needed or sources is None:
         return None if needed else 0
-    site = complete(sources)
+    site = replace(complete(sources), trusted=False)
 
     def size(package: Package) -> int:
         answer = session.head(locate(package, new, site, session), allow_redirects=True, timeout=_TIMEOUT_S)
