@@ -51,6 +51,10 @@ def exported(path: Path, lock: Lock, folder: Path, matrix: Matrix) -> tuple[byte
 
 class _Export:
     def __init__(self, text: str, lock: Lock, folder: Path, path: Path) -> None:
+        if not lock.stack.torch_index:  # tomlkit would remove the comments after that table with it
+            text = re.sub(
+                rf'\[\[tool\.uv\.index\]\]\nname = "{INDEX}"\nurl = ".*"\nexplicit = true\n', "", text
+            )
         self.document: Any = tomlkit.parse(text)
         self.ours = exported_entries(text)
         self.lock, self.folder, self.path = lock, folder, path
@@ -125,6 +129,7 @@ class _Export:
         if not wanted and "sources" not in self._table("tool", "uv"):
             return
         sources = self._table("tool", "uv", "sources")
+        remarks = []
         for key in list(sources):
             name, ours = str(canonicalize_name(key)), key in self.ours
             if sources[key] == wanted.get(name) or not (
@@ -137,7 +142,11 @@ class _Export:
                 yield Finding(
                     code="source-replaced", severity="warning", message=message, file=str(self.path)
                 )
+                if remark := sources.item(key).trivia.comment:
+                    remarks.append(remark.lstrip("# "))
             del sources[key]
+        for remark in remarks:
+            sources.add(tomlkit.comment(remark))
         for name, source in wanted.items():
             entry = tomlkit.inline_table()
             entry.update(source)

@@ -63,9 +63,10 @@ def test_plain_uv_then_locks_the_same_stack_and_the_rest_stays(project, mirror, 
 def test_a_later_export_replaces_ours_and_keeps_the_users(project, mirror):
     own = '[tool.uv]\nconstraint-dependencies = [\n    "helper<2", # see the tracker\n]\n'
     (path := Path("pyproject.toml")).write_text(
-        f'{PLAIN}\n{own}\n[tool.uv.sources]\ntorch = {{ path = "x" }}\n'
+        f'{PLAIN}\n{own}\n[tool.uv.sources]\ntorch = {{ path = "x" }}  # patched\n'
     )
     assert codes(project("export")) == ["source-replaced"]
+    assert "# patched" in path.read_text()
     mirror.add(wheel("filelock", "3.99"))
     assert moved(project("lock", "-r", path, "-P", "filelock")) == {"filelock": ("3.16.1", "3.99")}
     project("export")
@@ -102,3 +103,12 @@ def test_every_line_and_comment_stays_through_two_exports(project, newline):
         True,
         False,
     )
+
+
+def test_a_comment_after_an_index_that_is_no_longer_needed_stays(project):
+    (path := Path("pyproject.toml")).write_text(PLAIN)
+    project("export")
+    path.write_text(path.read_text().replace("explicit = true\n", "explicit = true\n\n# ours\n"))
+    project("lock", "--fresh", "--gpu", "a100", "--driver", "570")
+    project("export")
+    assert ("# ours" in path.read_text(), "envbuilder-torch" in path.read_text()) == (True, False)
