@@ -89,13 +89,19 @@ def test_the_limits_in_the_reference_are_those_of_the_code():
     from envbuilder.host import detect, listings
     from envbuilder.image import local
     from envbuilder.requirements import entry, pip
+    from envbuilder.verify import source
     from envbuilder.wheels import archives, distribution, remote
 
     limits = [
         *(files.MAX_BYTES, files.MAX_DEPTH, detect.MAX_HOST_BYTES, listings.MAX_GPUS),
         *(read.MAX_INVENTORY_BYTES, nodes.MAX_NODES, pip.MAX_LINES, pip.MAX_FILES, pip.MAX_DEPTH),
         *(entry.MAX_LENGTH, entry.MAX_BRACKETS, dockerfile.MAX_LINES, local.MAX_BYTES, proof.MAX_PACKAGES),
-        *(distribution.MAX_FILES, distribution.MAX_MEMBER_BYTES, remote.MAX_DOWNLOAD_BYTES),
+        *(
+            distribution.MAX_FILES,
+            distribution.MAX_MEMBER_BYTES,
+            source.MAX_TOKENS,
+            remote.MAX_DOWNLOAD_BYTES,
+        ),
         *(archives.MAX_SDIST_BYTES, archives.MAX_UNPACKED_BYTES),
     ]
     tables = (ROOT / "docs/reference.md").read_text(encoding="utf-8").partition("| Input | Limit |")[2]

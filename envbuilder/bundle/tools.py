@@ -4,7 +4,6 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from envbuilder.bundle.source import build_wheel
@@ -56,9 +55,9 @@ def carry_self(
         )
     progress("Resolving what envbuilder itself needs")
     with open_uv(sources) as uv, open_session(sources=sources) as session:
-        stack = replace(judged.stack, build=replace(judged.stack.build, index="default"))
         resolver = Resolver(
-            stack,
+            lock.stack.python,
+            None,
             lock.target,
             uv=uv,
             matrix=matrix,

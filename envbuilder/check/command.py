@@ -9,6 +9,7 @@ import click
 from envbuilder.check.run import Checked, check_files
 from envbuilder.core.finding import Finding
 from envbuilder.core.output import json_option, print_findings, print_json, progress
+from envbuilder.core.shell import command_line
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
@@ -25,7 +26,7 @@ from envbuilder.matrix.store import Matrix
 @click.option("--python", metavar="VERSION", help="Where the files do not say.")
 @click.option("--container", is_flag=True, help="Judge glibc by envbuilder's image, not by the host.")
 @click.option("--strict-driver", is_flag=True, help="Forbid CUDA's minor-version compatibility.")
-@click.option("--ignore", multiple=True, metavar="CODE", help="Leave out these findings. Repeatable.")
+@click.option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable.")
 @click.option(
     "--format",
     "form",
@@ -68,7 +69,7 @@ def command(
         python=None if python is None else parse_python(python),
         container=container,
         strict_driver=strict_driver,
-        ignore={code.strip().lower() for codes in ignore for code in codes.split(",")},
+        ignore=ignore,
         sources=None if offline else sources,
         progress=progress,
     )
@@ -102,6 +103,11 @@ def _print_text(checked: Checked) -> None:
             judged += f"; {count} package{'s' * (count != 1)} judged in part"
         if count := len(file.unjudged):
             judged += f"; {count} package{'s' * (count != 1)} not judged"
+        if file.advice:
+            words = ["uv", "add", *file.advice] if file.kind == "uv.lock" else file.advice
+            click.echo(f"{file.file}: these changes were resolved and judged together: {command_line(words)}")
+        if file.coverage.checked or file.coverage.assumed:
+            click.echo(f"{file.file}: packages: {file.coverage}")
         click.echo(f"{file.file}{f' ({file.kind})' if file.kind else ''}: {judged}")
 
 

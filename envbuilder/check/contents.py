@@ -4,6 +4,7 @@ from typing import Literal
 
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Host, Target
+from envbuilder.core.lock import Lock
 from envbuilder.core.value import Value
 from envbuilder.requirements.listed import Listed, Place
 
@@ -36,7 +37,7 @@ class Contents(Value, frozen=True, kw_only=True):
     nature: Literal["request", "record", "excerpt"] = "request"
     python: str | None = None  # a range
     machine: Host | Target | None = None  # the one that the file is about
-    proved: bool = False  # a lock of ours that has passed the proof, or was run
+    lock: Lock | None = None  # if the file is one of our own
     bases: tuple[Base, ...] = ()
     variables: dict[str, tuple[str, Place]] = {}  # noqa: RUF012 (msgspec copies it); the final image's ENV
     findings: tuple[Finding, ...] = ()

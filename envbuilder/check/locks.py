@@ -10,7 +10,7 @@ from envbuilder.requirements.listed import Listed, Place
 def read_own_lock(text: str, file: str) -> Contents:
     lock = vouched(parse_lock(text, file), Path(file).parent)
     lines = {line.strip(): at for at, line in enumerate(text.split("\n"), 1)}
-    listed = Listed()
+    listed = Listed(origins={package.name: package for package in lock.packages})
     for name, number in lock.pins.items():
         listed.pin(name, number, Place(file=file, line=lines.get(f"- name: {name}")))
     return Contents(
@@ -19,5 +19,5 @@ def read_own_lock(text: str, file: str) -> Contents:
         nature="record",
         python=f"=={lock.stack.python}.*",
         machine=lock.target,
-        proved=bool(lock.proved) or lock.stack.evidence != "derived",
+        lock=lock,
     )

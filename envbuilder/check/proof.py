@@ -1,174 +1,197 @@
 """Put a file's packages to the proof, together with what an installer would add to them today."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from envbuilder.check.contents import Contents
 from envbuilder.check.packages import Packages
-from envbuilder.core.errors import EnvbuilderError
+from envbuilder.check.variants import UNKNOWN, torch_build
+from envbuilder.core.errors import BadInput
 from envbuilder.core.finding import Finding
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
-from envbuilder.core.versions import allows, exact_version, parse_requirement, version
+from envbuilder.core.versions import allows, exact_version, parse_requirement, requirement_name, version
+from envbuilder.lock.pinned import Advice, Examiner, PinnedSet, advise, subject_of
+from envbuilder.lock.proof import question_of
 from envbuilder.lock.sources import complete
-from envbuilder.lock.uv import open_uv
-from envbuilder.rules.demands import name_of
-from envbuilder.verify.package import Package
-from envbuilder.verify.prove import Proof, Prover, Question
+from envbuilder.lock.torch_index import OFFICIAL, root_of
+from envbuilder.rules.demands import follows_torch, name_of
+from envbuilder.rules.rules import judge
+from envbuilder.verify.metadata import dependencies_in
+from envbuilder.verify.prove import needing_the_index
+from envbuilder.verify.question import Question, with_stack
 from envbuilder.wheels.archives import local_archive, split_file_name
 from envbuilder.wheels.distribution import Absent, Distribution, Unreadable
-from envbuilder.wheels.index import Index
 
 MAX_PACKAGES = 1000
-_FEW = 12  # in a longer list, most packages are others' dependencies
 
 
 class FileProof:
-    def __init__(self, contents: Contents, packages: Packages, sources: Sources, progress: Progress) -> None:
-        self.contents, self.packages, self.progress = contents, packages, progress
-        self.target, self.python, self.matrix = packages.target, packages.installer.python, packages.matrix
+    def __init__(
+        self,
+        contents: Contents,
+        packages: Packages,
+        sources: Sources,
+        ignore: Collection[str],
+        progress: Progress,
+    ) -> None:
+        self.contents, self.packages, self.matrix = contents, packages, packages.matrix
         steps = contents.steps
+        self.origins = {name: package for step in steps for name, package in step.origins.items()}
+        self.lines = packages.lines
         own = next((step.index_url for step in steps if step.index_url), None)
         sources = complete(replace(sources, index_url=sources.index_url or own))
         extra = (url for step in steps for url in step.extra_indexes)
-        self.sources = replace(sources, extra_indexes=tuple(dict.fromkeys((*extra, *sources.extra_indexes))))
-        self.links = [link for step in steps for link in step.find_links]
-        self.index = Index(self.sources, self.python, replace(self.target, glibc=None), find_links=self.links)
-        self.lines = packages.lines
-        self.guessed: dict[str, str] = {}
-        self.unresolved = False
+        sources = replace(sources, extra_indexes=tuple(dict.fromkeys((*extra, *sources.extra_indexes))))
+        root = root_of(
+            sources.torch_index_url or next((s.torch_index for s in steps if s.torch_index), OFFICIAL)
+        )
+        self.examiner = Examiner(
+            packages.installer.python, packages.target, self.matrix, sources, self._rules,
+            torch_index=f"{root}/{variant}" if (variant := self._variant("torch")) else None,
+            find_links=[link for step in steps for link in step.find_links], ignore=ignore, progress=progress,
+        )  # fmt: skip
+        self.index = self.examiner.index
+        self.guessed: dict[str, str] = {}  # the versions that an open range or a dependency would get today
+        self.notes: list[Finding] = []
 
-    def run(self) -> tuple[Proof, dict[str, str]]:
-        """The proof, and the versions that were read."""
+    def judge(self, ruled: Sequence[Finding]) -> PinnedSet:
+        """`ruled` is what the rules have said of the file. Raises `Unavailable` if the index fails."""
         if len(self.lines) > MAX_PACKAGES:
-            return Proof(
-                not_judged=dict.fromkeys(self.lines, f"the file has over {MAX_PACKAGES} packages")
-            ), {}
+            raise BadInput(f"it has more than {MAX_PACKAGES} packages", "Split it, or give --offline.")
         with ThreadPoolExecutor(8) as pool:
             found = dict(zip(self.lines, pool.map(self._distribution, self.lines), strict=True))
-        whole = self.contents.nature == "record" and not self.packages.pins.conda
-        if self.contents.nature == "request" and not self.index.client.failed:
-            if (resolved := self._resolved(found)) is not None:
-                with ThreadPoolExecutor(8) as pool:
-                    found |= dict(
-                        zip(resolved, pool.map(self.index.release, resolved, resolved.values()), strict=True)
-                    )
-                self.guessed |= resolved
-                whole = not any(step.conda for step in self.contents.steps)
-        build = self.packages.pins.build
-        other_build = bool(build and build.index != "default")
-        if other_build:  # the default build's libraries would not come with this one
-            found = {
-                name: item
-                for name, item in found.items()
-                if name in self.lines or not name.startswith(("nvidia-", "cuda-"))
+        with needing_the_index():
+            self.examiner.prover.files_of(list(found.values()))
+        contents, texts = self.contents, {name: line.requirement for name, line in self.lines.items()}
+        question = self._question(found)
+        whole = contents.nature == "record" and not self.packages.pins.conda
+        if contents.nature == "request" and (resolved := self._resolved(texts, found, question)):
+            self.guessed |= {
+                name: item.version for name, item in resolved.items() if item is not found.get(name)
             }
-        asked = self._asked(found)
-        # pip freeze leaves it out.
+            found, whole = resolved, not any(step.conda for step in contents.steps)
         if (
-            "setuptools" not in found
-            and self.contents.nature == "record"
-            and self.contents.kind != "envbuilder.lock"
-        ):
+            contents.nature == "record" and "setuptools" not in found and not self.origins
+        ):  # pip freeze leaves it out
             whole = False
-        question = Question(
-            python=self.python,
-            target=self.target,
-            asked=asked,
-            used=tuple(name for name in self.matrix.tracked if name in self.lines and name not in asked),
-            complete=whole,
-            cuda=build.cuda if build and other_build else None,
-            extras={
-                name: tuple(sorted(parsed.extras))
-                for name, line in self.lines.items()
-                if (parsed := parse_requirement(line.requirement)) and parsed.extras
-            },
-        )
-        proof = Prover(self.index, self.matrix, self.progress).prove(list(found.values()), question)
-        if self.unresolved and not proof.not_judged.keys() >= self.lines.keys():
-            why = "uv could not tell what an installer would add, so only the file's own packages were read"
-            proof = replace(
-                proof,
-                in_part={name: why for name in self.lines if name not in proof.not_judged} | proof.in_part,
-            )
-        return proof, {name: item.version for name, item in found.items() if name not in proof.not_judged}
+        return self.examiner.judge(texts, found, replace(question, complete=whole), ruled)
 
-    def _asked(self, found: dict[str, Distribution]) -> tuple[str, ...]:
-        if len(self.lines) <= _FEW:
-            return tuple(self.lines)
-        packages = [Package(item) for item in found.values()]
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(Package.fetch_listing, packages))
-        needed = {name for package in packages for name in package.required}
-        return tuple(
-            name
-            for name in self.lines
-            if name not in needed and name not in self.matrix.profile("qlora").packages
+    def _rules(self, versions: Mapping[str, str]) -> list[Finding]:
+        """Return what the rules say of the file's machine with other versions."""
+        pins, target = self.packages.pins, self.packages.target
+        torch = versions.get("torch") if "torch" in pins.versions else None
+        moved = torch and version(torch).public != version(pins.versions["torch"]).public
+        build = torch_build(torch, None, None, target, self.matrix) if torch and moved else pins.build
+        known = {
+            name: number for name, number in versions.items() if name in pins or name in self.matrix.tracked
+        }
+        variants = {} if moved else pins.variants
+        pins = replace(pins, versions=pins.versions | known, build=build, variants=variants)
+        return judge(replace(pins, unversioned=pins.unversioned - known.keys()), target, self.matrix)
+
+    def _variant(self, name: str) -> str | None:
+        """Return the build that the file takes of torch or of an extension of it, unless that is the default index's."""
+        pick = self.packages.picks.get(name)
+        named = (
+            pick
+            and pick.variant not in (None, UNKNOWN)
+            and not pick.channel
+            and follows_torch(name, self.matrix)
+        )
+        return pick.variant if pick and named else None
+
+    def _question(self, found: Mapping[str, Distribution]) -> Question:
+        contents, python, target = self.contents, self.examiner.python, self.examiner.target
+        if lock := contents.lock:
+            return question_of(lock.request, lock.packages, target, python, self.matrix)
+        roots = [root for step in contents.steps for root in step.roots]
+        stated = [(name, parse_requirement(line.requirement)) for name, line in self.lines.items()]
+        stated += [(requirement_name(root) or "", parse_requirement(root)) for root in roots]
+        build = self.packages.pins.build
+        question = Question(
+            python=python,
+            target=target,
+            named=(),
+            extras={name: tuple(sorted(line.extras)) for name, line in stated if line and line.extras},
+            cuda=build.cuda if build and self.examiner.torch_index else None,
+            origin="request"
+            if self._is_one_install()
+            else "steps"
+            if contents.nature == "request"
+            else "record",
+            python_assumed=not self.packages.known,
+        )
+        if roots:
+            named = [
+                name for name in dict.fromkeys(filter(None, map(requirement_name, roots))) if name in found
+            ]
+            return with_stack(replace(question, named=tuple(named)), named, self.matrix)
+        # A line that another package requires may be there only for that package.
+        packages = {item.name: item for item in self.examiner.prover.files_of(list(found.values()))}
+        needed = dependencies_in(packages, question)
+        question = replace(
+            question,
+            named=tuple(name for name in self.lines if name not in needed),
+            mentioned=tuple(name for name in self.lines if name in needed and contents.nature != "record"),
+        )
+        return with_stack(question, self.lines, self.matrix)
+
+    def _is_one_install(self) -> bool:
+        """Return whether one run of pip or uv gets all of the file, and so holds each pin to the others."""
+        steps = self.contents.steps
+        return (
+            self.contents.nature == "request" and len(steps) == 1 and not (steps[0].no_deps or steps[0].conda)
         )
 
     def _distribution(self, name: str) -> Distribution:
+        """Return the very file that the line means, or `Absent`."""
+        if origin := self.origins.get(name):
+            if self.contents.lock:
+                return self.index.locked(origin, Path(self.lines[name].file or "").parent)
+            return self.index.listed(origin)
         text = self.lines[name].requirement
         line, pick = parse_requirement(text), self.packages.picks.get(name)
         if line and line.url:
             stated = split_file_name(line.url.partition("#")[0].rpartition("/")[2].replace("%2B", "+"))
             return self.index.at_url(name, stated[1] if stated else "", line.url)
         if not line:
-            return local_archive(Path(text))
+            return self.index.at_url(name, "", text) if "://" in text else local_archive(Path(text), name)
         number = pick.version if pick and pick.version else exact_version(str(line.specifier))
-        if not number and (self.contents.nature != "request" or (pick and pick.channel)):
+        if pick and pick.channel:
+            return Absent(name, number or "", "conda installs it, and its files are not a wheel's")
+        if not number and self.contents.nature != "request":
             return Absent(name, "", "its version is not known")
         try:
-            releases = [str(release) for release in self.index.releases(name)]
+            releases = list(self.index.releases(name))
         except Unreadable as error:
-            return Absent(name, number or "", error)
-        if (
-            number
-            and version(number).is_devrelease
-            and not any(version(release) == version(number) for release in releases)
-        ):
-            later = [
-                release for release in releases if version(release) >= version(version(number).base_version)
-            ]
-            number = next(iter(later or releases[-1:]), number)  # its nearest release
+            return Absent(name, number or "", error, on_index=True)
+        if number and version(number).is_devrelease and version(number) not in releases:
+            return Absent(name, number, "it is a development build, which the index does not have")
         if not number or (pick and pick.estimated):
             fitting = [
-                str(release)
-                for release in self.index.final_releases(name)
-                if allows(str(line.specifier), str(release))
+                str(item)
+                for item in self.index.final_releases(name)
+                if allows(str(line.specifier), str(item))
             ]
             number = self.guessed[name] = number or (fitting[-1] if fitting else "")
-        return (
-            self.index.release(name, number)
-            if number
-            else Absent(name, "", "the index has no release in its range")
-        )
+        if not number:
+            return Absent(name, "", "the index has no release in its range")
+        variant = self._variant(name) if not version(number).local else None
+        return self.index.release(name, f"{number}+{variant}" if variant else number)
 
-    def _resolved(self, found: dict[str, Distribution]) -> dict[str, str] | None:
-        """The open ranges and the dependencies. The file's pins win over what packages declare, and nothing is built."""
-        lines, pins = [], []
-        for name, item in found.items():
-            stated = parse_requirement(self.lines[name].requirement)
-            if isinstance(item, Absent) or not stated:
-                return None
-            if item.built and not stated.url:
-                stated.marker = None
-                exact = name not in self.guessed
-                extras = f"[{','.join(stated.extras)}]" * bool(stated.extras)
-                lines.append(f"{name}{extras}" if exact else str(stated))
-                pins += [f"{name}{extras}=={version(item.version).public}"] * exact
-            else:
-                pins.append(f"{name}; sys_platform == 'none'")  # or uv looks for its wheel, for what needs it
-                lines += [
-                    str(line)
-                    for line in Package(item).requirements
-                    if not line.url and "extra" not in str(line.marker)
-                ]
-        self.progress("Resolving what an installer would add")
+    def _resolved(
+        self, texts: Mapping[str, str], found: Mapping[str, Distribution], question: Question
+    ) -> dict[str, Distribution] | None:
+        """Resolve the open ranges and the dependencies. The file's pins win over what packages declare."""
+        with needing_the_index():
+            pinned = [
+                name for name, item in found.items()
+                if name not in self.guessed or not self.examiner.is_wheel_of_the_index(item)
+            ]  # fmt: skip
         # Left alone, uv would go back years in these to keep the newest fsspec.
         picks = self.packages.picks.items()
         floors = [
@@ -177,53 +200,76 @@ class FileProof:
             if pick.estimated and pick.version
         ]
         for limits in dict.fromkeys((tuple(floors), ())):
-            with suppress(EnvbuilderError):
-                return {
-                    name: number
-                    for name, number in self._compile(lines, pins, limits).items()
-                    if number and (name not in found or (name in self.guessed and found[name].built))
-                }
-        self.unresolved = True
+            if resolved := self.examiner.resolve(texts, found, question, pinned=pinned, limits=limits):
+                return resolved
+        self.notes.append(
+            Finding(
+                code="not-judged",
+                severity="note",
+                message="uv could not tell what an installer would add, so only the file's own packages were read",
+                remedy="Check the output of `pip freeze`, or lock the file with `envbuilder lock -r`.",
+            )
+        )
         return None
 
-    def _compile(self, lines: Sequence[str], pins: Sequence[str], floors: Sequence[str]) -> dict[str, str]:
-        systems = {"linux": "manylinux_2_36", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
-        with open_uv(self.sources) as uv:
-            uv.configure(find_links=self.links)
-            output = uv.folder / "resolved.txt"
-            uv.run(
-                "pip", "compile", uv.file("requirements.txt", lines), "--overrides", uv.file("pins.txt", pins),
-                "--constraints", uv.file("floors.txt", floors), "--no-build", "--no-header", "--no-annotate",
-                "--output-file", output, "--python", sys.executable, "--python-version", str(self.python),
-                "--python-platform", f"{self.target.machine}-{systems[self.target.os]}", progress=self.progress,
-            )  # fmt: skip
-            return dict(line.partition("==")[::2] for line in output.read_text("utf-8").split())
+    def placed(self, judged: PinnedSet) -> tuple[list[Finding], Advice | None]:
+        """Return the findings at the file's own lines, with the changes that the repair loop has seen clear them."""
+        own = set(judged.proof.findings)
+        findings = {
+            finding: placed
+            for finding in judged.findings
+            for placed in (self._placed(finding) if finding in own else [finding])
+        }
+        worthwhile = any(
+            finding.severity == "error" or (finding in own and finding.known_failure) for finding in findings
+        )
+        advice = advise(judged) if worthwhile and not self.contents.lock else None
+        cleared = set(map(subject_of, advice.cleared)) if advice else set()
+        return [
+            replace(
+                placed, remedy=_remedy(finding, advice if subject_of(finding) in cleared else None), fixes=()
+            )
+            if finding in own
+            else placed
+            for finding, placed in findings.items()
+        ], advice
 
-    def placed(self, proof: Proof, ruled: Sequence[Finding]) -> Iterator[Finding]:
-        """At the file's own lines. The reader may have another copy of what the file does not name."""
-        settled = {frozenset(finding.packages) for finding in ruled if finding.severity == "error"}
-        for finding in proof.beside(ruled).findings:
-            own = [self.lines[name] for name in finding.packages if name in self.lines]
-            guesses = [name for name in finding.packages if name in self.guessed]
-            unnamed = [name for name in guesses if name not in self.lines]
-            named = any(finding.needed and finding.needed in other.message for other in ruled)
-            if (unnamed and finding.severity != "error") or (
-                named and frozenset(finding.packages) in settled
-            ):
-                continue
-            line = min(
-                own, key=lambda line: name_of(line) in self.guessed, default=next(iter(self.lines.values()))
-            )
-            today = ", ".join(f"{name} {self.guessed[name]}" for name in guesses)
-            lenient = (
-                unnamed
-                or finding.code == "outside-extra"
-                or (len(own) < len(finding.packages) and finding.code == "missing-module")
-            )
-            yield replace(
-                finding,
-                severity="warning" if lenient else finding.severity,
-                message=finding.message + f" (an installer would take {today} today)" * bool(today),
-                file=line.file,
-                line=line.line,
-            )
+    def _placed(self, finding: Finding) -> Iterator[Finding]:
+        """The reader may have another copy of what the file does not name, so its faults are no errors."""
+        own = [self.lines[name] for name in finding.packages if name in self.lines]
+        guesses = [name for name in finding.packages if name in self.guessed]
+        unnamed = [name for name in guesses if name not in self.lines]
+        if unnamed and finding.severity != "error" and not (own and finding.known_failure):
+            return
+        line = min(
+            own, key=lambda line: name_of(line) in self.guessed, default=next(iter(self.lines.values()))
+        )
+        today = ", ".join(f"{name} {self.guessed[name]}" for name in guesses)
+        may_be_there = (
+            finding.code == "missing-module"
+            and len(own) < len(finding.packages)
+            and self.contents.nature == "request"
+        )
+        lenient = unnamed or finding.code == "outside-extra" or may_be_there
+        yield replace(
+            finding,
+            severity="warning" if lenient else finding.severity,
+            message=finding.message + (f" (an installer would take {today} today)" if today else ""),
+            file=line.file,
+            line=line.line,
+        )
+
+
+def _remedy(finding: Finding, advice: Advice | None) -> str:
+    if advice:
+        own = [text for text in advice.requirements if requirement_name(text) in finding.packages]
+        new = [text for text in advice.requirements if text == requirement_name(text)]
+        if finding.code == "missing-module" and new and set(own) <= set(new):
+            return f"Add {' and '.join(own or new)}."
+        rest = ", with the other changes below" if own and len(own) < len(advice.requirements) else ""
+        return f"Use {' and '.join(own or advice.requirements)}{rest}."
+    waiver = (
+        f"--ignore {finding.code}:{finding.packages[-1]}" if finding.packages else f"--ignore {finding.code}"
+    )
+    unfixed = "No other release was found to fit." if finding.severity == "error" else ""
+    return finding.remedy or f"{unfixed} If you do not use that, {waiver} waives this.".strip()

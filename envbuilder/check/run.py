@@ -12,7 +12,8 @@ from envbuilder.check.images import glibc_of_image, image_findings
 from envbuilder.check.outcomes import merged_findings, outcomes_of
 from envbuilder.check.packages import Packages
 from envbuilder.check.read import read_contents
-from envbuilder.core.errors import BadInput, EnvbuilderError, Refused
+from envbuilder.core.coverage import Coverage, not_judged
+from envbuilder.core.errors import BadInput, EnvbuilderError, Refused, Unavailable
 from envbuilder.core.files import read_text
 from envbuilder.core.finding import Finding, Severity, by_severity, errors
 from envbuilder.core.hardware import Host, Target
@@ -21,6 +22,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.host.target import TargetFlags
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import is_waived, judged, parse_waivers
 from envbuilder.requirements.listed import Place
 from envbuilder.rules.hardware import wrong_platform
 
@@ -40,6 +42,8 @@ class CheckedFile(Value, frozen=True, kw_only=True):
     pins: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the versions that were judged
     estimated: tuple[str, ...] = ()  # those of them that an open range would install today
     unjudged: tuple[str, ...] = ()  # the packages that neither a rule nor the proof has looked at
+    coverage: Coverage = Coverage()
+    advice: tuple[str, ...] = ()  # changes that were resolved and judged together
     findings: tuple[Finding, ...] = ()
 
 
@@ -53,11 +57,14 @@ class Checked(Value, frozen=True, kw_only=True):
         return BadInput.exit_status if codes & set(_UNREAD) else Refused.exit_status if codes else 0
 
     def as_json(self) -> dict[str, object]:
-        keys = ("file", "kind", "target", "pins", "estimated", "unjudged")
+        keys = ("file", "kind", "target", "pins", "estimated", "unjudged", "advice")
         return {
             "findings": [finding.as_json() for finding in self.findings],
             "not_judged": [finding.message for finding in self.findings if finding.code == "not-judged"],
-            "files": [{key: getattr(file, key) for key in keys} for file in self.files],
+            "files": [
+                {key: getattr(file, key) for key in keys} | {"proof": file.coverage.as_json()}
+                for file in self.files
+            ],
         }
 
 
@@ -75,10 +82,12 @@ def check_files(
 ) -> Checked:
     """A file that cannot be read is a finding, so the others are still judged. With no `sources`, no wheel is read."""
     sources = sources and replace(sources, trusted=False)
-    checker = _Checker(flags, matrix, python, container, strict_driver, sources, progress)
+    checker = _Checker(
+        flags, matrix, python, container, strict_driver, parse_waivers(ignore), sources, progress
+    )
     files = [checker.check(path) for path in dict.fromkeys(_files(paths))]
     found = dict.fromkeys(
-        finding for file in files for finding in file.findings if finding.code not in ignore
+        finding for file in files for finding in file.findings if not is_waived(finding, checker.ignore)
     )
     return Checked(
         files=tuple(files),
@@ -106,6 +115,7 @@ class _Checker:
     python: Dotted | None
     container: bool
     strict_driver: bool
+    ignore: Collection[str]
     sources: Sources | None
     progress: Progress
 
@@ -124,6 +134,8 @@ class _Checker:
             )
             contents = read_contents(text, path, self.target, self.python, self.matrix)
             return self._every_outcome(contents, str(path))
+        except Unavailable:
+            raise
         except EnvbuilderError as error:
             unread = replace(error.as_finding(), code="bad-input", file=str(path))
             return CheckedFile(file=str(path), findings=(unread,))
@@ -162,19 +174,26 @@ class _Checker:
             findings.append(replace(wrong, file=file, line=1))
         ruled = packages.findings(strict_driver=self.strict_driver) if packages.picks else []
         garbled = not packages.picks and any(finding.code == "not-understood" for finding in read)
-        proved, versions, unread = self._proved(contents, packages, ruled, offline=garbled)
+        merged, versions, coverage, advice = self._with_proof(contents, packages, ruled, offline=garbled)
+        unread = coverage.unreadable
         # The wheel of a release that the matrix lacks has been read in its stead.
-        ruled = [
-            found for found in ruled if not (found.code == "not-judged" and versions.keys() & found.packages)
+        merged = [
+            found
+            for found in merged
+            if not (found in ruled and found.code == "not-judged" and versions.keys() & found.packages)
         ]
         unjudged = {name: why for name, why in unread.items() if name not in packages.pins.versions}
         findings += _unread(unread, packages)
         if packages.picks or versions:
-            findings += [*ruled, *proved, *notes, *_unknowns(target, contents)]
+            findings += [*merged, *notes, *_unknowns(target, contents)]
         elif not contents.bases or aside:
             said = (*_nothing(packages, read, top), *(() if garbled else _unread(unread, packages)))
             return CheckedFile(
-                file=file, kind=contents.kind, unjudged=() if garbled else tuple(unjudged), findings=said
+                file=file,
+                kind=contents.kind,
+                unjudged=() if garbled else tuple(unjudged),
+                coverage=coverage,
+                findings=said,
             )
         else:
             findings.append(
@@ -187,38 +206,43 @@ class _Checker:
             pins={name: versions[name] for name in packages.lines if name in versions}
             | packages.pins.versions,
             unjudged=tuple(unjudged),
+            coverage=coverage,
+            advice=advice,
             estimated=tuple(name for name, pick in packages.picks.items() if pick.estimated),
             findings=tuple(by_severity(_with_command(finding, contents.kind) for finding in findings)),
         )
 
-    def _proved(
+    def _with_proof(
         self, contents: Contents, packages: Packages, ruled: Sequence[Finding], *, offline: bool
-    ) -> tuple[list[Finding], dict[str, str], dict[str, str]]:
-        """The findings, the versions that were read, and why each of the file's other packages was not."""
-        if contents.proved:
-            return [], {}, {}
+    ) -> tuple[list[Finding], dict[str, str], Coverage, tuple[str, ...]]:
+        """Return all findings, the versions that were read, the state of each package, and the changes to advise."""
+        ignore = (*self.ignore, *(contents.lock.request.ignore if contents.lock else ()))
+        if contents.lock and contents.lock.coverage.assumed:
+            return judged(ruled, (), ignore), {}, contents.lock.coverage, ()
         if self.sources is None or offline or not packages.lines:
-            return [], {}, dict.fromkeys(packages.lines, "--offline")
+            return (
+                judged(ruled, (), ignore),
+                {},
+                Coverage(unreadable=dict.fromkeys(packages.lines, "--offline")),
+                (),
+            )
         from envbuilder.check.proof import FileProof
 
-        inquiry = FileProof(contents, packages, self.sources, self.progress)
-        proof, versions = inquiry.run()
-        in_part = {name: why for name, why in proof.in_part.items() if name in packages.lines}
-        notes = [
-            replace(
-                note, file=packages.lines[note.packages[0]].file, line=packages.lines[note.packages[0]].line
-            )
-            for note in replace(proof, not_judged={}, in_part=in_part).omissions()
-        ]
-        unread = {name: why for name, why in proof.not_judged.items() if name in packages.lines}
-        if versions:
+        file_proof = FileProof(contents, packages, self.sources, ignore, self.progress)
+        pinned = file_proof.judge(ruled)
+        findings, advice = file_proof.placed(pinned)
+        coverage, first = pinned.proof.coverage, next(iter(packages.lines.values()))
+        notes = [*file_proof.notes, *not_judged(pinned.proof.in_part, "read in part")]
+        findings += (replace(note, file=first.file, line=first.line) for note in notes)
+        if coverage.checked:
             message = (
                 "what shows only when code runs: changed behaviour, and the choice of kernels on this GPU"
             )
-            notes.append(
+            findings.append(
                 Place().not_judged(message, "`envbuilder smoke` trains in the installed environment.")
             )
-        return [*inquiry.placed(proof, ruled), *notes], versions, unread
+        versions = {name: number for name, number in pinned.versions.items() if name in coverage.checked}
+        return findings, versions, coverage, advice.requirements if advice else ()
 
     def _target_of(self, contents: Contents) -> tuple[Target, list[Finding]]:
         """Flags complete the machine that a file is about, or name another."""
@@ -262,7 +286,7 @@ def _unread(causes: Mapping[str, str], packages: Packages) -> Iterator[Finding]:
     for name, why in causes.items():
         names[why, name in packages.pins.versions].append(name)
     for (why, ruled), group in names.items():
-        line = packages.lines[group[0]]
+        line = packages.lines.get(group[0]) or next(iter(packages.lines.values()))
         remedy = "Check with the index in reach, or run `envbuilder doctor` where they are installed."
         what = "judged by the matrix alone" if ruled else "not read"
         yield Place(file=line.file, line=line.line).not_judged(

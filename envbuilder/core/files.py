@@ -159,8 +159,8 @@ def require_version(plain: object, key: str, known: int, name: str | Path, remed
     found = plain.get(key) if isinstance(plain, dict) else None
     if found is None or not isinstance(found, str | int):
         raise BadInput(f"{name} is damaged or of another kind: it has no `{key}`", remedy)
-    if str(found) != str(known):
+    if str(found) not in map(str, range(1, known + 1)):  # each version has only added keys to the one before
         raise BadInput(
-            f"{name} has {key} {found}, and this envbuilder reads {known}",
+            f"{name} has {key} {found}, and this envbuilder reads up to {known}",
             "A newer release may have written it: upgrade envbuilder.",
         )

@@ -28,6 +28,7 @@ class Finding(Value, frozen=True, kw_only=True):
     packages: tuple[str, ...] = ()  # the packages at fault, the one to change first
     known_failure: bool = False  # a warning that some part will fail, which lowers a stack's rank
     fixes: tuple[Fix, ...] = ()  # alternatives, the best first
+    trigger: str | None = None  # a Python statement that raises if the finding is true
     file: str | None = None
     line: int | None = None
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from envbuilder.core.coverage import Coverage
 from envbuilder.core.hardware import Target
 from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted, Value
@@ -12,7 +13,7 @@ from envbuilder.core.variables import VARIABLE
 
 DEFAULT_FOLDER = Path("gpu-env")
 LOCK_NAME = "envbuilder.lock"
-LOCK_VERSION = 1
+LOCK_VERSION = 2
 
 Evidence = Literal["derived", "cpu", "gpu"]
 EVIDENCE_WORDS: dict[Evidence, str] = {
@@ -73,6 +74,20 @@ class Cap(Value, frozen=True, kw_only=True):
     packages: tuple[Word, ...] = ()  # it holds for as long as these stay as they are
 
 
+class ProofRecord(Value, frozen=True, kw_only=True):
+    """What the proof from wheels made of a lock's packages. A lock that was run needs none: all are then assumed."""
+
+    checked: int
+    not_imported: tuple[Word, ...] = ()  # of those checked, the ones that no entry point imports
+    unreadable: dict[Word, str] = {}  # noqa: RUF012 (msgspec copies it); why, by package
+
+    @classmethod
+    def of(cls, coverage: Coverage) -> "ProofRecord":
+        return cls(
+            checked=len(coverage.checked), not_imported=coverage.not_imported, unreadable=coverage.unreadable
+        )
+
+
 class Lock(Value, frozen=True, kw_only=True):
     lock_version: int
     request: Request
@@ -87,7 +102,8 @@ class Lock(Value, frozen=True, kw_only=True):
     checks: tuple[Word, ...] = ()  # the profile's own smoke checks
     base_pin: Locator | None = None  # the base with its digest, once an image has been made on it
     overlays: tuple[str, ...] = ()  # the --matrix folders that shaped it, relative to the lock
-    proved: Sha256 | None = None  # the digest of the packages, if each was read and none failed
+    proved: Sha256 | None = None  # the digest of the packages, if the proof found no error in them
+    proof: ProofRecord | None = None  # a lock of version 1 has none, and its `proved` is not trusted
     caps: tuple[Cap, ...] = ()
     packages: tuple[Package, ...]
     base_image: Locator  # required and last, so that a file cut short is refused
@@ -95,6 +111,18 @@ class Lock(Value, frozen=True, kw_only=True):
     @property
     def pins(self) -> dict[str, str | None]:
         return {package.name: package.version for package in self.packages}
+
+    @property
+    def coverage(self) -> Coverage:
+        if self.stack.evidence != "derived":
+            why = f"exactly these files were {EVIDENCE_WORDS[self.stack.evidence]} together"
+            return Coverage(assumed=dict.fromkeys(self.pins, why))
+        if not (self.proved and self.proof):
+            return Coverage(unreadable=dict.fromkeys(self.pins, "no proof was made of these files"))
+        checked = tuple(name for name in self.pins if name not in self.proof.unreadable)
+        return Coverage(
+            checked=checked, not_imported=self.proof.not_imported, unreadable=self.proof.unreadable
+        )
 
     @property
     def variables(self) -> list[str]:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from envbuilder.core.coverage import not_judged
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Progress
 from envbuilder.doctor.environment import Environment
 from envbuilder.matrix.store import Matrix
-from envbuilder.verify.package import Package
-from envbuilder.verify.prove import Prover, Question
+from envbuilder.verify.prove import Prover
+from envbuilder.verify.question import Question, with_stack
 from envbuilder.wheels.index import Index
 from envbuilder.wheels.installed import installed_in
 
@@ -21,7 +22,8 @@ def prove_installed(
     """The findings; and the main module of each package that builds on the stack, which is worth importing."""
     folders = dict.fromkeys(distribution.folder for distribution in environment.distributions)
     found = installed_in(map(Path, folders))
-    packages = {distribution.name: Package(distribution) for distribution in found}
+    prover = Prover(index, matrix, progress)
+    packages = {package.name: package for package in prover.files_of(found)}
     stack = {name for name, row in matrix.tracked.items() if row.declares} | {"huggingface-hub"}
     own = [
         package
@@ -33,16 +35,16 @@ def prove_installed(
     question = Question(
         python=environment.python,
         target=target,
-        asked=tuple(package.name for package in own if package.name not in needed),
-        used=(
-            *(name for name in matrix.tracked if name in stack and name in packages),
-            *(package.name for package in own),
-        ),
+        named=tuple(package.name for package in own if package.name not in needed),
+        mentioned=tuple(package.name for package in own if package.name in needed),
         complete=not environment.conda_packages,
     )
-    proof = Prover(index, matrix, progress).prove(found, question)
-    roots = {*question.asked, *question.used}
-    omissions = [note for note in proof.omissions() if roots.intersection(note.packages)]
+    question = with_stack(question, packages, matrix)
+    proof = prover.prove(found, question)
+    roots = {*question.named, *question.used, *question.mentioned}
+    omissions = not_judged(
+        {name: why for name, why in proof.coverage.unreadable.items() if name in roots}, "unreadable"
+    )
     return [*proof.findings, *omissions], {
         package.name: package.main_modules[0] for package in own if package.main_modules
     }

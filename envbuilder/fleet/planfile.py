@@ -100,10 +100,15 @@ class Plan(Struct, frozen=True, kw_only=True):
     def as_json(self) -> dict[str, Any]:
         plain: dict[str, Any] = to_plain(self)
         # Findings have the same keys here as in every other command's JSON.
-        plain["findings"] = [finding.as_json() for finding in self.findings]
+        plain["findings"] = list(map(_stored, self.findings))
         for part, group in zip(plain["classes"], self.classes, strict=True):
-            part["findings"] = [finding.as_json() for finding in group.findings]
+            part["findings"] = list(map(_stored, group.findings))
         return plain
+
+
+def _stored(finding: Finding) -> dict[str, object]:
+    """A plan of version 1 has no key for a finding's trigger."""
+    return {key: value for key, value in finding.as_json().items() if key != "trigger"}
 
 
 def dump_plan(plan: Plan) -> bytes:

@@ -144,6 +144,7 @@ def print_locked(locked: Locked, matrix: Matrix, *, err: bool = False, dry_run: 
         f"          {pins}",
         f"Why       {locked.why}",
         f"Evidence  {_evidence(lock)}",
+        f"Proof     {lock.coverage}",
     ]
     click.echo("\n".join(lines), err=err)
     print_findings(locked.findings, err=err)
@@ -157,8 +158,7 @@ def print_locked(locked: Locked, matrix: Matrix, *, err: bool = False, dry_run: 
 
 def _evidence(lock: Lock) -> str:
     detail = {
-        "derived": f"the rules allow it, {'its wheels were read and fit, ' * bool(lock.proved)}"
-        "and nobody has installed exactly these files",
+        "derived": "the rules allow it, and nobody has installed exactly these files",
         "cpu": "exactly these files were installed and trained, but not on a GPU",
         "gpu": "exactly these files passed the whole smoke test",
     }

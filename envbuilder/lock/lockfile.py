@@ -27,7 +27,7 @@ def read_lock(place: Path) -> Lock:
 def vouched(lock: Lock, folder: Path) -> Lock:
     """With no claim that its packages do not bear out: a run or a proof is of exact files."""
     if lock.proved and lock.proved != digest(lock.packages):
-        lock = replace(lock, proved=None)
+        lock = replace(lock, proved=None, proof=None)
     if lock.stack.evidence == "derived":
         return lock
     matrix = Matrix([folder / name for name in lock.overlays if (folder / name).is_dir()])

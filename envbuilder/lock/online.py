@@ -8,8 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envbuilder.core.coverage import not_judged
 from envbuilder.core.errors import BadInput, Refused
-from envbuilder.core.finding import Finding, errors
+from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Cap, Lock
 from envbuilder.core.network import Unreachable
@@ -20,20 +21,19 @@ from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.urls import split_git_url, without_credentials
 from envbuilder.core.value import Progress
 from envbuilder.core.variables import with_login_variables
-from envbuilder.core.versions import requirement_name, version
+from envbuilder.core.versions import version
 from envbuilder.lock.behind import held_back, reasons_for_moves
-from envbuilder.lock.pin import Outcome, unworkable
+from envbuilder.lock.conflict import conflict, refusal_of
+from envbuilder.lock.pin import Outcome
 from envbuilder.lock.prebuilt import Prebuilt
-from envbuilder.lock.proof import prove_packages
-from envbuilder.lock.repair import Attempt, Loop
+from envbuilder.lock.repair import Search, Unsolved
 from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
 from envbuilder.lock.sources import complete, with_request
 from envbuilder.lock.uv import NoSolution, open_uv
 from envbuilder.matrix.store import Matrix
-from envbuilder.rules.demands import name_of
 from envbuilder.rules.select import Selector, select
-from envbuilder.verify.prove import Prover
+from envbuilder.verify.prove import Proof
 from envbuilder.wheels.distribution import Unreadable
 from envbuilder.wheels.index import Index
 
@@ -54,12 +54,18 @@ class Online:
         request = self.request = replace(self.request, requirements=lines)
         sources = complete(replace(self.sources, index_url=self.sources.index_url or request.index_url))
         with open_uv(with_request(sources, request)) as uv:
-            self.resolver_for = partial(
+            resolver = partial(
                 Resolver, uv=uv, matrix=self.matrix, torch_root=self.torch_index, find_links=request.find_links,
                 lock_folder=self.folder, progress=self.progress,
                 kept_files={package.file for package in self.previous.packages} if self.previous else (),
                 open_index=cache(partial(Index, uv.sources, find_links=request.find_links)),
             )  # fmt: skip
+
+            def resolver_for(stack: Stack, target: Target) -> Resolver:
+                return resolver(stack.python, stack.build, target)
+
+            self.resolver_for = resolver_for
+            self.search = Search(request, self.matrix, resolver_for, self.progress, self.folder)
             if verdict.stack.packages and (standing := self._as_it_stands(verdict, target)):
                 return standing
             try:
@@ -84,15 +90,14 @@ class Online:
         return replace(target, glibc=self.matrix.images["base"].glibc, glibc_assumed=False)
 
     def _as_it_stands(self, verdict: Verdict, target: Target) -> Outcome | None:
-        stack = verdict.stack
-        prover = Prover(self.resolver_for(stack, target).index, self.matrix, self.progress)
-        proof = prove_packages(
-            prover, stack.packages, self.request, target, stack.python, self.folder
-        ).beside(verdict.findings)
-        if errors(proof.findings):
+        """Return the last lock unchanged, if it passes the proof."""
+        verdict, proof = self.search.judge(verdict, verdict.stack.packages, target)
+        if verdict.blockers:
             return None
-        verdict = replace(verdict, findings=(*verdict.findings, *proof.findings, *proof.omissions()))
-        return Outcome(verdict, target, self.previous.caps if self.previous else (), not proof.not_judged)
+        verdict = replace(verdict, findings=(*verdict.findings, *_omissions(proof)))
+        return Outcome(
+            verdict, target, self.previous.caps if self.previous else (), proof.coverage if proof else None
+        )
 
     def _resolved(self, stack: Stack, target: Target) -> Outcome:
         request, first = self.request, stack
@@ -106,18 +111,20 @@ class Online:
             first = stack = again.stack if (again := select(target, request, self.matrix)) else stack
         prebuilt = Prebuilt(request, target, self.matrix, self.resolver_for, self.progress)
         stack, request = prebuilt.choose(stack, kept)
-        loop = Loop(self.matrix, self.resolver_for, self.progress, self.folder)
-        attempt = loop.run(stack, target, request, {**dict(request.preferred), **kept})
-        if attempt.verdict.blockers:
-            raise unworkable(attempt.verdict, target, self._smallest_change(attempt))
+        try:
+            attempt = self.search.best(stack, target, request, {**dict(request.preferred), **kept})
+        except Unsolved as unsolved:
+            raise conflict(self.search, unsolved) from None
+        if attempt.blockers:
+            raise refusal_of(attempt)
         resolver = attempt.resolution.resolver
         packages = tuple(resolver.finish(attempt.solution))
         verdict = replace(attempt.verdict, stack=replace(attempt.verdict.stack, packages=packages))
         caps = tuple(dict.fromkeys([*self._standing_caps(verdict.stack.pins), *attempt.caps]))
         notes = [
-            *(attempt.proof.omissions() if attempt.proof else [_UNPROVED]),
+            *_omissions(attempt.proof),
             *prebuilt.findings,
-            *loop.findings,
+            *self.search.findings,
             *held_back(verdict.stack, self.request, target, caps, resolver.index, self.matrix, self.folder),
             *reasons_for_moves(verdict.stack, self.request, kept, resolver.index, self.folder),
             *_newer_than(period, verdict.stack, request, kept),
@@ -125,8 +132,8 @@ class Online:
         if verdict.stack.build != first.build and verdict.stack.build != stack.build:
             message = f"your requirements exclude {first.build.label}, and so chose torch {verdict.stack.build.version}"
             notes.append(Finding(code="torch-steered", severity="note", message=message, packages=("torch",)))
-        proved = bool(attempt.proof and not attempt.proof.not_judged)
-        return Outcome(replace(verdict, findings=(*verdict.findings, *notes)), target, caps, proved)
+        coverage = attempt.proof.coverage if attempt.proof else None
+        return Outcome(replace(verdict, findings=(*verdict.findings, *notes)), target, caps, coverage)
 
     def _standing_caps(self, pins: Mapping[str, str]) -> Iterator[Cap]:
         previous = self.previous
@@ -187,23 +194,12 @@ class Online:
             )
         return None
 
-    def _smallest_change(self, attempt: Attempt) -> str:
-        """Each of the user's own pins that a fix would move."""
-        changes = [
-            f"{without_credentials(line.requirement)} ({line.origin}) to {text}"
-            for finding in attempt.verdict.blockers
-            for fix in finding.fixes
-            for text in fix.require
-            for line in self.request.requirements
-            if name_of(line) == requirement_name(text) != line.requirement
-        ]
-        hint = " --no-proof locks without reading the wheels." * bool(attempt.proof)
-        return f"Change {', or '.join(list(dict.fromkeys(changes))[:3])}.{hint}" if changes else hint.strip()
 
-
-_UNPROVED = Finding(
-    code="not-judged", severity="note", message="--no-proof: whether the packages fit each other was not read"
-)
+def _omissions(proof: Proof | None) -> list[Finding]:
+    if proof is None:
+        message = "--no-proof: whether the packages fit each other was not read"
+        return [Finding(code="not-judged", severity="note", message=message)]
+    return [*not_judged(proof.coverage.unreadable, "unreadable"), *not_judged(proof.in_part, "read in part")]
 
 
 def _newer_than(

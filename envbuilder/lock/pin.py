@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from envbuilder.core.coverage import Coverage
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
-from envbuilder.core.lock import Cap, Lock
+from envbuilder.core.lock import Cap, Lock, ProofRecord
 from envbuilder.core.request import Request
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Verdict
@@ -19,13 +20,14 @@ from envbuilder.lock.assemble import assemble, package_notes, stored_request
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 from envbuilder.matrix.evidence import digest
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import judged
 
 
 class Outcome(NamedTuple):
     verdict: Verdict
     target: Target  # with its glibc raised, where ours was a wrong guess
     caps: tuple[Cap, ...] = ()
-    proved: bool = False
+    coverage: Coverage | None = None  # of the proof, if one was made
 
 
 def pin(
@@ -43,10 +45,14 @@ def pin(
     stated = sources.torch_index_url or request.torch_index_url or (previous and previous.stack.torch_index)
     torch_index = root_of(expanded(stated or OFFICIAL))
     name_token(torch_index, "ENVBUILDER_TORCH_INDEX_TOKEN")
-    # A resolved lock that was made before the proof, or while the index was out of reach, has yet to pass it.
-    unproved = request.proof and verdict.stack.evidence == "derived" and not (previous and previous.proved)
+    # A resolved lock that was made with no proof, or with some of its packages unreadable, is put to it again.
+    earlier = previous.coverage if previous and previous.proved and previous.proof else None
+    unproved = (
+        request.proof and verdict.stack.evidence == "derived" and (not earlier or bool(earlier.unreadable))
+    )
+    waived = judged(verdict.findings, (), request.ignore)
     outcome = Outcome(
-        verdict, target, caps=previous.caps if previous else (), proved=bool(previous and previous.proved)
+        replace(verdict, findings=tuple(waived)), target, previous.caps if previous else (), earlier
     )
     if not verdict.stack.packages or unproved:
         from envbuilder.lock.online import Online
@@ -67,11 +73,12 @@ def pin(
         torch_index=torch_index,
         channel=channel,
     )
-    own = stack.evidence == "derived"
+    coverage = outcome.coverage if stack.evidence == "derived" else None
     lock = replace(
         lock,
-        caps=outcome.caps * own,
-        proved=digest(lock.packages) if outcome.proved and own else None,
+        caps=outcome.caps if stack.evidence == "derived" else (),
+        proved=digest(lock.packages) if coverage else None,
+        proof=ProofRecord.of(coverage) if coverage else None,
         overlays=overlay_names(matrix, folder),
     )
     if (

@@ -194,16 +194,17 @@ class Prebuilt:
     def _suits(self, name: str, number: str, link: Link) -> bool:
         """Its tag says nothing of glibc or of GPUs, so its libraries are read."""
         from envbuilder.verify.binaries import Binaries
-        from envbuilder.verify.package import Package
+        from envbuilder.verify.package import PackageFiles
+        from envbuilder.verify.world import Setting
 
-        package = Package(self.index.at_url(name, number, link.url, link.hashes.sha256, link.filename))
+        package = PackageFiles(self.index.at_url(name, number, link.url, link.hashes.sha256, link.filename))
         target = replace(self.target, glibc=glibc_of(self.target, self.matrix))
-        faults = Binaries({name: package}, target, complete=False, cuda=None).findings(package, ())
+        faults = Binaries(
+            [package], Setting(self.index.python, target, complete=False), named=()
+        ).library_faults(package)
         for fault in faults:
-            if not any(fault.message in finding.message for finding in self.findings):
-                self._say(
-                    "note", "prebuilt-unfit", f"a prebuilt wheel was passed over: {fault.message}", name
-                )
+            if not any(fault.detail in finding.message for finding in self.findings):
+                self._say("note", "prebuilt-unfit", f"a prebuilt wheel was passed over: {fault.detail}", name)
         return not faults
 
 

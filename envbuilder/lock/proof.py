@@ -1,16 +1,15 @@
-"""Put a lock's packages to the proof."""
+"""What the proof is asked about a lock's packages."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Package
 from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import exact_version, parse_requirement
+from envbuilder.core.versions import parse_requirement
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import name_of
-from envbuilder.verify.prove import Proof, Prover, Question
+from envbuilder.verify.question import Question
 
 
 def asked_names(request: Request) -> list[str]:
@@ -26,25 +25,23 @@ def wanted_names(request: Request, matrix: Matrix) -> list[str]:
     return list(dict.fromkeys([*asked_names(request), *matrix.profile(request.profile).packages]))
 
 
-def prove_packages(
-    prover: Prover,
-    packages: Sequence[Package],
-    request: Request,
-    target: Target,
-    python: Dotted,
-    folder: Path,
-) -> Proof:
+def question_of(
+    request: Request, packages: Sequence[Package], target: Target, python: Dotted, matrix: Matrix
+) -> Question:
     parsed = {name_of(line) or "": parse_requirement(line.requirement) for line in request.requirements}
     # A bare URL or path has no name until it is resolved.
     direct = [
-        package.name for package in packages if package.path or (package.url and None in parsed.values())
+        package.name
+        for package in packages
+        if not package.from_torch_index and (package.path or package.url) and None in parsed.values()
     ]
-    question = Question(
+    profile = matrix.profile(request.profile)
+    return Question(
         python=python,
         target=target,
-        asked=tuple(dict.fromkeys([*asked_names(request), *direct])),
-        used=prover.matrix.profile(request.profile).packages,
-        fixed=tuple(name for name, line in parsed.items() if line and exact_version(str(line.specifier))),
+        named=tuple(dict.fromkeys([*asked_names(request), *direct])),
+        used=profile.packages,
+        classes=profile.classes,
         extras={name: tuple(sorted(line.extras)) for name, line in parsed.items() if line and line.extras},
+        origin="lock",
     )
-    return prover.prove([prover.index.locked(package, folder) for package in packages], question)

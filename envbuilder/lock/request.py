@@ -23,6 +23,7 @@ from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.core.variables import expanded
 from envbuilder.core.wheels import cuda_variant
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import parse_waivers
 
 
 class RequestFlags(Value, frozen=True, kw_only=True):
@@ -150,6 +151,11 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         ),
     ] = None
 
+    ignore: Annotated[
+        tuple[str, ...],
+        option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable."),
+    ] = ()
+
     def resolve(
         self,
         matrix: Matrix,
@@ -182,6 +188,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             ),
             only_binary=only_binary(self.only_binary),
             proof=self.proof is not False,
+            ignore=parse_waivers(self.ignore),
         )
         if self.base_image is not None:
             require_base(self.base_image)

@@ -21,10 +21,10 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Package
 from envbuilder.core.network import DEFAULT_INDEX, open_session, sha256_of
 from envbuilder.core.platforms import MACOS, wheel_rank
-from envbuilder.core.stack import Stack
 from envbuilder.core.urls import path_of, without_any_login, without_credentials
-from envbuilder.core.value import Progress
+from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.variables import expanded, with_login_variables
+from envbuilder.core.wheels import TorchBuild
 from envbuilder.lock.building import require_wheels
 from envbuilder.lock.torch_index import is_flat
 from envbuilder.lock.uv import NoSolution, Uv
@@ -41,6 +41,7 @@ class Problem:
     routed: Mapping[str, str] = field(default_factory=dict)  # name and range of what torch's index supplies
     only_binary: frozenset[str] = frozenset()
     before: str | None = None  # only files that were uploaded by then
+    overrides: Sequence[str] = ()  # these replace whatever any package requires of theirs
 
     def limited(self, *constraints: str) -> "Problem":
         return dataclasses.replace(self, constraints=[*self.constraints, *constraints])
@@ -60,7 +61,8 @@ class Solution:
 class Resolver:
     def __init__(
         self,
-        stack: Stack,
+        python: Dotted,
+        build: TorchBuild | None,
         target: Target,
         *,
         uv: Uv,
@@ -74,9 +76,9 @@ class Resolver:
     ) -> None:
         """The attempts of one lock share an `open_index`, so that each package's releases are listed once."""
         self.kept_files = kept_files
-        self.uv, self.target, self.python, self.glibc = uv, target, stack.python, wheel_glibc(target, matrix)
+        self.uv, self.target, self.python, self.glibc = uv, target, python, wheel_glibc(target, matrix)
         self.find_links, self.lock_folder, self.progress = find_links, lock_folder, progress
-        self.torch_index = f"{torch_root}/{stack.build.variant}" if stack.build.index == "torch" else None
+        self.torch_index = f"{torch_root}/{build.variant}" if build and build.index == "torch" else None
         open_index = open_index or partial(Index, uv.sources, find_links=find_links)
         self.index = open_index(self.python, replace(target, glibc=self.glibc), torch_index=self.torch_index)
         self._index: dict[str, Any] = {"name": "torch", "url": self.torch_index, "explicit": True}
@@ -90,7 +92,7 @@ class Resolver:
             "find_links": list(find_links),
             "dependency_metadata": list({entry["name"]: entry for entry in metadata}.values()),
         }
-        if stack.build.rocm:
+        if build and build.rocm:
             # It needs packages that only its own index has. As the default, that index comes last, and so
             # shadows nothing. It answers 403 for what it lacks.
             self._index |= {"explicit": False, "default": True, "ignore-error-codes": [403]}
@@ -158,6 +160,7 @@ class Resolver:
             "--python", sys.executable, "--python-version", str(self.python),
             "--python-platform", f"{self.target.machine}-{systems[self.target.os]}", "--no-header",
             *(f"--only-binary={name}" for name in sorted(problem.only_binary)), *options,
+            *(["--overrides", str(self.uv.file("overrides.txt", problem.overrides))] if problem.overrides else []),
             *([f"--exclude-newer={problem.before}"] if problem.before else []),
             progress=self.progress, env={"MACOSX_DEPLOYMENT_TARGET": f"{MACOS}.0"},
         )  # fmt: skip

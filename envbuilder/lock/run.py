@@ -30,6 +30,7 @@ from envbuilder.lock.settings import (
 )
 from envbuilder.lock.settings_edit import edited_settings
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import judged
 from envbuilder.rules.explain import alternatives, reasons
 from envbuilder.rules.refusal import refusal
 from envbuilder.rules.select import Selector, select
@@ -56,6 +57,7 @@ class Locked(Value, frozen=True, kw_only=True):
             "files": list(self.files),
             "pins": self.lock.pins,
             "moved": [move.as_json() for move in self.moved or ()],
+            "proof": self.lock.coverage.as_json(),
             "caps": [{"requirement": cap.requirement, "reason": cap.reason} for cap in self.lock.caps],
             "findings": [finding.as_json() for finding in self.findings],
         }
@@ -233,7 +235,7 @@ def _previous(folder: Path, force: bool) -> Lock | None:
 def same_stack_asked(first: Request, second: Request) -> bool:
     """Whether two requests differ in no more than the user's own packages."""
     own = dict.fromkeys(
-        ("requirements", "extra_indexes", "find_links", "base_image", "prebuilt", "only_binary"), ()
+        ("requirements", "extra_indexes", "find_links", "base_image", "prebuilt", "only_binary", "ignore"), ()
     )
     return replace(stored_request(first, Path()), **own) == replace(stored_request(second, Path()), **own)
 
@@ -340,7 +342,11 @@ def check_folder(
         state = "differs from the lock" if (folder / name).exists() else "is missing"
         findings.append(stale(f"{folder / name} {state}", "Run `envbuilder render`."))
     verdict = Selector(lock.target, lock.request, matrix).locked(lock)
-    return Locked(lock=lock, folder=folder, findings=(*findings, *(verdict.blockers if verdict else ())))
+    return Locked(
+        lock=lock,
+        folder=folder,
+        findings=(*findings, *judged(verdict.blockers if verdict else (), (), lock.request.ignore)),
+    )
 
 
 def render_folder(

@@ -26,7 +26,7 @@ from envbuilder.lock.request import RequestFlags
 from envbuilder.matrix.store import Matrix
 
 SETTINGS_NAME = "envbuilder.yaml"
-SETTINGS_VERSION = 1
+SETTINGS_VERSION = 2
 SOURCE_HELP = {
     "index-url": "A mirror of the default package index.",
     "torch-index-url": "A mirror of the official torch index.",

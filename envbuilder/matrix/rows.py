@@ -111,6 +111,7 @@ class CuratedStack(Row, frozen=True, kw_only=True):
 class Profile(Row, frozen=True, kw_only=True):
     packages: tuple[Name, ...]
     optional: tuple[Name, ...] = ()
+    classes: tuple[str, ...] = ()  # what its work imports: "transformers.Trainer"
     checks: tuple[Word, ...] = ()
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.finding import Finding, Severity
+from envbuilder.core.lock import Package
 from envbuilder.core.request import UserRequirement
 from envbuilder.core.urls import is_remote, without_credentials
 from envbuilder.core.value import Value
@@ -84,6 +85,7 @@ class Listed(Struct, kw_only=True):
     local: set[str] = field(default_factory=set)  # of a lock: what comes from no index
     environment: str = ""  # of a script's command: where it installs, unless where the script starts
     conditions: tuple[tuple[str, bool], ...] = ()  # and the tests that must hold, or fail, for it to run
+    origins: dict[str, Package] = field(default_factory=dict)  # of a lock: the file of each package
     upgrade: bool = False
     no_deps: bool = False
     preinstalled: bool = False  # by another maker's image, so a bare name is of a version that is not known

@@ -15,6 +15,7 @@ from envbuilder.core.platforms import marker_environment, marker_holds
 from envbuilder.core.value import Dotted
 from envbuilder.core.versions import exact_version, parse_requirement, pythons_in, requirement_name
 from envbuilder.requirements.listed import Listed, Place
+from envbuilder.requirements.locked_files import locked_file
 from envbuilder.requirements.poetry import specifier
 
 
@@ -85,6 +86,8 @@ def read_toml_lock(
         place = Place(file=file, line=lines[found[0]] + 1 if found[0] < len(lines) else None)
         versions = sorted({entries[at].version or "" for at in found})
         listed.pin(name, versions[0] if len(versions) == 1 else None, place)
+        if len(versions) == 1 and (origin := locked_file(name, plain[found[0]], target, python, file)):
+            listed.origins[canonicalize_name(name)] = origin
         if len(versions) > 1:
             message = f"{name} is {' or '.join(versions)}, and the platform and Python do not decide which"
             tool = "poetry" if kind == "poetry.lock" else "uv"

@@ -1,1 +1,1 @@
-"""Do these wheels fit each other? Their code is read and followed, never run."""
+"""The proof: would these packages import beside each other? docs/verify.md explains how it works."""

@@ -1,29 +1,66 @@
-"""Follow a package from where its users start: `import package`, its main classes, and then its other modules."""
+"""Entry points: where a user's program enters a package, and so which of its faults matter."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache, partial
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Literal
 
-from packaging.utils import canonicalize_name
+from envbuilder.core.hardware import Target
+from envbuilder.core.value import Value
+from envbuilder.verify import quirks
+from envbuilder.verify.package import NOT_FOR_IMPORT, PackageFiles
+from envbuilder.wheels.distribution import Unreachable, Unreadable
 
-from envbuilder.verify.frame import Record
-from envbuilder.verify.package import Package
-from envbuilder.verify.signatures import MAIN_METHODS, override_faults, parameters
-from envbuilder.verify.statements import MAX_UNIT_STEPS, Statements
-from envbuilder.verify.units import study
-from envbuilder.verify.values import INPUT, Class, Fault, Function, Instance, Module, Raised, Unit
-from envbuilder.verify.world import World
-from envbuilder.wheels.distribution import Unreadable
+# required: it must import. main: a package's makers or the matrix name it. exported: the package's top module offers
+# it. public: any other module or name with no leading underscore.
+Rank = Literal["required", "main", "exported", "public"]
 
+MAX_PUBLIC_DEPTH = 2  # a deeper module counts only if another imports it
 _EXAMPLE = re.compile(r"(?m)^(?:>>> )?(?:from ([\w.]+) import (\([^)]*\)|.+)|import ([\w.]+))")
 _MOST_EXAMPLES = 12
+_AMD_WORDS = {"rocm", "hip", "amd"}
+_OTHER_VENDORS = {
+    "xpu", "ipex", "hpu", "habana", "gaudi", "npu", "ascend", "mlu", "musa", "sdaa", "tpu", "xla", "neuron", "mps",
+    "mlx", "ipu",
+}  # fmt: skip
 
 
-def described_entries(package: Package) -> list[str]:
-    """What the examples in its own description import from it."""
+class Entry(Value, frozen=True, kw_only=True):
+    package: str
+    module: str
+    name: str = ""  # a class or a function of the module
+    rank: Rank = "required"
+
+    @property
+    def statement(self) -> str:
+        return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
+
+
+def entry_at(package: PackageFiles, dotted: str, rank: Rank) -> Entry:
+    """Return the entry for a module such as "ray.train", or for a name such as "trl.SFTTrainer"."""
+    module, _, name = (dotted, "", "") if dotted in package.modules else dotted.rpartition(".")
+    return Entry(package=package.name, module=module or name, name=name if module else "", rank=rank)
+
+
+def own_entries(package: PackageFiles, extras: Collection[str], rank: Rank = "required") -> list[Entry]:
+    """Return `import package`, and `import ray.train` for whoever asks for `ray[train]`."""
+    of_extras = (
+        f"{top}.{extra.lower().replace('-', '_')}" for top in package.main_modules for extra in extras
+    )
+    modules = [name for name in of_extras if package.modules.get(name) and not _is_test_code(name)]
+    # Of several unrelated top modules, some may be tools that need more than the package requires.
+    tops = [
+        entry_at(package, name, rank if len(package.main_modules) == 1 else "main")
+        for name in package.main_modules
+    ]
+    return [*tops, *(entry_at(package, name, rank) for name in sorted(modules))]
+
+
+def described_entries(package: PackageFiles) -> list[Entry]:
+    """Return what the examples in a package's own description import from it."""
     try:
         text = package.distribution.info("METADATA") or package.distribution.info("PKG-INFO")
+    except Unreachable:
+        raise
     except Unreadable:
         return []
     found = []
@@ -31,176 +68,29 @@ def described_entries(package: Package) -> list[str]:
         listed = re.findall(r"(?:^|[(,])\s*(\w+)", names.partition("#")[0])
         found += [whole] if whole else [f"{module}.{name}" for name in listed]
     tops = tuple(f"{name}." for name in package.main_modules)
-    return [name for name in dict.fromkeys(found) if name.startswith(tops)][:_MOST_EXAMPLES]
+    own = [name for name in dict.fromkeys(found) if name.startswith(tops)]
+    return [entry_at(package, name, "main") for name in own[:_MOST_EXAMPLES]]
 
 
-def extra_entries(package: Package, extras: Collection[str]) -> list[str]:
-    """Whoever asks for `ray[train]` is going to import `ray.train`."""
-    names = {f"{top}.{extra.lower().replace('-', '_')}" for top in package.main_modules for extra in extras}
-    return sorted(names.intersection(package.public_modules())) if names else []
+def public_modules(package: PackageFiles, target: Target) -> Iterator[Entry]:
+    """Yield the submodules that a user might import, the nearest to the top first."""
+    for name in sorted(package.modules, key=lambda name: (name.count("."), name)):
+        below = next(
+            (name.removeprefix(top) for top in package.main_modules if name.startswith(f"{top}.")), ""
+        )
+        parts = below.split(".")[1:]
+        if 0 < len(parts) <= MAX_PUBLIC_DEPTH and package.modules[name].endswith(".py"):
+            if all(is_public(part, target) for part in parts) and not name.startswith(quirks.CATALOGUES):
+                yield Entry(package=package.name, module=name, rank="public")
 
 
-class Follower:
-    """Each fault is kept with what it breaks first."""
-
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.fatal: dict[Fault, str] = {}
-        self.partial: dict[Fault, str] = {}  # a feature fails whenever it is used
-        self.rare: dict[Fault, str] = {}  # or for some arguments, or in a class that few use
-        self.libraries: dict[Module, None] = {}
-        self.main: list[Class | Function] = []
-        self.stopped: dict[str, str] = {}
-        self._studied: set[object] = set()
-
-    def reach(self, dotted: str) -> tuple[Any, list[Fault], Record | None]:
-        """What a module or a name in one stands for, and the faults of importing it."""
-        path, _, name = dotted.rpartition(".")
-        module = self.world.module(dotted) or self.world.module(path)
-        if module is None:
-            return None, [], None
-        record = Record(Unit(module.name), module)
-        frame = Statements(self.world, module, record, walked=True)
-        frame.deadline = self.world.steps + MAX_UNIT_STEPS
-        try:
-            frame.load(module)
-            value = module if module.name == dotted else self.world.lookup(module, name, frame)
-        except Raised as error:
-            self.world.execute(module)  # though a folder above it has failed
-            if not error.faults:
-                self.stopped[module.package.name] = (
-                    f"importing {dotted} raises an error whose cause was not understood"
-                )
-            own = module.failure.faults if module.failure else ()
-            return None, [*error.faults, *own, *record.suspects, *module.suspects], record
-        except (Unreadable, RecursionError):
-            return None, [], None
-        return value, list(record.suspects), record
-
-    def entry(self, package: Package, dotted: str, *, described: bool = False) -> None:
-        stopped = dict(self.stopped)
-        value, faults, record = self.reach(dotted)
-        self.stopped = stopped if described else self.stopped
-        self.libraries.update(record.libraries if record else {})
-        path, _, name = dotted.rpartition(".")
-        what = f"`import {dotted}`" if self.world.module(dotted) else f"`from {path} import {name}`"
-        # An example that reaches below the top is often of a back end that few install, as einops' for tensorflow.
-        main = path in package.main_modules and not self.world.module(dotted)
-        for fault in faults:
-            if fault.provider or not described or (main and self._is_undeclared(package, fault)):
-                self.fatal.setdefault(fault, what)
-        if faults and value is None:  # what else is wrong with it is worth knowing at once
-            own = (module for module in self.world.executed() if module.package is package)
-            value = next(
-                (module.scope[name] for module in own if isinstance(module.scope.get(name), Class)), None
-            )
-        self.main += [value] if isinstance(value, Class | Function) else []
-
-    def study_entries(self, asked: Collection[Package]) -> None:
-        """A lesser method's faults are said only of what was asked for, so the others' are not looked for."""
-        modules = {name.partition(".")[0] for package in asked for name in package.main_modules}
-        for value in self.main:
-            if isinstance(value, Class):
-                sources = (base.module.source for base in _own_lineage(value))
-                uses = any(source and not modules.isdisjoint(source.imports) for source in sources)
-                self.members(value, main=True, lesser=uses or value.module.package in asked)
-            else:
-                self.function(value, Unit(value.module.name, value.node.name), main=True)
-
-    def _is_undeclared(self, package: Package, fault: Fault) -> bool:
-        """Whether no extra offers an absent module."""
-        owner = self.world.setting.known_modules.get(fault.name, canonicalize_name(fault.name))
-        return owner not in package.optional | self.world.packages[fault.user].optional
-
-    def features(self, package: Package, budget: int) -> None:
-        """Its other modules, and then their functions, for as many bytes of source as the budget allows."""
-        modules, stopped = [], dict(self.stopped)
-        # One that refuses to be imported but by its parent program would otherwise hide all that is below it.
-        for top in self.world.tops(package):
-            if top.failure and not top.failure.faults:
-                top.failure = None
-        for name in [*package.main_modules, *package.public_modules()]:
-            if (budget := budget - package.size(name)) < 0:
-                break
-            _, faults, _ = self.reach(name)
-            self._note(self.partial, faults, f"`import {name}`")
-            modules.append(self.world.module(name))
-        self.stopped = stopped  # a feature may well ask for its extra
-        for module in filter(None, modules):
-            for name in list(module.scope) if not module.failure else ():
-                self.unit(Unit(module.name, name))
-
-    def gates(self, package: Package) -> None:
-        """The functions that take nothing and may refuse a version."""
-        for module in self.world.executed():
-            for name, value in list(module.scope.items()) if module.package is package else ():
-                if isinstance(value, Function) and value.module is module:
-                    if "raise " in value.text and "version" in value.text and not parameters(value):
-                        self.function(value, Unit(module.name, name), only="version-gate", main=True)
-
-    def unit(self, unit: Unit) -> None:
-        module = self.world.module(unit.module)
-        value = module.scope.get(unit.name) if module else None
-        if isinstance(value, Class) and value.module is module:
-            self.members(value, only=unit.method)
-        elif isinstance(value, Function) and value.module is module:
-            self.function(value, unit)
-
-    def function(self, function: Function, unit: Unit, only: str = "", *, main: bool = False) -> None:
-        if function not in self._studied:
-            self._studied.add(function)
-            record = study(self.world, function, unit)
-            for kept, faults in (
-                (self.partial if main else self.rare, record.suspects),
-                (self.rare, record.optional),
-            ):
-                self._note(
-                    kept, (fault for fault in faults if fault.code == only or not only), f"{function.label}()"
-                )
-
-    def members(self, kind: Class, *, main: bool = False, only: str = "", lesser: bool = True) -> None:
-        if kind in self._studied:
-            return
-        self._studied.update([] if only else [kind])
-        instance, records = Instance(kind, default=INPUT), {}
-        for base in reversed(_own_lineage(kind) if main else [kind]):
-            for fault in override_faults(base):
-                self._tier_of_override(fault, kind, main=main).setdefault(fault, kind.node.name)
-            for name, method in base.scope.items():
-                if isinstance(method, Function) and only in ("", name):
-                    unit = Unit(base.module.name, base.node.name, name)
-                    records[name] = cache(partial(study, self.world, method, unit, instance))
-        always = set(_always_used(records)) if main else set()
-        for name in records if lesser else sorted(always):
-            record, what = records[name](), f"{kind.node.name}.{name}()"
-            self._note(
-                self.fatal if name in always else self.partial if main else self.rare, record.suspects, what
-            )
-            self._note(self.rare, record.optional, what)
-
-    def _tier_of_override(self, fault: Fault, kind: Class, *, main: bool) -> dict[Fault, str]:
-        """A class that the top of its package offers is not one that few use."""
-        if main:
-            return self.fatal if fault.sure else self.partial
-        tops = self.world.tops(kind.module.package)
-        return self.partial if fault.sure and any(kind.node.name in top.scope for top in tops) else self.rare
-
-    def _note(self, kept: dict[Fault, str], faults: Iterable[Fault], what: str) -> None:
-        """A feature may need a package that nobody asked for."""
-        for fault in faults:
-            if fault.provider and not (fault.one_of_several or (fault.guarded and kept is self.rare)):
-                kept.setdefault(fault, what)
+def is_public(name: str, target: Target) -> bool:
+    """Return whether a module or a function is neither private, nor test code, nor for another vendor's hardware."""
+    words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+    foreign = _OTHER_VENDORS if target.amd else _OTHER_VENDORS | _AMD_WORDS
+    return name.isidentifier() and name[0] != "_" and not _is_test_code(name) and words.isdisjoint(foreign)
 
 
-def _own_lineage(kind: Class) -> list[Class]:
-    package = kind.module.package
-    return [base for base in kind.lineage() if isinstance(base, Class) and base.module.package is package]
-
-
-def _always_used(records: Mapping[str, Callable[[], Record]]) -> Iterator[str]:
-    waiting, seen = list(MAIN_METHODS), set()
-    while waiting:
-        if (name := waiting.pop()) in records and name not in seen:
-            seen.add(name)
-            waiting += sorted(records[name]().methods)
-            yield name
+def _is_test_code(name: str) -> bool:
+    last = name.rpartition(".")[2].lower()
+    return last in NOT_FOR_IMPORT or not {"test", "tests", "testing", "pytest"}.isdisjoint(last.split("_"))

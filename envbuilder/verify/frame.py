@@ -1,136 +1,347 @@
-"""Where the code being followed stands: its names, how sure it is to get there, and what it has met."""
+"""One running piece of code: its variables, and how certain it is that the current statement runs.
 
-import ast
-import builtins
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+The classes in imports.py, attributes.py, calls.py, expressions.py and statements.py each add one part of Python's
+semantics to `Frame`, in that order.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
 from typing import Any
 
+from envbuilder.verify.faults import Code, Consulted, Fault, Raised, TooLong
 from envbuilder.verify.values import (
+    INPUT,
+    MISSING,
+    SCALARS,
     UNKNOWN,
-    Code,
+    Class,
+    Decorated,
+    Derived,
+    Dict,
     Doubt,
-    Fault,
+    Extent,
     Function,
+    Instance,
+    Maybe,
+    Method,
     Module,
-    Opaque,
-    Raised,
+    Mutable,
+    Namespace,
+    Partial,
     Scope,
     Standard,
-    Unit,
-    force,
+    unwrapped,
 )
 from envbuilder.verify.world import World
 
-_BUILT_IN: Scope = {
-    name: value
-    if (isinstance(value, type) and issubclass(value, BaseException)) or value is object
-    else Standard(name)
-    for name, value in vars(builtins).items()
-    if not name.startswith("__") or name == "__import__"
-}
+ANY_EXCEPTION = "Exception"
 
 
-class TooLong(Exception):
-    """A call took more steps than any test of what is installed does."""
+class Jump(Enum):
+    """How a block ends, if not by reaching its last statement or by raising."""
+
+    RETURN = 1
+    BREAK = 2
+    CONTINUE = 3
 
 
-@dataclass
-class Record:
-    """What following one unit has shown."""
-
-    unit: Unit
-    module: Module
-    focus: Sequence[int] = ()  # where only these lines matter, the others only lend their names
-    line: int = 0  # of the statement that is under way
-    consulted: int = 0  # how many versions had been consulted before that statement
-    suspects: dict[Fault, None] = field(default_factory=dict)
-    libraries: dict[Module, None] = field(default_factory=dict)
-    optional: dict[Fault, None] = field(default_factory=dict)  # on paths that only some arguments take
-    methods: set[str] = field(default_factory=set)  # those of `self` that it uses whatever the arguments
+Path = Callable[[], Jump | None]
+# Hears of each function that a studied one calls, with its `self` and whether only some arguments lead there.
+Study = Callable[[Function, Any, Doubt], None]
 
 
-class Frame:
-    def __init__(self, world: World, module: Module, record: Record, *, walked: bool) -> None:
-        self.world, self.module, self.record, self.walked = world, module, record, walked
-        self.package = module.package
-        self.scopes: tuple[Scope, ...] = (module.scope,)
-        self.function: Function | None = None
-        self.doubt = self.outer_doubt = Doubt.NONE  # within this frame, and of the call that made it
-        self.guarded = False  # an exception here would be caught
-        self.checked = False  # inside an `if` that what is installed decides
-        self.handling: Raised | None = None
-        self.depth = 0
-        self.deadline = 0
-        self.results: list[Any] = []
-        # For each deferred value, what the names that were bound since stood for.
-        self.put_off: list[Scope] = []
-        self.annotated = True  # annotations are evaluated
+class Frame(ABC):
+    def __init__(
+        self,
+        world: World,
+        module: Module,
+        scope: Scope,
+        *,
+        closure: tuple[Scope, ...] = (),
+        function: Function | None = None,
+        caller: "Frame | None" = None,
+    ) -> None:
+        self.world, self.module, self.scope, self.closure = world, module, scope, closure
+        self.function, self.caller = function, caller
+        self.doubt: Doubt = caller.doubt if caller else Doubt.NONE
+        self.study: Study | None = caller.study if caller else None
+        self.handling: Raised | None = (
+            caller.handling if caller else None
+        )  # what an `except` block is handling
+        self.depth: int = caller.depth + 1 if caller else 0
+        self.line = 0
+        self.first_cause = len(world.causes)  # earlier causes have no bearing on this frame's variables
+        self.journal: Scope | None = None  # the old value of each variable that the current branch has set
+        self.returned: list[Any] = []
+        self.may_have_returned = Doubt.NONE  # an earlier branch may have left the function
+        self.may_have_left_loop = Doubt.NONE
+        self.building: Class | None = None  # the class whose body this is
 
-    @property
-    def reach(self) -> Doubt:
-        return max(self.doubt, self.outer_doubt)
+    @abstractmethod
+    def call(
+        self, callee: Any, arguments: Sequence[Any], keywords: dict[str, Any], *, whole: bool = True
+    ) -> Any:
+        """Return a call's result. Without `whole`, a `*` or `**` adds arguments that are not known."""
 
-    @property
-    def lending(self) -> bool:
-        """Whether only the names that this statement binds are wanted, and not its faults."""
-        return not (self.walked or self.depth)
+    @abstractmethod
+    def attribute(self, value: Any, name: str) -> Any:
+        """Return an attribute's value, or MISSING."""
+
+    @abstractmethod
+    def required_attribute(self, value: Any, name: str) -> Any:
+        """Return an attribute's value, or raise as Python would."""
+
+    @abstractmethod
+    def set_attribute(self, owner: Any, name: Any, value: Any) -> None: ...
+
+    @abstractmethod
+    def find_module(self, name: str) -> Any:
+        """Return what an import of this dotted name would find, or MISSING, without running it."""
+
+    @abstractmethod
+    def import_module(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def run_module(self, module: Module) -> None:
+        """Follow the top-level statements of a module."""
+
+    @abstractmethod
+    def run_function(self, function: Function, variables: Scope) -> Any:
+        """Follow a function's body, and return its result."""
+
+    def step(self) -> None:
+        self.world.steps += 1
+        if self.world.steps > self.world.deadline:
+            raise TooLong
+
+    # Variables
+
+    def read(self, stored: Any, if_absent: str = "NameError") -> Any:
+        """Return the value of a binding. `if_absent` is the exception that reading an unbound one raises."""
+        kind = type(stored)
+        if kind is Maybe:
+            self.risk(if_absent)
+            return self.read(stored.value)
+        if kind is Derived:
+            self.world.causes.append(stored.cause)
+            return stored.value
+        if kind is Decorated:
+            if stored.apply:
+                apply, stored.apply = stored.apply, None
+                stored.value = apply()
+            return stored.value
+        return stored
 
     def bind(self, name: str, value: Any) -> None:
-        scope = self.scopes[0]
-        if type(value) is dict and scope is self.module.scope:
-            self.module.tables.append(value)
-        for earlier in self.put_off if name in scope else ():
-            earlier.setdefault(name, scope[name])
-        if self.doubt and name in scope and scope[name] is not value:
-            value = (
-                Opaque.INPUT if self.doubt is Doubt.INPUT and UNKNOWN not in (value, scope[name]) else UNKNOWN
-            )
-        scope[name] = value
+        """Set a variable of this frame. MISSING deletes it."""
+        source = self.module.source
+        if source and not self.function:
+            if name in source.effects.rebound and not self.building:
+                self.escape(unwrapped(value))
+                value = UNKNOWN
+            elif name in source.effects.mutated and isinstance(unwrapped(value), Mutable):
+                self.escape(unwrapped(value))
+        causes = self.world.causes
+        if len(causes) > self.first_cause and (type(value) in SCALARS or type(value) is tuple):
+            value = Derived(value, decisive_cause(causes[self.first_cause :]))
+        self._store(name, value)
 
-    def named(self, name: str) -> Any:
-        """MISSING leaves the module's star imports to be asked."""
-        for scope in self.scopes:
-            if name in scope:
-                source = self.module.source if scope is self.module.scope else None
-                value = UNKNOWN if source and name in source.rebound else force(scope[name])
-                # A registry is filled by calls that were not all followed.
-                if source and self.function and type(value) in (dict, list, set):
-                    if source.others_fill(name, self.function.node):
-                        self.world.changed[id(value)] = value
-                return value
-        return _BUILT_IN.get(name, Opaque.MISSING)
+    def _store(self, name: str, stored: Any) -> None:
+        if self.journal is not None and name not in self.journal:
+            self.journal[name] = self.scope.get(name, MISSING)
+        if stored is MISSING:
+            self.scope.pop(name, None)
+        else:
+            self.scope[name] = stored
+
+    def join(self, options: Sequence[Any], doubt: Doubt = Doubt.UNKNOWN) -> Any:
+        """Return one binding that stands for any of several."""
+        present = [option for option in options if option is not MISSING]
+        if not present:
+            return MISSING
+        if len(present) < len(options) or any(type(option) is Maybe for option in present):
+            return Maybe(self.join([item.value if type(item) is Maybe else item for item in present], doubt))
+        first = present[0]
+        if all(_same(option, first) for option in present[1:]):
+            return first
+        values = [unwrapped(option) for option in present]
+        for value in values:
+            if isinstance(value, Mutable | Instance | Namespace):
+                self.escape(value)
+        return INPUT if doubt is Doubt.INPUT and not any(value is UNKNOWN for value in values) else UNKNOWN
+
+    # Objects
+
+    def is_certain_for(self, target: Any) -> bool:
+        """Return whether a write to this object certainly happens, given that the object was made at all."""
+        self.world.writes += target.born < self.world.clock
+        return bool(target.born >= self.world.doubtful_since)
+
+    def is_read_only(self, target: Any) -> bool:
+        """A function that is only studied is never really called, so it must leave the modules as they are."""
+        return bool(target.born < self.world.read_only_before)
+
+    def new(self, kind: type[Mutable], items: Any = (), extent: Extent = Extent.EXACT) -> Any:
+        made: Mutable = kind(items)  # type: ignore[call-arg]
+        made.born = self.world.clock
+        if extent is Extent.OPEN:
+            self.escape(made)
+        made.extent = extent
+        return made
+
+    def escape(self, value: Any, depth: int = 0) -> None:
+        """Note that code which is not followed can reach this value, and may change it."""
+        kind = type(value)
+        if kind in SCALARS or depth > 8:
+            return
+        parts: Any = ()
+        if isinstance(value, Mutable):
+            if value.extent is not Extent.OPEN and not self.is_read_only(value):
+                value.extent = Extent.OPEN
+                parts = value.values() if type(value) is Dict else value
+        elif kind is tuple:
+            parts = value
+        elif kind is Instance or kind is Class:
+            if not value.open and not self.is_read_only(value):
+                value.open = True
+                parts = [part for part in value.scope.values() if isinstance(part, Mutable)]
+        elif kind is Partial:
+            parts = value.arguments
+        elif kind is Method or kind is Maybe:
+            parts = (value.value,)
+        elif kind is Namespace and not self.is_read_only(value.module):
+            value.module.open = True
+        for part in parts:
+            self.escape(part, depth + 1)
+
+    # Uncertainty
+
+    def risk(self, *kinds: str) -> None:
+        """Note that the current operation may raise, which decides whether an `except` block around it may run."""
+        world = self.world
+        world.risks.update(kinds or (ANY_EXCEPTION,))
+        if world.open_tries:
+            world.doubtful_since = world.tick()
+
+    @contextmanager
+    def in_doubt(self, doubt: Doubt) -> Iterator[None]:
+        """Follow code that may not run. What it raises is only a risk for the code around it."""
+        world = self.world
+        before, since, suspects = self.doubt, world.doubtful_since, len(world.suspects)
+        self.doubt, world.doubtful_since = max(before, doubt), world.tick()
+        try:
+            yield
+        except Raised as error:
+            self.may_raise(error, doubt)
+        finally:
+            self.doubt, world.doubtful_since = before, since
+            if doubt is Doubt.UNKNOWN:
+                del world.suspects[suspects:]
+
+    def may_raise(self, error: Raised, doubt: Doubt) -> None:
+        self.risk(*(kind for kind in error.kinds or () if isinstance(kind, str)))
+        if error.faults and self.study and max(doubt, self.doubt) is Doubt.INPUT:
+            self.world.suspects.append(error.copy())
+
+    def branch(self, doubt: Doubt, *paths: Path, first_leads: bool = False) -> Jump | None:
+        """Follow each of several paths, one of which runs, and merge what they did to the variables.
+
+        If all of them raise, so does this. With `first_leads`, the first path's faults are then the cause.
+        """
+        outer, ends, jumps, errors = self.journal, [], [], []
+        for path in paths:
+            journal: Scope = {}
+            self.journal = journal
+            try:
+                with self.in_doubt(doubt):
+                    try:
+                        jump = path()
+                    except Raised as error:
+                        errors.append(error.copy())
+                        continue
+                    jumps.append(jump)
+                    if jump is not Jump.RETURN:
+                        ends.append({name: self.scope.get(name, MISSING) for name in journal})
+            finally:
+                self.journal = None
+                for name, old in journal.items():
+                    self._store(name, old)
+                self.journal = outer
+                for name, old in journal.items():
+                    self._store(name, old)  # an enclosing `try` must know that the variable may have changed
+        if not jumps:
+            caused = first_leads or all(error.faults for error in errors)
+            alike = all(error.kinds == errors[0].kinds for error in errors) or first_leads
+            raise Raised(errors[0].kinds if alike else None, errors[0].faults if caused else ())
+        for raised in errors:
+            self.may_raise(raised, doubt)
+        for name in dict.fromkeys(name for end in ends for name in end):
+            self._store(
+                name, self.join([end.get(name, self.scope.get(name, MISSING)) for end in ends], doubt)
+            )
+        if len(set(jumps)) == 1:
+            return jumps[0]
+        return self._after_mixed_jumps(jumps, doubt)
+
+    def _after_mixed_jumps(self, jumps: Sequence[Jump | None], doubt: Doubt) -> Jump | None:
+        """Some paths left the function or the loop, so what follows may not run."""
+        if Jump.RETURN in jumps:
+            self.may_have_returned = max(self.may_have_returned, doubt)
+        if Jump.BREAK in jumps or Jump.CONTINUE in jumps:
+            self.may_have_left_loop = max(self.may_have_left_loop, doubt)
+        if doubt is Doubt.UNKNOWN:
+            self.doubt = doubt
+        self.world.doubtful_since = self.world.tick()
+        return None if None in jumps else Jump.CONTINUE
+
+    # Faults
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Whether this is a decorator's inner function, which passes on whatever arguments it gets."""
+        return bool(self.function and self.closure and self.function.node.args.kwarg)
 
     def fault(
-        self, code: Code, node: ast.AST, provider: str | None, name: str, detail: str, **more: bool
+        self,
+        code: Code,
+        provider: str | None,
+        name: str,
+        detail: str,
+        probe: str | None = None,
+        owner: Module | None = None,
     ) -> Fault:
+        """Return a fault at the innermost line that is neither the provider's own nor a wrapper's."""
+        frame, outermost = self, self
+        while frame.caller and (frame.module.package.name == provider or frame.is_wrapper):
+            frame = frame.caller
+        while outermost.caller:
+            outermost = outermost.caller
+        if frame.module.package.name == provider:
+            frame = self
         return Fault(
+            needs_extra=bool(owner and name in owner.optional_names),
             code=code,
-            user=self.package.name,
+            user=frame.module.package.name,
             provider=provider,
             name=name,
             detail=detail,
-            file=self.module.path,
-            line=getattr(node, "lineno", 0),
-            unit=self.record.unit,
-            under_way=self.record.line,
-            **more,
+            file=frame.module.path,
+            line=frame.line,
+            module=outermost.module.name,
+            probe=probe,
         )
 
-    def suspect(self, fault: Fault) -> None:
-        self.world.unsure += 1
-        if not self.guarded and self.reach < Doubt.UNKNOWN:
-            (self.record.optional if self.reach else self.record.suspects)[fault] = None
 
-    def load(self, module: Module) -> None:
-        """As an import does, with the folders above it first."""
-        if parent := self.world.module(module.name.rpartition(".")[0]):
-            self.load(parent)
-        if not self.world.walked(module):
-            return
-        self.world.execute(module)
-        if module.failure:
-            raise Raised(module.failure.kinds, module.failure.faults)
-        if not (self.guarded or self.reach) and module.suspects is not self.record.suspects:
-            self.record.suspects.update(module.suspects)
-            self.record.libraries.update(module.libraries)
+def decisive_cause(causes: Sequence[Consulted]) -> Consulted:
+    """Return the last version or absence that was consulted, or else the last cause."""
+    return next((cause for cause in reversed(causes) if cause.kind != "state"), causes[-1])
+
+
+def _same(first: Any, second: Any) -> bool:
+    first, second = (item.value if type(item) is Derived else item for item in (first, second))
+    if first is second:
+        return True
+    comparable = type(first) is type(second) and (type(first) in SCALARS or type(first) is Standard)
+    return comparable and bool(first == second)

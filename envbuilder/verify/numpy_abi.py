@@ -3,15 +3,15 @@
 See "NumPy 2.0-specific advice", in "For downstream package authors" at numpy.org.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from envbuilder.core.finding import Finding, Fix
-from envbuilder.core.versions import version
-from envbuilder.verify.nearest import first_newer
-from envbuilder.verify.package import Package
+from packaging.utils import canonicalize_name
+
+from envbuilder.core.versions import disjoint, version
+from envbuilder.verify.faults import Fault
+from envbuilder.verify.package import PackageFiles
 from envbuilder.wheels.cache import digest, recall, remember
-from envbuilder.wheels.distribution import Distribution, Unreadable
-from envbuilder.wheels.index import Index
+from envbuilder.wheels.distribution import Distribution
 
 # NumPy's headers put these texts into each file that uses its C interface. NumPy 2 renamed `core` to `_core`.
 _MARKS = {
@@ -21,63 +21,65 @@ _MARKS = {
     b"numpy._core.multiarray failed to import": "2",
     b"pybind11": "pybind11",
 }
-_NUMPY_2_DAY = "2024-06-16"
-# Unpacked bytes to read of one wheel. Later ones are seldom at fault, and many have no such file to end the search.
-_OLD_BUDGET, _NEW_BUDGET = 128 * 2**20, 2 * 2**20
+MAX_SEARCHED_BYTES = 128 * 2**20  # of one file
 
 
-def numpy_findings(
-    package: Package, numpy: Package, loaded: Collection[str], index: Index
-) -> Iterator[Finding]:
-    """`loaded` are the files that importing it is known to load."""
-    if version(numpy.version).major < 2 or not (path := _made_for_numpy_1(package, loaded, index)):
-        return
+class NumpyAbi:
+    """All of a wheel is compiled against one NumPy, so the first file that was built against NumPy 2 clears it."""
 
-    def fits(other: Package) -> bool:
-        return other.is_compiled and not (_made_for_numpy_1(other, loaded, index) or other.unread)
+    def __init__(self, numpy: PackageFiles | None) -> None:
+        self.numpy = numpy if numpy and numpy.version and version(numpy.version).major >= 2 else None
+        self._cleared: set[str] = set()
 
-    first = first_newer(package, index, fits)
-    ways = [*([f"{package.name}>={first}"] if first else []), "numpy<2"]
-    # With pybind11 an import may print the error and go on, as onnxruntime 1.16's does.
-    fatal = path in loaded and "pybind11" not in _marks(package.distribution, path)
-    yield Finding(
-        code="numpy-abi",
-        severity="error" if fatal else "warning",
-        message=f"{package} was compiled against NumPy 1 ({path}), so "
-        f"{'importing it fails' if fatal else 'what uses that file can fail'} beside {numpy}",
-        remedy=f"Use {', or '.join(ways)}.",
-        needed="numpy<2",
-        found=str(numpy),
-        source=f"{path} in {package}",
-        packages=(numpy.name, package.name),
-        known_failure=not fatal,
-        fixes=tuple(Fix(require=(way,)) for way in ways),
-    )
+    def load_fault(self, package: PackageFiles, path: str) -> Fault | None:
+        """With pybind11, an import may print the error and go on, as onnxruntime 1.16's does."""
+        marks = self._marks(package, path)
+        return self._fault(package, path) if "1" in marks and "pybind11" not in marks else None
+
+    def other_fault(self, package: PackageFiles, loaded: Collection[str]) -> Fault | None:
+        """Return a fault for the first extension that was built against NumPy 1, whether or not an import loads it."""
+        for path in sorted(
+            package.extensions, key=lambda path: (path not in loaded, package.files[path], path)
+        ):
+            if "1" in self._marks(package, path):
+                return self._fault(package, path)
+        return None
+
+    def _marks(self, package: PackageFiles, path: str) -> set[str]:
+        if not self._may_be_old(package) or package.files[path] > MAX_SEARCHED_BYTES:
+            return set()
+        if "2" in (marks := _marks_in(package.distribution, path)):
+            self._cleared.add(package.name)
+            return set()
+        return marks
+
+    def _may_be_old(self, package: PackageFiles) -> bool:
+        ranges = [
+            str(line.specifier) for line in package.requirements if canonicalize_name(line.name) == "numpy"
+        ]
+        if not self.numpy or package.name in self._cleared or "numpy" not in package.required:
+            return False
+        return not all(disjoint(spec or ">=0", "<2.0.0a0") for spec in ranges)
+
+    def _fault(self, package: PackageFiles, path: str) -> Fault:
+        module = next(name for name, file in package.modules.items() if file == path)
+        return Fault(
+            code="numpy-abi",
+            user=package.name,
+            provider="numpy",
+            name="numpy<2",
+            detail=f"was compiled against NumPy 1, and the set has {self.numpy}",
+            file=path,
+            module=module,
+        )
 
 
-def _made_for_numpy_1(package: Package, loaded: Collection[str], index: Index) -> str | None:
-    """Such a file. All of a wheel is compiled against one NumPy, so the first that tells is enough."""
-    sizes = package.distribution.files() if package.modules else {}
-    uploaded = index.upload_time(package.name, version(package.version)) if package.distribution.key else ""
-    budget = _NEW_BUDGET if uploaded > _NUMPY_2_DAY else _OLD_BUDGET
-    for path in sorted(package.extensions, key=lambda path: (path not in loaded, sizes[path], path)):
-        if sizes[path] > budget:
-            continue
-        budget -= sizes[path]
-        try:
-            if (marks := _marks(package.distribution, path)) & {"1", "2"}:
-                return None if "2" in marks else path
-        except Unreadable as error:
-            package.unread[path] = error
-    return None
-
-
-def _marks(distribution: Distribution, path: str) -> set[str]:
+def _marks_in(distribution: Distribution, path: str) -> set[str]:
     topic = f"numpy-1-{digest(path)[:16]}"
     if (found := recall(distribution.key, topic, set[str])) is None:
         found, window = set(), b""
         with distribution.open(path) as stream:
-            while "2" not in found and (chunk := stream.read(2**22)):
+            while chunk := stream.read(2**22):
                 window = window[-64:] + chunk
                 found |= {meaning for mark, meaning in _MARKS.items() if mark in window}
         remember(distribution.key, topic, found)

@@ -1,106 +1,187 @@
-"""Prove a set of packages from their own files."""
+"""Prove a set of packages: fetch their files, link them or recall the link, and account for every package."""
 
 import gc
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from envbuilder.core.files import from_plain, to_plain
+from envbuilder.core.coverage import Coverage
+from envbuilder.core.errors import Unavailable
+from envbuilder.core.files import to_plain
 from envbuilder.core.finding import Finding
-from envbuilder.core.hardware import Target
-from envbuilder.core.value import Dotted, Progress, Value, silent
+from envbuilder.core.value import Progress, silent
+from envbuilder.matrix.rows import ModuleOwner
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.hardware import glibc_of
+from envbuilder.verify.entries import Entry
+from envbuilder.verify.link import Linked, link
+from envbuilder.verify.metadata import metadata_findings
+from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.question import SCRIPTS, Question, entries_of, script_module
+from envbuilder.verify.summaries import analyser_digest
+from envbuilder.verify.wording import Problem, problems_of
+from envbuilder.verify.world import Setting
 from envbuilder.wheels.cache import digest, recall, remember
-from envbuilder.wheels.distribution import Distribution
+from envbuilder.wheels.distribution import Absent, Distribution, Texts, Unreachable
 from envbuilder.wheels.index import Index
 
-PROOF_VERSION = 27  # of what is cached
-_RECURSION = 4000  # a chain of imports is a hundred modules long
+_RECURSION = 8000  # a chain of imports is a few hundred modules long
+_WORKERS = 8
 
 
-class Proof(Value, frozen=True, kw_only=True):
-    findings: tuple[Finding, ...] = ()
-    not_judged: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); why, by package
-    in_part: dict[str, str] = {}  # noqa: RUF012 (what was left out of the others)
+@dataclass(frozen=True)
+class Proof:
+    problems: tuple[Problem, ...]
+    coverage: Coverage
+    in_part: Mapping[str, str]  # by package: what was left out of one that was checked
+    # What the search for other releases needs, to link again with one package replaced.
+    packages: Mapping[str, PackageFiles]
+    setting: Setting
+    prover: "Prover"
 
-    def beside(self, ruled: Sequence[Finding]) -> "Proof":
-        """Without the warnings about two packages that the matrix has spoken of."""
-        pairs = {frozenset(finding.packages) for finding in ruled if finding.severity != "note"}
-        return replace(
-            self,
-            findings=tuple(
-                finding
-                for finding in self.findings
-                if finding.severity == "error" or frozenset(finding.packages) not in pairs
-            ),
-        )
-
-    def omissions(self) -> list[Finding]:
-        """One note for each cause."""
-        causes = defaultdict(list)
-        for name, why in self.not_judged.items():
-            causes[f"not read: {why}"].append(name)
-        for name, why in self.in_part.items():
-            causes[f"read in part: {why}"].append(name)
-        return [
-            Finding(
-                code="not-judged",
-                severity="note",
-                message=f"{', '.join(names)}: {why}",
-                remedy="`envbuilder smoke` tries what is installed.",
-                packages=tuple(names),
-            )
-            for why, names in causes.items()
-        ]
+    @property
+    def findings(self) -> list[Finding]:
+        return [problem.finding for problem in self.problems]
 
 
-class Question(Value, frozen=True, kw_only=True):
-    python: Dotted
-    target: Target
-    asked: tuple[str, ...]  # by the user, so that their lesser features count too
-    used: tuple[str, ...] = ()  # these must import as well
-    extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (that were asked for, by package)
-    fixed: tuple[str, ...] = ()  # pinned by the user
-    complete: bool = True  # whether the set is all that is installed
-    cuda: Dotted | None = None  # of the torch that is meant, where the set holds another build of it
+@contextmanager
+def needing_the_index() -> Iterator[None]:
+    """Turn a failure of the site's index into exit status 3, so that nothing is judged on a part of the files."""
+    try:
+        yield
+    except Unreachable as error:
+        raise Unavailable(
+            f"the packages' files are needed to judge them, and {error}",
+            "Try again, or name a mirror with --index-url. "
+            "`check --offline` and `lock --no-proof` judge by the matrix's rules alone.",
+            code="index-unreachable",
+        ) from None
 
 
 class Prover:
-    """It keeps what it has parsed, for the next set."""
+    """It keeps the files that it has parsed, for the next set."""
 
-    def __init__(
-        self,
-        index: Index,
-        matrix: Matrix,
-        progress: Progress = silent,
-        parsed: dict[str, object] | None = None,
-    ) -> None:
+    def __init__(self, index: Index, matrix: Matrix, progress: Progress = silent) -> None:
         self.index, self.matrix, self.progress = index, matrix, progress
-        self.parsed = {} if parsed is None else parsed
+        self._owners = {
+            name: package
+            for row in matrix.table("modules", ModuleOwner)
+            for name, package in row.modules.items()
+        }
+        self._kept: dict[object, PackageFiles] = {}
+
+    def files_of(self, distributions: Sequence[Distribution]) -> list[PackageFiles]:
+        """Fetch the lists of files together. Raises `Unreachable` if the site's index fails."""
+        keys = [distribution.key or distribution for distribution in distributions]
+        new = {key: item for key, item in zip(keys, distributions, strict=True) if key not in self._kept}
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            self._kept |= zip(new, pool.map(PackageFiles, new.values()), strict=True)
+        return [self._kept[key] for key in keys]
 
     def prove(self, distributions: Sequence[Distribution], question: Question) -> Proof:
+        """Raises `Unavailable` if the site's index fails."""
+        self.progress(f"Reading the files of {len(distributions)} packages")
         target = replace(question.target, glibc=glibc_of(question.target, self.matrix))
-        question = replace(question, target=target)
-        keys = sorted(found.key or "" for found in distributions)
-        # The nearest releases that fit change with the index, and the entries with the matrix.
-        parts = (PROOF_VERSION, keys, to_plain(question), date.today(), self.matrix.overlays)
-        key = f"proofs/{digest(*parts)}" if all(keys) else None
-        if (kept := recall(key, "proof", dict[str, object])) is not None:
-            return from_plain(kept, Proof, "the cache")
-        from envbuilder.verify.inquiry import Inquiry  # slow to load
+        setting = Setting(question.python, target, question.complete, self._owners, question.cuda)
+        scripts = {f"{script_module(at)}.py": text for at, text in enumerate(question.scripts)}
+        with needing_the_index():
+            listed = self.files_of([*distributions, *([Texts(SCRIPTS, scripts)] if scripts else [])])
+            packages = {package.name: package for package in sorted(listed, key=lambda item: item.name)}
+            while True:
+                try:
+                    return self._prove(packages, setting, question)
+                except Unreachable:
+                    if not (lost := _lost_from_other_sources(packages)):
+                        raise
+                    packages |= lost
 
-        inquiry = Inquiry(self, distributions, question)
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION))
-        gc.disable()  # syntax trees are many objects and no garbage
-        try:
-            proof = inquiry.run()
-        finally:
-            gc.unfreeze()
-            gc.enable()
-        if inquiry.repeatable:
-            remember(key, "proof", to_plain(proof))
-        return proof
+    def _prove(self, packages: Mapping[str, PackageFiles], setting: Setting, question: Question) -> Proof:
+        entries = entries_of(question, packages, self.matrix)
+        linked = self.link(packages, setting, entries, explored=packages.keys() & question.named)
+        problems = [
+            *map(Problem, metadata_findings(packages, question, self.matrix)),
+            *problems_of(linked.breaks, packages, self._owners),
+        ]
+        unreadable = linked.unreadable | {
+            name: why for name, item in packages.items() if (why := item.unreadable)
+        }
+        for row in self.matrix.needs:
+            if row.nvcc and row.package in packages and not packages[row.package].distribution.built:
+                unreadable.setdefault(
+                    row.package, "what it compiles to, or fetches as it builds, is not on the index"
+                )
+        checked = tuple(name for name in packages if name not in unreadable and name != SCRIPTS)
+        coverage = Coverage(
+            checked=checked,
+            not_imported=tuple(name for name in checked if name not in linked.imported),
+            unreadable=dict(sorted(unreadable.items())),
+        )
+        return Proof(tuple(problems), coverage, linked.in_part, packages, setting, self)
+
+    def link(
+        self,
+        packages: Mapping[str, PackageFiles],
+        setting: Setting,
+        entries: Sequence[Entry],
+        *,
+        explored: Collection[str] = (),
+        skipped: Collection[str] = (),
+    ) -> Linked:
+        """Link, or recall the result of the same link. Raises `Unreachable`, and then keeps nothing."""
+        # Why a package is unreadable does not change what is linked, so no such reason is kept.
+        contents = {
+            name: (item.version, bool(item.unreadable) or item.distribution.key, item.distribution.file)
+            for name, item in sorted(packages.items())
+        }
+        parts = (
+            contents,
+            setting.python,
+            to_plain(setting.target),
+            setting.complete,
+            setting.cuda,
+            self._owners,
+        )
+        asked = (entries, sorted(explored), sorted(skipped))
+        known = all(key for _, key, _ in contents.values())
+        key, topic = f"links/{analyser_digest()}" if known else None, digest(*parts, *asked)
+        if (linked := recall(key, topic, Linked)) is None:
+            with _room_for_syntax_trees():
+                linked = link(
+                    list(packages.values()),
+                    setting,
+                    entries,
+                    explored=explored,
+                    skipped=skipped,
+                    progress=self.progress,
+                )
+            remember(key, topic, linked)
+            for package in packages.values():
+                package.save_summaries()
+        return linked
+
+
+def _lost_from_other_sources(packages: Mapping[str, PackageFiles]) -> dict[str, PackageFiles]:
+    """Return as unreadable the packages that do not come from the site's index, and whose servers have failed."""
+    distributions = (package.distribution for package in packages.values())
+    return {
+        item.name: PackageFiles(Absent(item.name, item.version, item.failure))
+        for item in distributions
+        if item.failure and not item.on_index
+    }
+
+
+@contextmanager
+def _room_for_syntax_trees() -> Iterator[None]:
+    """Syntax trees are millions of objects and no garbage, so collecting while they are made only takes time."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION))
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect()  # the link's modules
+        gc.freeze()  # the trees stay for the next link, and need not be looked at again
+        gc.enable()

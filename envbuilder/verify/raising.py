@@ -1,74 +1,92 @@
-"""What a `raise` that is sure to be reached says about the packages."""
+"""`raise` and `except`: whose fault an exception is, and which handler catches it."""
 
-import ast
-import re
 from typing import Any
 
-from msgspec.structs import replace
+from envbuilder.verify.calls import exception_kinds
+from envbuilder.verify.faults import Fault, Raised
+from envbuilder.verify.frame import ANY_EXCEPTION, Frame, decisive_cause
+from envbuilder.verify.values import Class, Doubt, Standard
 
-from envbuilder.verify.expressions import Expressions
-from envbuilder.verify.values import Class, Doubt, Raised, Standard
-
-_ANY = ("Exception", "BaseException")
-_RECENT = 40
-
-
-def _kinds(kind: Any) -> list[str]:
-    if isinstance(kind, Class):
-        return [kind.node.name, *(name for base in kind.lineage()[1:] for name in _kinds(base)[:6])]
-    if isinstance(kind, type):
-        return [base.__name__ for base in kind.__mro__]
-    return [kind.path.rpartition(".")[2]] if isinstance(kind, Standard) else []
+_MAX_SAID = 200
 
 
-def catches(handler: Any, error: Raised) -> bool:
-    """A class that is not known is taken to."""
-    kinds = [_kinds(kind) for kind in (handler if type(handler) is tuple else (handler,))]
-    return any(not names or names[0] in error.kinds for names in kinds)
+def catches(handler: Any, error: Raised) -> bool | None:
+    """Return whether `except handler` catches the error, or None if that is not known."""
+    answers = {_matches(kind, error) for kind in (handler if type(handler) is tuple else (handler,))}
+    return True if True in answers else None if None in answers else False
 
 
-def explain_raise(frame: Expressions, node: ast.stmt, kind: Any, message: ast.expr | None) -> Raised:
-    kinds = [*_kinds(kind), *_ANY]
-    if frame.reach is Doubt.UNKNOWN:
-        return Raised(kinds)
-    if frame.handling:
-        return Raised(kinds, frame.handling.faults)
-    if frame.function and frame.function.node.name == "__getattr__":
-        return Raised(kinds)
-    if not (frame.checked or isinstance(node, ast.Assert) or frame.depth) or frame.doubt:
-        return Raised(kinds)
-    world, record, user = frame.world, frame.record, frame.record.module.package.name
-    recent = [name for name in reversed(world.consulted[record.consulted :]) if name != user]
-    earlier = (
-        [] if record.unit.name else [name for name in reversed(world.consulted[-_RECENT:]) if name != user]
-    )
-    text = _text(frame, message)
-    words = re.sub(r"[-_.]+", "-", text.lower()).replace("pytorch", "torch")
-    spelled = (name for name in (*recent, *earlier) if name in words)
-    named = next((name for name in spelled if re.search(rf"(?<![a-z]){name}(?![a-z])", words)), None)
-    said = ": " + text.replace("{", "(").replace("}", ")") if text else ""
-    if provider := named or next(iter(recent), None):
-        sure = (bool(named) and named in recent[:1]) or bool(named and re.search(r"\d\.\d|version", text))
-        # A feature may just be asking for a package that is absent.
-        sure = sure and not (record.unit.name and world.last_absence == len(world.consulted))
-        fault = frame.fault(
-            "version-gate", node, provider, provider, f"refuses {{provider}}{said}", sure=sure
+def _matches(kind: Any, error: Raised) -> bool | None:
+    if kind == Standard("BaseException") or (kind == Standard(ANY_EXCEPTION) and error.kinds is None):
+        return True
+    if (own := exception_kinds(kind)) is None or error.kinds is None:
+        return None
+    return own <= error.kinds
+
+
+def may_catch(handler: Any, risks: set[str]) -> bool:
+    """Return whether `except handler` could catch any of these exceptions, which are named by their classes."""
+    for kind in handler if type(handler) is tuple else (handler,):
+        name = (
+            kind.name
+            if type(kind) is Class
+            else kind.path.rpartition(".")[2]
+            if type(kind) is Standard
+            else None
         )
-    elif frame.package.name != user and frame.function and not record.unit.name:
-        label = frame.function.label.removesuffix(".__init__")
-        detail = f"calls {label}() in a way that {{provider}} refuses{said}"
-        fault = frame.fault("bad-call", node, frame.package.name, label, detail, sure=False)
-    else:
-        return Raised(kinds)
-    if fault.user != user:
-        fault = replace(fault, user=user, file=record.module.path, line=record.line)
-    return Raised(kinds, [fault])
+        if name in ("KeyboardInterrupt", "SystemExit"):
+            continue
+        general = name in (ANY_EXCEPTION, "BaseException") or exception_kinds(kind) is None
+        if risks and (general or ANY_EXCEPTION in risks or name in risks):
+            return True
+        if (name == "ImportError" and "PackageNotFoundError" in risks) or (
+            name == "LookupError" and "KeyError" in risks
+        ):
+            return True
+    return False
 
 
-def _text(frame: Expressions, message: ast.expr | None) -> str:
-    """With … for the parts that are not known."""
-    parts = message.values if isinstance(message, ast.JoinedStr) else [message] if message else []
-    values = (frame.perhaps(part, Doubt.UNKNOWN) for part in parts)
-    text = " ".join("".join(value if type(value) is str else "…" for value in values).split())
-    text = "".join(filter(str.isprintable, text[:200])) + "…" * (len(text) > 200)
-    return text if text != "…" else ""
+def explain(frame: Frame, error: Raised) -> Raised:
+    """Return the exception that a `raise` statement raises, with the fault that has led to it."""
+    if frame.handling and frame.handling.faults:
+        return error.copy(frame.handling.faults)
+    explained = error.copy(
+        [fault] if frame.doubt is not Doubt.UNKNOWN and (fault := _blame(frame, error)) else []
+    )
+    explained.site = frame.module.path, frame.line
+    return explained
+
+
+def _blame(frame: Frame, error: Raised) -> Fault | None:
+    """A `raise` is blamed on the version or the absence that the running statement consulted last."""
+    frames = [frame]
+    while frames[-1].caller:
+        frames.append(frames[-1].caller)
+    raiser, user = frame.module.package, frames[-1].module.package
+    text = " ".join(error.text.split())
+    text = "".join(filter(str.isprintable, text[:_MAX_SAID])) + ("…" if len(text) > _MAX_SAID else "")
+    said = f": {text}" if text.strip("…") else ""
+    causes = [cause for cause in frame.world.causes[frames[-1].first_cause :] if cause.name != user.name]
+    cause = decisive_cause(causes) if causes else None
+    outer = next(item for item in frames if item.module.package is user)
+    if cause and cause.kind == "version" and (provider := frame.world.packages.get(cause.name)):
+        return outer.fault("version-gate", provider.name, provider.name, f"refuses {provider}{said}")
+    if cause and cause.kind == "absent":
+        return outer.fault(
+            "missing-module", None, cause.name, f"requires {cause.name}, which is not installed{said}"
+        )
+    if cause and cause.kind == "state" and frame.function:
+        return None
+    if not frame.function:
+        return (
+            None
+            if cause and cause.kind == "state"
+            else frame.fault("import-raises", None, frame.module.name, f"raises an exception{said}")
+        )
+    if raiser is user:
+        return None
+    called = frames[frames.index(outer) - 1].function
+    label = called.label.removesuffix(".__init__").removesuffix(".__post_init__") if called else "a function"
+    return outer.fault(
+        "bad-call", raiser.name, label, f"calls {label}() in a way that {raiser} refuses{said}"
+    )

@@ -1,382 +1,506 @@
-"""Follow a module or a function, statement by statement. Both sides of what cannot be decided are taken, in doubt."""
+"""What each kind of statement does."""
 
 import ast
-import re
-from collections.abc import Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from envbuilder.verify.expressions import doubt_of, is_key
-from envbuilder.verify.frame import TooLong
-from envbuilder.verify.imports import Imports
-from envbuilder.verify.raising import catches, explain_raise
-from envbuilder.verify.signatures import parameters
-from envbuilder.verify.source import FunctionNode
-from envbuilder.verify.standard import CHANGES
+from envbuilder.verify.attributes import lineage_of
+from envbuilder.verify.calls import MAX_CALL_STEPS, exception_kinds
+from envbuilder.verify.containers import add_items, items_of, update_dict
+from envbuilder.verify.effects import Effects, FunctionNode, assigned_names, statements_in
+from envbuilder.verify.expressions import Expressions, doubt_of
+from envbuilder.verify.faults import Raised, TooLong, builtin_kinds
+from envbuilder.verify.frame import Jump, Path
+from envbuilder.verify.raising import catches, explain, may_catch
 from envbuilder.verify.values import (
+    INPUT,
     MISSING,
     UNKNOWN,
     Class,
-    Deferred,
+    Decorated,
+    Dict,
     Doubt,
+    Extent,
     Function,
     Instance,
+    List,
+    Maybe,
     Module,
-    Opaque,
-    Raised,
+    Mutable,
+    Partial,
+    Scope,
+    Set,
     Standard,
-    blend,
-    raised,
+    opaque_of,
+    unwrapped,
 )
+from envbuilder.wheels.distribution import Unreadable
 
-MAX_CALL_DEPTH = 10
-MAX_CALL_STEPS = 4000
-MAX_UNIT_STEPS = 200_000
-_METHODS = {kind: f"do_{kind.__name__}" for kind in ast.stmt.__subclasses__()}
-_OF_EVERY_MODULE = {"__file__", "__path__", "__spec__", "__loader__", "__doc__", "__builtins__", "__debug__"}
-
-
-def _is_literal(node: ast.expr | None) -> bool:
-    """Or a table whose keys lead to lists, as a lazy module's do."""
-    if type(node) is ast.Dict:
-        return all(map(_is_literal, node.keys)) and all(
-            type(value) is ast.List or _is_literal(value) for value in node.values
-        )
-    if isinstance(node, ast.List | ast.Tuple | ast.Set):
-        return all(map(_is_literal, node.elts))
-    return type(node) is ast.Constant
+MAX_STATEMENT_STEPS = 200_000  # for one statement at the top of a module
+_OWN_FOLDER = Standard("os.path.abspath()")
+_IGNORED = (ast.Pass, ast.Global, ast.Nonlocal)
 
 
-class Exit(Enum):
-    RETURN, BREAK, CONTINUE = range(3)
-
-
-class Statements(Imports):
-    """`do_X` follows a statement of the class X, and says if it leaves its block."""
-
-    lingering = Doubt.NONE  # of all that follows, once a branch may have left
-
-    def block(self, statements: Sequence[ast.stmt]) -> Exit | None:
-        world = self.world
-        for statement in statements:
-            world.steps += 1
-            if world.steps > self.deadline:
-                raise TooLong
-            if not self.depth:
-                self.record.line = statement.lineno
-                if lines := self.record.focus:
-                    self.walked = any(
-                        statement.lineno <= line <= (statement.end_lineno or 0) for line in lines
-                    )
-            step = getattr(self, _METHODS[type(statement)], None)
-            if step and (exit := step(statement)):
-                return exit  # type: ignore[no-any-return]
-            if self.lingering:
-                self.doubt = max(self.doubt, self.lingering)
+class Statements(Expressions):
+    def run(self, block: Sequence[ast.stmt]) -> Jump | None:
+        for node in block:
+            self.line = node.lineno
+            self.step()
+            if method := _METHODS.get(type(node)):
+                if jump := method(self, node):
+                    return jump
+            elif not isinstance(node, _IGNORED):
+                self._forget([node])
         return None
 
-    def branch(self, statements: Sequence[ast.stmt], doubt: Doubt) -> Exit | None:
-        """What may not be reached. An exception or a return in it leaves only that branch."""
-        before, self.doubt = self.doubt, max(self.doubt, doubt)
-        try:
-            exit = self.block(statements)
-        except Raised as error:
-            self.failed_in_doubt(error)
-            return None
-        finally:
-            self.doubt = before
-        # A function under study is judged for the arguments that get past its early returns.
-        if exit and (doubt is Doubt.UNKNOWN or self.depth):
-            self.lingering = max(self.lingering, doubt)
-        return exit
+    def _forget(self, block: Sequence[ast.stmt]) -> None:
+        """Make unknown every variable that a block may set."""
+        for name in sorted(assigned_names(block)):
+            old = self.scope.get(name, MISSING)
+            self.escape(unwrapped(old) if isinstance(unwrapped(old), Mutable) else None)
+            unknown = INPUT if self.study and old is not UNKNOWN else UNKNOWN
+            self.bind(name, Maybe(unknown) if old is MISSING or type(old) is Maybe else unknown)
 
-    def enter(self, function: Function, scope: dict[str, Any]) -> None:
-        self.function, self.scopes = function, (scope, *function.scopes)
+    # Modules and functions
 
-    def run(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        world = self.world
-        if self.depth >= MAX_CALL_DEPTH or function.suspends:
-            world.unsure += 1
-            return UNKNOWN
-        frame = Statements(world, function.module, self.record, walked=self.walked)
-        frame.outer_doubt, frame.guarded, frame.depth = self.reach, self.guarded, self.depth + 1
-        frame.deadline = self.deadline if self.depth else min(self.deadline, world.steps + MAX_CALL_STEPS)
-        scope: dict[str, Any] = {}
-        frame.enter(function, scope)
-        spec = function.signature
-        names = [argument.arg for argument in (*spec.posonlyargs, *spec.args)]
-        defaults = [*zip(reversed(names), reversed(spec.defaults), strict=False)]
-        defaults += [
-            (name.arg, node) for name, node in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if node
-        ]
-        values = {name: frame.perhaps(node, Doubt.UNKNOWN) for name, node in defaults}
-        scope |= (
-            dict.fromkeys(parameters(function), UNKNOWN)
-            | values
-            | dict(zip(names, arguments, strict=False))
-            | keywords
+    def run_module(self, module: Module) -> None:
+        world, source = self.world, module.source
+        assert source is not None
+        folder = module.name if module.is_folder else module.name.rpartition(".")[0]
+        module.scope |= dict.fromkeys(sorted(source.effects.rebound), Maybe(UNKNOWN))
+        module.scope |= dict.fromkeys(("__doc__", "__spec__", "__loader__"), UNKNOWN)
+        module.scope |= {"__name__": module.name, "__package__": folder, "__file__": _OWN_FOLDER}
+        if path := self.new(List, [_OWN_FOLDER]) if module.is_folder else None:
+            module.scope["__path__"] = path
+        world.patched |= source.effects.patched
+        if any(changed == "sys.path" for _, changed in source.effects.import_state):
+            world.extends_path.add(module.package.name)
+        with world.importing(module):
+            try:
+                type(self)(world, module, module.scope)._run_top_level(source.statements)
+            except RecursionError:
+                raise Unreadable(f"{module.path} nests too deeply") from None
+        module.open_path |= module.scope.get("__path__") is not path or (path is not None and len(path) > 1)
+        for stored in module.scope.values():  # an empty container is there for other code to fill
+            if isinstance(stored, Mutable) and not stored:
+                stored.extent = Extent.OPEN
+
+    def _run_top_level(self, block: Sequence[ast.stmt]) -> None:
+        world, module = self.world, self.module
+        futures = (node for node in block if isinstance(node, ast.ImportFrom) and node.module == "__future__")
+        module.postpones_annotations = world.setting.python.minor >= 14 or any(
+            alias.name == "annotations" for node in futures for alias in node.names
         )
-        if spec.vararg:
-            scope[spec.vararg.arg] = tuple(arguments[len(names) :])
+        for node in block:
+            world.deadline, self.first_cause = world.steps + MAX_STATEMENT_STEPS, len(world.causes)
+            try:
+                self.run([node])
+                continue
+            except TooLong:
+                pass
+            except Raised as error:
+                if not error.faults:  # our reading of the code is the likeliest cause
+                    module.may_fail = True
+                else:
+                    earlier = module.failure or error
+                    module.failure = earlier.copy((*earlier.faults, *error.faults))
+            module.open = True
+            if module.failure and not world.goes_on:
+                return
+            self._forget([node])
+
+    def run_function(self, function: Function, variables: Scope) -> Any:
+        frame = type(self)(
+            self.world, function.module, variables, closure=function.closure, function=function, caller=self
+        )
+        return frame.run_body()
+
+    def run_body(self) -> Any:
+        """Follow the body of this frame's function, and return its result."""
+        function, source, world = self.function, self.module.source, self.world
+        assert function is not None and source is not None
+        self.line, since = function.node.lineno, world.doubtful_since
         try:
-            results = frame.results if frame.block(function.body) else [*frame.results, None]
-        except TooLong:
-            if self.depth:
-                raise
-            results = [UNKNOWN]
+            if isinstance(function.node, ast.Lambda):
+                return self.evaluate(function.node.body)
+            for node in source.body(function.node).statements:
+                if not self.caller:  # in a studied function, a `raise` is blamed only on its own statement
+                    self.first_cause = len(world.causes)
+                if self.run([node]):
+                    break
+                if self.may_have_returned is Doubt.UNKNOWN:  # nothing that follows can be certain
+                    raise TooLong
+            else:
+                self.returned.append(None)
         except Raised as error:
-            if not frame.lingering:
+            if not self.may_have_returned or (self.may_have_returned is Doubt.INPUT and error.faults):
                 raise
-            frame.doubt = frame.lingering
-            frame.failed_in_doubt(error)
-            results = [UNKNOWN]
-        # "The module, or None" is how an optional import is written, and this module is there.
-        if any(type(result) is Module for result in results):
-            results = [result for result in results if result is not None]
-        world.unsure += results[0] is UNKNOWN
-        return results[0] if all(result is results[0] for result in results) else UNKNOWN
+            self.may_raise(error, Doubt.UNKNOWN)
+        finally:
+            if not world.open_tries:
+                world.doubtful_since = since
+        return self.join(self.returned, self.may_have_returned or Doubt.UNKNOWN)
 
-    def assign(self, target: ast.AST, value: Any) -> None:
-        if isinstance(target, ast.Name):
-            self.bind(target.id, value)
-        elif isinstance(target, ast.Tuple | ast.List):
-            items = self.items(value)
-            fits = items and len(items) == len(target.elts) and ast.Starred not in map(type, target.elts)
-            for index, element in enumerate(target.elts):
-                inner = element.value if isinstance(element, ast.Starred) else element
-                self.assign(inner, items[index] if items and fits else blend(value))
-        elif isinstance(target, ast.Attribute):
-            owner = self.value(target.value)
-            if type(owner) is Module or type(owner) is Class:
-                owner.scope[target.attr] = UNKNOWN
-            elif type(owner) is Instance and owner.default is UNKNOWN:
-                owner.attributes[target.attr] = UNKNOWN if self.reach else value
-        elif isinstance(target, ast.Subscript):
-            holder, key = self.value(target.value), self.value(target.slice)
-            if holder == Standard("sys.modules") and key == self.module.name:
-                self.module.replaced = True
-                self.module.scope["__class__"] = value.kind if type(value) is Instance else UNKNOWN
-            elif isinstance(holder, dict | list):
-                if type(holder) is dict and is_key(key):
-                    holder[key] = value
-                if self.reach or type(holder) is list or not is_key(key):
-                    self.world.changed[id(holder)] = holder
+    def do_FunctionDef(self, node: FunctionNode) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function = self.make_function(node)
+        spec = node.args
+        for argument in (*spec.posonlyargs, *spec.args, spec.vararg, *spec.kwonlyargs, spec.kwarg):
+            self._annotate(argument.annotation if argument else None)
+        self._annotate(node.returns)
+        if node.body and self.function:  # an inner function may change the variables around it at any time
+            effects = Effects()
+            effects.note_function(node)
+            for name in sorted((effects.mutated | effects.rebound) & self.scope.keys()):
+                self.escape(unwrapped(self.scope[name]))
+                if name in effects.rebound:
+                    self.bind(name, UNKNOWN)
+        self.bind(node.name, self._decorated(function, decorators))
 
-    def later(self, node: ast.expr) -> Any:
-        """A module that only lends its names works out only those that are asked for."""
-        if not self.lending or _is_literal(node):
-            return self.value(node)
-        frame = Statements(self.world, self.module, self.record, walked=False)
-        self.put_off.append({})
-        frame.function, frame.scopes = self.function, (self.put_off[-1], *self.scopes)
-        return Deferred(partial(frame.afresh, node))
+    do_AsyncFunctionDef = do_FunctionDef
 
-    def afresh(self, node: ast.expr) -> Any:
-        self.deadline = self.world.steps + MAX_UNIT_STEPS
-        return self.value(node)
+    def _annotate(self, annotation: ast.expr | None) -> None:
+        if annotation and not (
+            self.module.postpones_annotations or isinstance(annotation, ast.Name | ast.Constant)
+        ):
+            self.evaluate(annotation)
+
+    def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
+        """Most decorated names are never used while a package is imported, so decorators are applied on first use."""
+        if not decorators:
+            return value
+        if all(type(getattr(decorator, "callee", decorator)) is Standard for decorator in decorators):
+            for decorator in reversed(decorators):
+                value = self.call(decorator, [value], {})
+            return value
+        for decorator in decorators:  # `@registry.register` changes the registry
+            self.escape(decorator)
+        return Decorated(partial(self._apply_decorators, value, decorators), value)
+
+    def _apply_decorators(self, value: Any, decorators: list[Any]) -> Any:
+        with self.world.aside(MAX_CALL_STEPS), suppress(Raised, TooLong):
+            frame = type(self)(self.world, self.module, {})
+            for decorator in reversed(decorators):
+                value = frame.call(decorator, [value], {})
+            return value
+        return UNKNOWN
+
+    def do_ClassDef(self, node: ast.ClassDef) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        bases = [self.evaluate(base) for base in node.bases]
+        keywords = {keyword.arg: self.evaluate(keyword.value) for keyword in node.keywords}
+        kind = Class(node, self.module, self.world.clock)
+        kind.lineage = lineage_of(kind, bases)
+        inherited = (base.metaclass for base in kind.lineage[1:] if type(base) is Class and base.metaclass)
+        kind.metaclass = keywords.get("metaclass") or next(inherited, None)
+        outer, closure, journal, building = self.scope, self.closure, self.journal, self.building
+        local = outer is not self.module.scope and not building
+        self.scope, self.closure = kind.scope, (outer, *closure) if local else closure
+        self.journal, self.building = None, kind
+        try:
+            self.run(node.body)
+        finally:
+            self.scope, self.closure, self.journal, self.building = outer, closure, journal, building
+        self.bind(node.name, self._decorated(kind, decorators))
+
+    def do_Return(self, node: ast.Return) -> Jump:
+        self.returned.append(self.evaluate(node.value) if node.value else None)
+        return Jump.RETURN
+
+    # Assignments
 
     def do_Expr(self, node: ast.Expr) -> None:
-        call = node.value
-        if type(call) is ast.Name and self.guarded and self._is_unbound(call.id):
-            raise raised(NameError)  # a test for it, as scikit-learn's for its own build
-        if not self.lending or (isinstance(call, ast.Call) and self._changes_a_table(call.func)):
-            self.value(call)
-
-    def _is_unbound(self, name: str) -> bool:
-        module = self.module
-        unseen = self.function or module.stars or module.opaque or name in _OF_EVERY_MODULE
-        return not unseen and self.named(name) is MISSING
-
-    def _changes_a_table(self, node: ast.expr) -> bool:
-        method = getattr(node, "attr", "")
-        while isinstance(node, ast.Attribute | ast.Subscript):
-            node = node.value
-        if not isinstance(node, ast.Name):
-            return False
-        held = self.scopes[0].get(node.id)
-        table = isinstance(held, list | dict | set) or (type(held) is Deferred and method in CHANGES)
-        return table or node.id == "setattr"
+        self.evaluate(node.value)
 
     def do_Assign(self, node: ast.Assign) -> None:
-        if self.lending and type(target := node.targets[0]) is ast.Attribute and len(node.targets) == 1:
-            if target.attr not in ("__doc__", "__module__"):
-                self.assign(target, UNKNOWN)
-            return
-        simple = all(isinstance(target, ast.Name) for target in node.targets)
-        value = self.later(node.value) if simple else self.value(node.value)
+        value = self.evaluate(node.value)
         for target in node.targets:
             self.assign(target, value)
 
     def do_AnnAssign(self, node: ast.AnnAssign) -> None:
-        if self.annotated and self.walked and not self.function:
-            self.mention(node.annotation)
         if node.value:
-            self.assign(
-                node.target,
-                self.later(node.value) if type(node.target) is ast.Name else self.value(node.value),
-            )
-        elif not self.function:
-            self.assign(node.target, UNKNOWN)  # something else will set it
+            self.assign(node.target, self.evaluate(node.value))
+        if self.building or not self.function:
+            self._annotate(node.annotation)
 
     def do_AugAssign(self, node: ast.AugAssign) -> None:
-        if self.lending and not (self.function or _is_literal(node.value)):
-            self.assign(node.target, UNKNOWN)
+        old, other = self.evaluate(node.target), self.evaluate(node.value)
+        if (type(old), type(node.op)) in ((List, ast.Add), (Set, ast.BitOr)):
+            add_items(self, old, *items_of(other))
+        elif type(old) is Dict:
+            update_dict(self, old, other)
         else:
-            self.assign(node.target, self.combine(self.value(node.target), node.op, self.value(node.value)))
+            if isinstance(old, Mutable):
+                self.escape(old)
+            self.assign(node.target, self.operate(node.op, old, other))
 
     def do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if isinstance(target, ast.Subscript) and isinstance(
-                holder := self.value(target.value), dict | list
-            ):
-                self.world.changed[id(holder)] = holder
+            self.assign(target, MISSING)
 
-    def do_FunctionDef(self, node: FunctionNode) -> None:
-        if self.walked:
-            spec = node.args
-            notes = (
-                [item.annotation for item in (*spec.args, *spec.kwonlyargs)] + [node.returns]
-                if self.annotated
-                else []
-            )
-            for part in (*node.decorator_list, *spec.defaults, *spec.kw_defaults, *notes):
-                self.mention(part)
-        owner = self.scopes[0].get("__class__") if len(self.scopes) > 1 else None
-        self.bind(node.name, Function(node, self.module, self.scopes[bool(owner) :], owner))
+    # Branches and loops
 
-    do_AsyncFunctionDef = do_FunctionDef
+    def do_If(self, node: ast.If) -> Jump | None:
+        first_cause = len(self.world.causes)
+        if type(found := self.test(node.test)) is bool:
+            if not self.function and any(cause.kind == "absent" for cause in self.world.causes[first_cause:]):
+                self.module.optional_names |= assigned_names(node.orelse if found else node.body)
+            return self.run(node.body if found else node.orelse)
+        return self.branch(doubt_of(found), partial(self.run, node.body), partial(self.run, node.orelse))
 
-    def do_ClassDef(self, node: ast.ClassDef) -> None:
-        for decorator in node.decorator_list if self.walked else ():
-            self.mention(decorator)
-        kind = Class(node, self.module, {}, [self.later(base) for base in node.bases])
-        kind.scope["__class__"] = kind
-        scopes, doubt, outer = self.scopes, self.doubt, self.outer_doubt
-        self.scopes, self.doubt, self.outer_doubt = (kind.scope, *scopes), Doubt.NONE, self.reach
-        try:
-            self.block(node.body)
-        finally:
-            self.scopes, self.doubt, self.outer_doubt = scopes, doubt, outer
-        self.bind(node.name, kind)
+    def do_Match(self, node: ast.Match) -> Jump | None:
+        subject = self.evaluate(node.subject)
+        for pattern in (part for case in node.cases for part in ast.walk(case.pattern)):
+            if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
+                self.bind(name, Maybe(opaque_of(subject)))
+        paths = [partial(self.run, case.body) for case in node.cases]
+        return self.branch(doubt_of(subject), *paths, lambda: None)
 
-    def do_TypeAlias(self, node: Any) -> None:
-        self.assign(node.name, UNKNOWN)
+    def do_For(self, node: ast.For) -> Jump | None:
+        source = self.evaluate(node.iter)
+        items, extent = items_of(source)
 
-    def do_If(self, node: ast.If) -> Exit | None:
-        verdict = self.truth(self.value(node.test))
-        if type(verdict) is Opaque:
-            exits = [self.branch(side, doubt_of(verdict)) for side in (node.body, node.orelse)]
-            return exits[0] if exits[0] is exits[1] else None
-        checked, self.checked = self.checked, True
-        try:
-            return self.block(node.body if verdict else node.orelse)
-        finally:
-            self.checked = checked
-
-    def do_Match(self, node: ast.Match) -> None:
-        for case in node.cases:
-            self.branch(case.body, Doubt.UNKNOWN)
-
-    def do_For(self, node: ast.For) -> Exit | None:
-        source = self.value(node.iter)
-        if (items := self.items(source)) is None or len(items) > 100:
-            doubt, self.doubt = self.doubt, max(self.doubt, doubt_of(blend(source)))
-            self.assign(node.target, blend(source))
-            self.doubt = doubt
-            self.branch([*node.body, *node.orelse], doubt_of(blend(source)))
-            return None
-        for item in items:
+        def turn(item: Any) -> Jump | None:
             self.assign(node.target, item)
-            if (exit := self.block(node.body)) in (Exit.RETURN, Exit.BREAK):
-                return exit if exit is Exit.RETURN else None
-        return self.block(node.orelse)
+            return self.run(node.body)
+
+        if extent is Extent.OPEN:
+            return self._loop(node, [partial(turn, opaque_of(source))], doubt_of(opaque_of(source)))
+        return self._loop(
+            node, [partial(turn, item) for item in items], Doubt.UNKNOWN if extent else Doubt.NONE
+        )
+
+    def do_While(self, node: ast.While) -> Jump | None:
+        found = self.test(node.test)
+        if found is False:
+            return self.run(node.orelse)
+        # The first turn of a loop that certainly starts is followed as it is, and the others as one.
+        turn = partial(self.run, node.body)
+        if found is True:
+            return self._loop(node, [turn, turn], Doubt.NONE, certain_turns=1)
+        return self._loop(node, [turn], doubt_of(found))
 
     do_AsyncFor = do_For
 
-    def do_While(self, node: ast.While) -> None:
-        self.branch([*node.body, *node.orelse], doubt_of(blend(self.value(node.test))))
+    def _loop(
+        self, node: ast.For | ast.While, turns: Sequence[Path], doubt: Doubt, certain_turns: int | None = None
+    ) -> Jump | None:
+        """Follow the turns of a loop. From the first one that may not run, the variables that it sets are unknown."""
+        outer, before, forgotten = self.may_have_left_loop, self.doubt, False
+        self.may_have_left_loop = Doubt.NONE
+        try:
+            for at, turn in enumerate(turns):
+                self.step()
+                if at == certain_turns:
+                    doubt = max(doubt, Doubt.UNKNOWN)
+                if doubt := max(doubt, self.may_have_left_loop):
+                    if not forgotten:
+                        self._forget(node.body)
+                    forgotten = True
+                    if self.branch(doubt, partial(_one_turn, turn), lambda: None) is Jump.RETURN:
+                        return Jump.RETURN
+                    continue
+                try:
+                    jump = turn()
+                except Raised as error:
+                    if not self.may_have_left_loop:
+                        raise
+                    self.may_raise(error, self.may_have_left_loop)
+                    continue
+                if jump is Jump.RETURN and self.may_have_left_loop:
+                    self.may_have_returned = max(self.may_have_returned, self.may_have_left_loop)
+                elif jump in (Jump.RETURN, Jump.BREAK) and not self.may_have_left_loop:
+                    return None if jump is Jump.BREAK else jump
+            if (doubt := max(doubt, self.may_have_left_loop)) and not forgotten:
+                self._forget(node.body)
+        finally:
+            self.may_have_left_loop = outer
+            self.doubt = Doubt.UNKNOWN if self.may_have_returned is Doubt.UNKNOWN else before
+        if doubt and any(isinstance(part, ast.Break) for part in statements_in(node.body, nested=False)):
+            return self.branch(doubt, partial(self.run, node.orelse), lambda: None) if node.orelse else None
+        return self.run(node.orelse)
 
-    def do_With(self, node: ast.With) -> Exit | None:
+    def do_Break(self, node: ast.Break) -> Jump:
+        return Jump.BREAK
+
+    def do_Continue(self, node: ast.Continue) -> Jump:
+        return Jump.CONTINUE
+
+    # Exceptions
+
+    def do_Raise(self, node: ast.Raise) -> None:
+        if not node.exc:
+            raise self.handling.copy() if self.handling else Raised(None)
+        value = self.evaluate(node.exc)
+        if isinstance(value, Raised) and value is self.handling:
+            raise value.copy()
+        error = value if isinstance(value, Raised) else Raised(exception_kinds(value))
+        if (
+            not error.text
+            and isinstance(node.exc, ast.Call)
+            and node.exc.args
+            and self.doubt is not Doubt.UNKNOWN
+        ):
+            error.text = self._known_words(node.exc.args[0])
+        raise explain(self, error)
+
+    def _known_words(self, message: ast.expr) -> str:
+        """Return an exception's message, with … for the parts that are not known."""
+        parts = message.values if isinstance(message, ast.JoinedStr) else [message]
+        causes = len(self.world.causes)
+        values = [self.evaluate_in_doubt(part, Doubt.UNKNOWN) for part in parts]
+        del self.world.causes[causes:]
+        return "".join(value if type(value) is str else "…" for value in values)
+
+    def do_Assert(self, node: ast.Assert) -> None:
+        if (found := self.test(node.test)) is False:
+            text = self._known_words(node.msg) if node.msg else ""
+            raise explain(self, Raised(builtin_kinds("AssertionError"), text=text))
+        if found is not True:
+            self.risk("AssertionError")
+
+    def do_Try(self, node: ast.Try) -> Jump | None:
+        try:
+            jump = self._try(node) if node.handlers else self.run(node.body)
+        except Raised:
+            if jump := self.run(node.finalbody):
+                return jump
+            raise
+        return self.run(node.finalbody) or jump
+
+    def _try(self, node: ast.Try) -> Jump | None:
+        handlers: list[Handler] = [
+            (self._handled_kinds(handler), partial(self._handle, handler)) for handler in node.handlers
+        ]
+        return self._guarded(partial(self.run, node.body), handlers, partial(self.run, node.orelse))
+
+    def _handled_kinds(self, handler: ast.ExceptHandler) -> Any:
+        if not handler.type:
+            return Standard("BaseException")
+        with (
+            self.world.aside(MAX_CALL_STEPS),
+            suppress(Raised),
+        ):  # Python evaluates it only after an exception
+            return self.evaluate(handler.type)
+        return UNKNOWN
+
+    def _handle(self, handler: ast.ExceptHandler, error: Raised) -> Jump | None:
+        outer, self.handling = self.handling, error
+        try:
+            if handler.name:
+                self.bind(handler.name, error)
+            return self.run(handler.body)
+        finally:
+            self.handling = outer
+
+    def _guarded(self, body: Path, handlers: Sequence["Handler"], otherwise: Path) -> Jump | None:
+        """Follow a block whose exceptions may be handled: by `except` clauses, or by a context manager."""
+        world, error, jump = self.world, None, None
+        outer_risks, outer_journal, since = world.risks, self.journal, world.doubtful_since
+        first_suspect, exits = len(world.suspects), (self.may_have_returned, self.may_have_left_loop)
+        risks: set[str] = set()
+        journal: Scope = {}
+        world.risks, self.journal = risks, journal
+        world.open_tries += 1
+        try:
+            jump = body()
+        except Raised as raised:
+            error = raised.with_traceback(None)
+        finally:
+            world.open_tries -= 1
+            world.risks, self.journal = outer_risks, outer_journal
+            if outer_journal is not None:
+                outer_journal |= journal | outer_journal
+        if not world.open_tries and exits == (self.may_have_returned, self.may_have_left_loop):
+            world.doubtful_since = since
+        world.suspects[first_suspect:] = [
+            suspect
+            for suspect in world.suspects[first_suspect:]
+            if all(catches(kinds, suspect) is False for kinds, _ in handlers)
+        ]
+        if risks and not any(catches(kinds, Raised(None)) for kinds, _ in handlers):
+            self.risk(*risks)
+
+        def after_any_exception(handle: Callable[[Raised], Jump | None]) -> Jump | None:
+            for name, old in journal.items():
+                self.bind(
+                    name, Maybe(unwrapped(self.scope.get(name, UNKNOWN))) if old is MISSING else UNKNOWN
+                )
+            return handle(Raised(None))
+
+        seen: list[Path] = self._paths_of(error, handlers) if error else [lambda: jump or otherwise()]
+        taken = next(
+            (handle for kinds, handle in handlers if error and catches(kinds, error) is not False), None
+        )
+        others = [
+            partial(after_any_exception, handle)
+            for kinds, handle in handlers
+            if may_catch(kinds, risks) and (handle is not taken or journal)
+        ]
+        if len(seen) == 1 and not others:
+            return seen[0]()
+        return self.branch(Doubt.UNKNOWN, *seen, *others, first_leads=True)
+
+    def _paths_of(self, error: Raised, handlers: Sequence["Handler"]) -> list[Path]:
+        """Return what may happen after an exception: each handler that may catch it, and that none does."""
+        paths: list[Path] = []
+        for kinds, handle in handlers:
+            if (caught := catches(kinds, error)) is not False:
+                paths.append(partial(handle, error))
+            if caught:
+                return paths
+
+        def propagate() -> None:
+            raise error
+
+        return [propagate, *paths]
+
+    def do_With(self, node: ast.With) -> Jump | None:
+        handlers: list[Handler] = []
         for item in node.items:
-            value = self.value(item.context_expr)
+            manager = self.evaluate(item.context_expr)
+            if (swallowed := self._swallowed_by(manager)) is not None:
+                handlers.append((swallowed, lambda error: None))
+            self.escape(manager)
             if item.optional_vars:
-                self.assign(item.optional_vars, blend(value))
-        text = " ".join(ast.unparse(item.context_expr) for item in node.items)
-        # Which managers swallow an exception cannot be told, but those are named for it.
-        swallows = re.search(r"suppress|optional|import|ignore|raises|guard|try|except|depend", text, re.I)
-        if not swallows:
-            return self.block(node.body)
-        self.branch(node.body, Doubt.UNKNOWN)
-        return None
+                self.assign(item.optional_vars, opaque_of(manager))
+        body = partial(self.run, node.body)
+        return self._guarded(body, handlers, lambda: None) if handlers else body()
 
     do_AsyncWith = do_With
 
-    def do_Try(self, node: ast.Try) -> Exit | None:
-        guarded, unsure = self.guarded, self.world.unsure
-        self.guarded = guarded or bool(node.handlers)
-        try:
-            try:
-                exit = self.block(node.body)
-            finally:
-                self.guarded = guarded
-        except Raised as error:
-            handler = next(
-                (item for item in node.handlers if not item.type or catches(self.value(item.type), error)),
-                None,
-            )
-            if handler is None:
-                raise
-            exit = self._handle(handler, error, sure=self.world.unsure == unsure or len(node.handlers) == 1)
-        else:
-            if self.world.unsure != unsure and node.handlers:
-                exits = [self._handle(handler, None, sure=False) for handler in node.handlers]
-                leaves = all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
-                if not exit:
-                    exit = (
-                        self.block(node.orelse)
-                        if leaves
-                        else self.branch(node.orelse, Doubt.UNKNOWN) and None
-                    )
-                elif not (leaves or all(exits)):
-                    exit, self.lingering = None, Doubt.UNKNOWN
-            elif not exit:
-                exit = self.block(node.orelse)
-        return self.block(node.finalbody) or exit
+    def _swallowed_by(self, manager: Any) -> Any:
+        """Return the exceptions that a context manager swallows: None if none, UNKNOWN if it may swallow any."""
+        if type(manager) is Partial and manager.callee == Standard("contextlib.suppress"):
+            return manager.arguments
+        if (type(manager) is Standard and manager.path.endswith("()")) or manager is INPUT:
+            return None
+        leave = self.attribute(manager, "__exit__") if type(manager) is Instance else None
+        function = leave.callee if type(leave) is Partial else None
+        if (
+            type(function) is not Function
+            or isinstance(function.node, ast.Lambda)
+            or not function.module.source
+        ):
+            return UNKNOWN
+        nodes = statements_in(function.module.source.body(function.node).statements, nested=False)
+        results = [node.value for node in nodes if isinstance(node, ast.Return) and node.value]
+        return (
+            None if all(isinstance(value, ast.Constant) and not value.value for value in results) else UNKNOWN
+        )
 
-    do_TryStar = do_Try
 
-    def _handle(self, handler: ast.ExceptHandler, error: Raised | None, *, sure: bool) -> Exit | None:
-        if handler.name:
-            self.scopes[0][handler.name] = UNKNOWN
-        handling, self.handling = self.handling, error
-        try:
-            exit = self.block(handler.body) if sure else self.branch(handler.body, Doubt.UNKNOWN)
-        finally:
-            self.handling = handling
-        return exit if sure or not error else None
+Handler = tuple[Any, Callable[[Raised], Jump | None]]  # the classes that it catches, and what it then does
 
-    def do_Raise(self, node: ast.Raise) -> None:
-        if node.exc is None and self.handling:
-            raise Raised(self.handling.kinds, self.handling.faults)
-        call = node.exc if isinstance(node.exc, ast.Call) else None
-        kind = self.perhaps(call.func if call else node.exc or node, Doubt.UNKNOWN)
-        error = explain_raise(self, node, kind, call.args[0] if call and call.args else None)
-        error.line = node.lineno
-        raise error
 
-    def do_Assert(self, node: ast.Assert) -> None:
-        verdict = self.truth(self.value(node.test))
-        if verdict is False:
-            raise explain_raise(self, node, AssertionError, node.msg)
-        self.world.unsure += verdict is not True
+def _one_turn(turn: Path) -> Jump | None:
+    return Jump.RETURN if turn() is Jump.RETURN else None
 
-    def do_Return(self, node: ast.Return) -> Exit:
-        self.results.append(self.value(node.value) if node.value else None)
-        return Exit.RETURN
 
-    def do_Break(self, node: ast.Break) -> Exit:
-        return Exit.BREAK
-
-    def do_Continue(self, node: ast.Continue) -> Exit:
-        return Exit.CONTINUE
+_METHODS: dict[type, Callable[[Statements, Any], Jump | None]] = {
+    getattr(ast, name.removeprefix("do_")): getattr(Statements, name)
+    for name in dir(Statements)
+    if name.startswith("do_")
+}

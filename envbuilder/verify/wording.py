@@ -1,74 +1,110 @@
-"""Faults as findings, each with the changes that would clear it."""
+"""What a link found, as findings. They offer no other release: only the repair loop does, once it has tried one."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, get_args
 
 from packaging.utils import canonicalize_name
 
-from envbuilder.core.finding import Finding, Fix, Severity
-from envbuilder.verify.nearest import Nearest
+from envbuilder.core.finding import Finding, Fix
+from envbuilder.core.value import Dotted
+from envbuilder.verify.entries import Rank
+from envbuilder.verify.faults import PYTHON, Fault
+from envbuilder.verify.link import Break
+from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.question import SCRIPTS
 
 _MOST_NAMES = 4
+_BUILD_REMEDIES = {
+    "missing-library": "Use a build of {user} that was made for this {provider}.",
+    "undefined-symbol": "Use a build of {user} that was made for this {provider}.",
+    "glibc-too-old": "Use an image, which has a glibc of its own, or an older release.",
+    "no-gpu-code": "Use a build of {user} for this GPU.",
+}
 
 
-def mismatch(
-    nearest: Nearest, broken: str, severity: Severity, fixed: Collection[str], *, certain: bool
+class Problem(NamedTuple):
+    """A finding, and the breaks that it stands for. The first is the one that its message tells."""
+
+    finding: Finding
+    breaks: tuple[Break, ...] = ()
+
+
+def _gravity(found: Break) -> tuple[bool, bool, int, bool]:
+    """Sort key: errors, then what always fails, then by the entry's rank, then imports before uses."""
+    return not found.is_error, not found.always, get_args(Rank).index(found.entry.rank), bool(found.use)
+
+
+def problems_of(
+    breaks: Sequence[Break], packages: Mapping[str, PackageFiles], owners: Mapping[str, str]
+) -> Iterator[Problem]:
+    """Yield one problem for each two packages, at the worst severity that they have."""
+    groups: dict[tuple[str, ...], list[Break]] = defaultdict(list)
+    for found in sorted(breaks, key=_gravity):
+        fault = found.fault
+        kind = fault.code if fault.code in _BUILD_REMEDIES else ""
+        groups[fault.user, fault.provider or fault.name, kind].append(found)
+    for group in groups.values():
+        alike = tuple(found for found in group if _gravity(found)[:2] == _gravity(group[0])[:2])
+        yield Problem(_finding(alike, packages, owners), alike)
+
+
+def _finding(
+    group: Sequence[Break], packages: Mapping[str, PackageFiles], owners: Mapping[str, str]
 ) -> Finding:
-    """Upgrades come before caps, since a cap ages. A `fixed` user is looked into only if its provider cannot help."""
-    fault, packages = nearest.faults[0], nearest.world.packages
-    user, provider = packages[fault.user], packages[fault.provider or ""]
-    # An override that never fitted is common: its class does not use the part of the base that calls it.
-    maybe_meant = severity != "error" and fault.code == "bad-override"
-    thorough = severity == "error" or (certain and fault.sure and not maybe_meant)
-    older, newer = nearest.bounds(provider.name, user.name, thorough=thorough)
-    helped = bool(older or newer) and user.name in fixed and provider.name not in fixed
-    final = helped or not certain or (maybe_meant and not (older or newer))
-    # Something holds back a user that is left open and is not at its newest, so the way down counts too.
-    both = severity == "error" and user.name not in fixed
-    older_user, newer_user = (
-        (None, None) if final else nearest.bounds(user.name, provider.name, thorough=thorough, both=both)
+    first, fault = group[0], group[0].fault
+    user, provider = packages[fault.user], packages.get(fault.provider or "")
+    place = f"{fault.file}:{fault.line}" if fault.line else fault.file
+    broken = first.use or ("it" if first.entry.package == SCRIPTS else f"`{first.entry.statement}`")
+    others = [name for name in dict.fromkeys(other.fault.name for other in group) if name != fault.name]
+    more = ", ".join(others[:_MOST_NAMES]) + (" and more" if len(others) > _MOST_NAMES else "")
+    supplier = (
+        _supplier(fault, packages, owners) if fault.code == "missing-module" and not fault.provider else None
     )
-    ways = [
-        *([f"{provider.name}>={newer}"] if newer else []),
-        *([f"{user.name}>={newer_user}"] if newer_user else []),
-        *([f"{provider.name}<={older}"] if older else []),
-        *([f"{user.name}<={older_user}"] if older_user and (both or not newer_user) else []),
-    ]
-    others = [name for name in dict.fromkeys(other.name for other in nearest.faults) if name != fault.name]
-    more = ", ".join(others[:_MOST_NAMES]) + " and more" * (len(others) > _MOST_NAMES)
-    # A corner of the newest release that was always dead is no reason to go back in time.
-    outdated = bool(newer or newer_user) or nearest.is_behind(user.name)
+    fixes = [Fix(require=(supplier,))] if supplier else []
+    fixes += [Fix(glibc=Dotted(fault.name))] if fault.code == "glibc-too-old" else []
     return Finding(
         code=fault.code,
-        severity=severity,
-        message=f"{user} {fault.detail.replace('{provider}', str(provider))} ({fault.file}:{fault.line}), "
-        f"so {broken} {'fails' if certain else 'can fail'}" + (f"; likewise {more}" if more else ""),
-        remedy=f"Use {', or '.join(ways)}."
-        if ways
-        else f"No other release of {provider.name} or {user.name} was found to fit.",
-        needed=fault.name,
-        found=str(provider),
-        source=f"{fault.file}:{fault.line} in {user}",
-        packages=(provider.name, user.name),
-        known_failure=severity == "warning" and certain and outdated,
-        fixes=tuple(Fix(require=(way,)) for way in ways),
+        severity="error" if first.is_error else "warning",
+        message=f"{user} {fault.detail} ({place}), so {broken} {'fails' if first.always else 'can fail'}"
+        + (f"; likewise {more}" if more else ""),
+        remedy=_remedy(fault, supplier),
+        needed=f"glibc >={fault.name}" if fault.code == "glibc-too-old" else fault.name,
+        found=str(provider) if provider else None,
+        source=f"{place} in {user}",
+        packages=_at_fault(fault, supplier),
+        known_failure=not first.is_error and (first.always or fault.code == "numpy-abi"),
+        fixes=tuple(fixes),
+        trigger=fault.probe if first.use or first.entry.package == SCRIPTS else first.entry.statement,
     )
 
 
-def absent_module(nearest: Nearest, broken: str) -> Finding:
-    """A package is named only if the matrix or these packages' metadata knows it: a guess could be a stranger's."""
-    world, fault = nearest.world, nearest.faults[0]
-    user, namesake = world.packages[fault.user], canonicalize_name(fault.name)
-    declared = any(namesake in package.optional | package.required for package in world.packages.values())
-    name = world.setting.known_modules.get(fault.name) or (
-        namesake if declared or nearest.once_brought(namesake) else None
+def _at_fault(fault: Fault, supplier: str | None) -> tuple[str, ...]:
+    """The package to change comes first: for a compiled library, that is the one that holds it."""
+    names = (
+        (fault.user, fault.provider)
+        if fault.code in _BUILD_REMEDIES
+        else (fault.provider or supplier, fault.user)
     )
-    return Finding(
-        code="missing-module",
-        severity="error",
-        message=f"{user} {fault.detail} ({fault.file}:{fault.line}), so {broken} fails",
-        remedy=f"Add {name}." if name else f"Add the package that has {fault.name}.",
-        needed=fault.name,
-        source=f"{fault.file}:{fault.line} in {user}",
-        packages=(*([name] if name else []), user.name),
-        fixes=(Fix(require=(name,)),) if name else (),
-    )
+    return tuple(dict.fromkeys(name for name in names if name and name != SCRIPTS))
+
+
+def _supplier(fault: Fault, packages: Mapping[str, PackageFiles], owners: Mapping[str, str]) -> str | None:
+    """Return the package of an absent module, if the matrix or these packages' metadata names it.
+
+    A package on the index whose name merely equals the module's could be a stranger's.
+    """
+    namesake = canonicalize_name(fault.name)
+    declared = any(namesake in package.optional | package.required for package in packages.values())
+    name = owners.get(fault.name) or (namesake if declared else None)
+    return None if name in packages else name
+
+
+def _remedy(fault: Fault, supplier: str | None) -> str:
+    if fault.provider == PYTHON:
+        return f"Use another Python, or another release of {fault.user}."
+    if fault.code == "missing-library" and not fault.provider:
+        return "The system must have it."
+    if fault.code == "missing-module" and not (fault.provider or supplier):
+        return f"Add the package that has {fault.name}."
+    return _BUILD_REMEDIES.get(fault.code, "").format(user=fault.user, provider=fault.provider)

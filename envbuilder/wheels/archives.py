@@ -1,12 +1,13 @@
 """Wheels and sdists, on a server or on disk."""
 
 import io
+import os
 import re
 import tarfile
 import threading
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -16,6 +17,7 @@ from envbuilder.wheels.distribution import (
     MAX_MEMBER_BYTES,
     Absent,
     Distribution,
+    Unreachable,
     Unreadable,
     reading,
 )
@@ -48,14 +50,14 @@ class Wheel(Distribution):
     @contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:
         archive = self._opened()
-        with reading(path), self._distrusting(), archive.open(self._members[path]) as stream:
+        with reading(path), self._blaming_the_server(), archive.open(self._members[path]) as stream:
             yield stream
 
     def prefetch(self, paths: Iterable[str]) -> None:
         self._opened()
         if isinstance(self._origin, RemoteFile) and self.built:
             members = (self._members[path] for path in paths if self._sizes[path] <= MAX_MEMBER_BYTES)
-            with reading(str(self.file)):
+            with reading(str(self.file)), self._blaming_the_server():
                 self._origin.prefetch(map(self._span, members))
 
     def _span(self, member: zipfile.ZipInfo) -> tuple[int, int]:
@@ -74,21 +76,27 @@ class Wheel(Distribution):
         return _bounded_zip(self._stream())
 
     @contextmanager
-    def _distrusting(self) -> Iterator[None]:
+    def _blaming_the_server(self) -> Iterator[None]:
+        """Raise `Unreachable` for damage that was done on the way. Only a file with the right sha256 is itself damaged."""
         try:
-            yield
-        except Unreadable:
-            raise
-        except Exception:
-            if isinstance(self._origin, RemoteFile):
-                self._origin.forget()
+            try:
+                yield
+            except Unreadable:
+                raise
+            except Exception:
+                if isinstance(self._origin, RemoteFile) and (copy := self._origin.fetch_verified()):
+                    if self.built and _is_sound_zip(copy):
+                        raise Unreachable(f"its server sent a damaged part of {self.file}") from None
+                raise
+        except Unreachable as error:
+            self.failure = error
             raise
 
     def _opened(self) -> zipfile.ZipFile:
         with self._lock:
             if self._archive is None:
                 try:
-                    with reading(str(self.file)), self._distrusting():
+                    with reading(str(self.file)), self._blaming_the_server():
                         self._archive = self._zip()
                 except Unreadable as error:
                     self._archive = error
@@ -133,6 +141,16 @@ class Sdist(Wheel):
                 raise Unreadable(f"{self.file} unpacks to too much")
             if wanted and content:
                 yield name.removeprefix("./").partition("/")[2], content.read(MAX_MEMBER_BYTES + 1)
+
+
+def _is_sound_zip(path: Path) -> bool:
+    with suppress(Unreadable), reading(path.name), path.open("rb") as stream:
+        archive = _bounded_zip(stream)
+        return (
+            sum(item.file_size for item in archive.infolist()) < 8 * MAX_UNPACKED_BYTES
+            and not archive.testzip()
+        )
+    return False
 
 
 def _bounded_zip(stream: IO[bytes]) -> zipfile.ZipFile:
@@ -207,7 +225,9 @@ def local_archive(path: Path, name: str | None = None, version: str | None = Non
     stated_name, stated_version = split_file_name(path.name) or (path.stem, "")
     name, version = name or stated_name, version or stated_version
     try:
-        status = path.stat()
+        status = (
+            path := Path(os.path.normpath(path))
+        ).stat()  # the folder that ".." leaves may not exist yet
     except OSError as error:
         return Absent(name, version, f"{path} cannot be read ({error.strerror})")
     return archive(

@@ -23,10 +23,15 @@ def cache_folder() -> Path:
 @cache
 def _writable(name: str) -> Path:
     with suppress(OSError):
-        folder = Path(name) if not name.startswith("~") else Path(_scratch().name)  # a user with no home
+        folder = Path(name) if not name.startswith("~") else scratch_folder()  # a user with no home
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
+    return scratch_folder()
+
+
+def scratch_folder() -> Path:
+    """Return a folder that is deleted when this process ends."""
     return Path(_scratch().name)
 
 

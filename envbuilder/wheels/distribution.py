@@ -1,5 +1,6 @@
 """One release's files, as they would lie in site-packages, wherever they are now."""
 
+import io
 import lzma
 import re
 import struct
@@ -15,7 +16,7 @@ from typing import IO
 
 from packaging.utils import canonicalize_name
 
-from envbuilder.wheels.cache import recall, remember
+from envbuilder.wheels.cache import digest, recall, remember
 
 MAX_MEMBER_BYTES = 8 * 2**20
 MAX_FILES = 200_000
@@ -33,6 +34,14 @@ class Unreachable(Unreadable):
     """The fault is the network's, so another run may do better."""
 
 
+class NotInstallable(Unreadable):
+    """The index has the package, and this release of it cannot be installed."""
+
+
+class NoFileFits(NotInstallable):
+    """The release has no file for the target's Python and platform."""
+
+
 @contextmanager
 def reading(what: str) -> Iterator[None]:
     try:
@@ -46,6 +55,8 @@ class Distribution(ABC):
     """Making one costs nothing. Every method may raise `Unreadable`, and may be called from any thread."""
 
     built = True  # an sdist is not: building it may add modules and libraries
+    on_index = False  # it comes from the site's own index, without which nothing can be proved
+    failure: Unreachable | None = None  # why the last fetch of one of its files failed
 
     def __init__(self, name: str, version: str, *, key: str | None = None, file: str | None = None) -> None:
         self.name: str = canonicalize_name(name)
@@ -94,12 +105,30 @@ class Distribution(ABC):
 class Absent(Distribution):
     """A package of the set whose files cannot be had."""
 
-    def __init__(self, name: str, version: str, reason: str | Unreadable) -> None:
+    def __init__(self, name: str, version: str, reason: str | Unreadable, *, on_index: bool = False) -> None:
         super().__init__(name, version)
-        self._error = Unreadable(reason) if isinstance(reason, str) else reason
+        self.error = Unreadable(reason) if isinstance(reason, str) else reason
+        self.on_index = on_index
 
     def files(self) -> Mapping[str, int]:
-        raise self._error
+        raise self.error
 
     def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        raise self._error
+        raise self.error
+
+
+class Texts(Distribution):
+    """Python sources that are in no file."""
+
+    def __init__(self, name: str, texts: Mapping[str, str]) -> None:
+        super().__init__(name, "", key=digest(name, sorted(texts.items())))
+        self._contents = {path: text.encode() for path, text in texts.items()}
+
+    def files(self) -> Mapping[str, int]:
+        return {path: len(content) for path, content in self._contents.items()}
+
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        return io.BytesIO(self._contents[path])
+
+    def requirements(self) -> list[str]:
+        return []

@@ -8,6 +8,8 @@ from contextlib import suppress
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
+from msgspec.structs import replace
 
 from envbuilder.core.value import Value
 from envbuilder.payloads.smoke import fatbin
@@ -17,13 +19,20 @@ from envbuilder.wheels.distribution import Distribution, Unreadable
 WHOLE_BYTES = 12 * 2**20  # a larger one cannot be had without most of its wheel
 HEAD_BYTES = 6 * 2**20
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding, section
+_SECTIONS = (".dynsym", ".dynstr", ".dynamic", ".gnu.version")
 _GLOBAL = 1
+_NEEDED = 1  # the tag of a library that another needs
+# What the manylinux policy (PEP 599) leaves to the system, and what comes with a GPU's driver.
+SYSTEM_LIBRARY = re.compile(
+    r"(ld-linux.*|lib(c|m|dl|rt|util|nsl|anl|mvec|resolv|pthread|gcc_s|stdc\+\+|atomic|gomp|z|expat|python3.*|GL|X\w+|ICE|SM"
+    r"|g(lib|object|thread)-2\.0|cuda|nvcuvid|nvidia-.*))\.so.*"
+)
 _GLIBC = re.compile(rb"\0GLIBC_(\d+\.\d+)[.\d]*(?=\0)")
 
 
 class Library(Value, frozen=True, kw_only=True):
     needed: tuple[str, ...] = ()
-    undefined: frozenset[str] = frozenset()
+    undefined: frozenset[str] = frozenset()  # without those that it says a system library defines
     defined: frozenset[str] = frozenset()
     glibc: tuple[str, ...] = ()
     code: tuple[str, ...] = ()  # for GPUs
@@ -36,14 +45,14 @@ def is_library(path: str) -> bool:
 
 def read_library(distribution: Distribution, path: str) -> Library | None:
     """None for one that is not ELF, or whose tables lie too far in."""
-    topic = f"elf-2-{digest(path)[:16]}"
+    topic = f"elf-3-{digest(path)[:16]}"
     if (known := recall(distribution.key, topic, list[Library])) is None:
         size, known = distribution.files()[path], []
         with distribution.open(path) as stream:
             content = stream.read(size if size <= WHOLE_BYTES else HEAD_BYTES)
         if content.startswith(b"\x7fELF\x02\x01"):
             try:
-                known = [_whole(content)] if size <= WHOLE_BYTES else _head(content)
+                known = [_whole(content)] if size <= WHOLE_BYTES else _head(content, path)
             except (
                 ELFError,
                 ConstructError,
@@ -61,17 +70,27 @@ def read_library(distribution: Distribution, path: str) -> Library | None:
 def _whole(content: bytes) -> Library:
     with io.BytesIO(content) as stream:  # closed, since the reader's circles would hold on to the bytes
         elf = ELFFile(stream)
-        sections = {name: elf.get_section_by_name(name) for name in (".dynsym", ".dynstr", ".dynamic")}
-    symbols, names, dynamic = (
+        sections = {name: elf.get_section_by_name(name) for name in _SECTIONS}
+        wanted = elf.get_section_by_name(".gnu.version_r")
+        of_system = {
+            entry["vna_other"]
+            for library, entries in (wanted.iter_versions() if isinstance(wanted, GNUVerNeedSection) else ())
+            if SYSTEM_LIBRARY.fullmatch(library.name or "")
+            for entry in entries
+        }
+    symbols, names, dynamic, versions = (
         content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]] if section else b""
         for section in sections.values()
     )
-    needed = [_text(names, value) for tag, value in struct.iter_unpack("<qQ", dynamic) if tag == 1]
+    needed = [_text(names, value) for tag, value in struct.iter_unpack("<qQ", dynamic) if tag == _NEEDED]
     code = {kind for kinds in fatbin.fat_binaries(content) for kind in kinds}
-    return _library(symbols, names, needed, code=tuple(sorted(code)))
+    library = _library(symbols, names, needed, code=tuple(sorted(code)))
+    numbered = zip(_SYMBOL.iter_unpack(symbols), struct.iter_unpack("<H", versions), strict=False)
+    from_system = {_text(names, symbol[0]) for symbol, (number,) in numbered if number in of_system}
+    return replace(library, undefined=library.undefined - from_system)
 
 
-def _head(content: bytes) -> list[Library]:
+def _head(content: bytes, path: str) -> list[Library]:
     """Linkers put the symbols and then their names first, but say where only at the file's end."""
     start = re.search(rb"\0__gmon_start__\0", content)
     if start is None:
@@ -86,7 +105,10 @@ def _head(content: bytes) -> list[Library]:
         if end and at > 0:
             names = content[table : end.start() + 1]
             needed = [name.decode() for name in re.findall(rb"\0(lib[\w.+-]+\.so[.\d]*)(?=\0)", names)]
-            return [_library(content[at:table], names, needed, whole=False)]
+            # The same table has the library's own name, which may be longer or shorter than its file's.
+            own = path.rpartition("/")[2].partition(".")[0]
+            others = [name for name in needed if name.partition(".")[0] not in (own, f"lib{own}")]
+            return [_library(content[at:table], names, others, whole=False)]
     return []
 
 

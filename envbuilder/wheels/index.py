@@ -18,12 +18,18 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Package
 from envbuilder.core.platforms import wheel_rank
 from envbuilder.core.sources import Sources
-from envbuilder.core.urls import without_credentials
 from envbuilder.core.value import Dotted
+from envbuilder.core.variables import expanded
 from envbuilder.core.versions import allows_python
 from envbuilder.wheels.archives import archive, local_archive, split_file_name
-from envbuilder.wheels.cache import digest
-from envbuilder.wheels.distribution import Absent, Distribution, Unreachable, Unreadable
+from envbuilder.wheels.distribution import (
+    Absent,
+    Distribution,
+    NoFileFits,
+    NotInstallable,
+    Unreachable,
+    Unreadable,
+)
 from envbuilder.wheels.remote import Client, RemoteFile
 
 if TYPE_CHECKING:
@@ -123,32 +129,52 @@ class Index:
         return ""
 
     def release(self, name: str, version: str) -> Distribution:
-        """`Absent` where it cannot be had. `2.5.1+cu121` falls back on `2.5.1`: compare `version` if that matters."""
+        """`Absent` where it cannot be had. `2.5.1` may give `2.5.1+cu121`, as `==2.5.1` does, but never the reverse."""
         try:
-            wanted, releases = Version(version), self.releases(name)
+            wanted = Version(version)
         except InvalidVersion:
             return Absent(name, version, "that is not a version")
+        try:
+            releases = self.releases(name)
+            same = (found for found in releases if not wanted.local and Version(found.public) == wanted)
+            if (found := wanted if wanted in releases else next(same, None)) is None:
+                return Absent(name, version, self._why_absent(name, wanted))
         except Unreadable as error:
-            return Absent(name, version, error)
-        same = (found for found in releases if Version(found.public) == Version(wanted.public))
-        if (found := wanted if wanted in releases else next(same, None)) is None:
-            lacks = f"no file of it for Python {self.python} on {self.target.os} {self.target.machine}"
-            return Absent(name, version, f"the index has {lacks}")
+            return Absent(name, version, error, on_index=not wanted.local)
         link = releases[found]
-        return self.at_url(name, str(found), link.url, link.hashes.sha256, link.filename)
+        distribution = self.at_url(name, str(found), link.url, link.hashes.sha256, link.filename)
+        distribution.on_index = not found.local
+        return distribution
+
+    def _why_absent(self, name: str, wanted: Version) -> Unreadable:
+        if wanted.local:
+            if self._torch_index:
+                self.page(f"{self._torch_index.rstrip('/')}/{name}/")  # raises if that index is out of reach
+            return Unreadable(f"no index that is known here has its build +{wanted.local}")
+        if not self.all_releases(name):
+            return Unreadable("the index has no package of that name")
+        if not self.files(name, str(wanted)):
+            kind = (
+                Unreadable if wanted.is_prerelease else NotInstallable
+            )  # nightlies have indexes of their own
+            return kind("the index does not have that release")
+        platform = f"Python {self.python} on {self.target.os} {self.target.machine}"
+        return NoFileFits(f"the index has no file of it for {platform}")
 
     def at_url(
         self, name: str, version: str, url: str, sha256: str | None = None, file: str | None = None
     ) -> Distribution:
+        url = expanded(url)
         if url.startswith("file:"):
             return local_archive(_local_path(url), name, version)
         if not url.startswith(("http://", "https://")):
             return Absent(name, version, "it comes from a repository, and has no file to read")
         file = file or unquote(urlsplit(url).path.rpartition("/")[2])
-        key = sha256 if re.fullmatch("[0-9a-f]{64}", sha256 or "") else None
-        return self._remote(name, version, lambda: url, key or digest(without_credentials(url)), file)
+        stated = re.fullmatch("[0-9a-f]{64}", sha256 or url.partition("#sha256=")[2])
+        return self._remote(name, version, lambda: url, stated[0] if stated else None, file)
 
     def locked(self, package: Package, lock_folder: Path) -> Distribution:
+        """Return the very file that a lock names."""
         name, version, file = package.name, package.version or "", package.file
         if package.path:
             if file:
@@ -160,22 +186,59 @@ class Index:
             return self.release(name, version)
 
         def locate() -> str:
-            links = self._links(name, self._places(name, torch=package.from_torch_index))
-            if url := next((link.url for link in links if link.filename == file), package.url):
-                return url
+            # uv's first answer does not say which index a file is from.
+            for torch in (True,) if package.from_torch_index else (False, True):
+                links = self._links(name, self._places(name, torch=torch))
+                if url := next((link.url for link in links if link.filename == file), package.url):
+                    return url
             raise Unreachable(f"the index does not list {file}")
 
+        found: Distribution
         if not package.sha256 or any(not place.startswith("http") for place in self._find_links):
             try:
-                return self.at_url(name, version, locate(), package.sha256, file)
+                found = self.at_url(name, version, locate(), package.sha256, file)
             except Unreadable as error:
-                return Absent(name, version, error)
-        return self._remote(name, version, cache(locate), package.sha256, file)
+                found = Absent(name, version, error)
+        else:
+            found = self._remote(name, version, cache(locate), package.sha256, file)
+        found.on_index = not package.from_torch_index
+        return found
+
+    def listed(self, package: Package) -> Distribution:
+        """Return the file that another tool's lock names: from the site's indexes if they have it, else from its URL."""
+        name, version, torch = package.name, package.version or "", "+" in (package.version or "")
+        if not package.file:
+            return Absent(
+                name,
+                version,
+                f"it comes from {package.path}"
+                if package.path
+                else "the lock has no file of it for this platform",
+            )
+        try:
+            links = [
+                link
+                for link in self._links(name, self._places(name, torch=torch))
+                if link.filename == package.file
+            ]
+        except Unreadable as error:
+            return Absent(name, version, error, on_index=not torch)
+        # A mirror may state no sha256. One name then means one file, since no index lets a name be used again.
+        if link := next(
+            (link for link in links if link.hashes.sha256 in (None, package.sha256) or not package.sha256),
+            None,
+        ):
+            found = self.at_url(name, version, link.url, package.sha256 or link.hashes.sha256, package.file)
+            found.on_index = not torch
+            return found
+        if package.url and not (torch and self._torch_index and "/whl/" in package.url):
+            return self.at_url(name, version, package.url, package.sha256, package.file)
+        return Absent(name, version, f"no index that could be read has {package.file}")
 
     def _remote(
-        self, name: str, version: str, locate: Callable[[], str], key: str, file: str
+        self, name: str, version: str, locate: Callable[[], str], sha256: str | None, file: str
     ) -> Distribution:
-        return archive(name, version, RemoteFile(self.client, locate, key), key, file)
+        return archive(name, version, RemoteFile(self.client, locate, sha256), sha256, file)
 
     def _connect(self) -> "requests.Session":
         from envbuilder.core.network import open_session
@@ -212,10 +275,6 @@ class Index:
                 self._pages[url] = self._fetch(url) if url.startswith("http") else _local_page(url)
             return self._pages[url]
 
-    def forget_pages(self) -> None:
-        """They list every platform's files, and are most of what this holds. What `releases` has chosen stays."""
-        self._pages = {}
-
     def _fetch(self, url: str) -> list[Link]:
         accept = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
         with self.client.get(url, {"Accept": accept}) as response:
@@ -223,7 +282,10 @@ class Index:
                 return []
             body = b"".join(self.client.chunks(response, _MAX_PAGE_BYTES))
         if "json" not in response.headers.get("Content-Type", ""):
-            return _html_links(body, response.url)
+            links = _html_links(body, response.url)
+            if not (links or b"pypi:repository-version" in body or b"Links for" in body):
+                raise Unreachable("the index answers with a page that lists no files")
+            return links
         try:
             links = msgspec.json.decode(body, type=_Page).files
         except msgspec.DecodeError:

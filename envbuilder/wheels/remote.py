@@ -1,6 +1,8 @@
 """A file on a server, read in parts by range requests. The parts stay in the cache."""
 
+import hashlib
 import io
+import os
 import re
 import shutil
 import tempfile
@@ -13,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envbuilder.core.urls import without_login
-from envbuilder.wheels.cache import cache_folder, write_whole
+from envbuilder.wheels.cache import cache_folder, scratch_folder, write_whole
 from envbuilder.wheels.distribution import Unreachable, Unreadable
 
 if TYPE_CHECKING:
@@ -35,8 +37,6 @@ class Client:
 
     def __init__(self, connect: Callable[[], "requests.Session"], *, offline: bool = False) -> None:
         self.fetched_bytes = 0
-        self.failed = False  # another run may learn more
-        self.has_ranges = True  # until a server sends a whole file
         self._connect, self._offline = connect, offline
         self._session: requests.Session | None = None
         self._down: dict[str, str] = {}
@@ -46,7 +46,6 @@ class Client:
     @contextmanager
     def get(self, url: str, headers: dict[str, str]) -> Iterator["requests.Response"]:
         if self._offline:
-            self.failed = True
             raise Unreachable("it is not in the cache, and the index may not be read")
         import requests
 
@@ -69,7 +68,6 @@ class Client:
             with response:
                 yield response
         except requests.RequestException as error:
-            self.failed = True
             reason = f"{server} cannot be read ({cause_of(error)})"
             if isinstance(error, requests.ConnectionError | requests.Timeout):
                 self._down[server] = reason
@@ -91,11 +89,14 @@ class Client:
 
 
 class RemoteFile:
-    """`locate` gives the URL, and is not called while the cache can answer."""
+    """`locate` gives the URL, and is not called while the cache can answer.
 
-    def __init__(self, client: Client, locate: Callable[[], str], key: str) -> None:
-        self._client, self._locate = client, locate
-        self._folder = cache_folder() / key / "parts"
+    A file with no known sha256 may be replaced on its server, so its parts are kept for this process only.
+    """
+
+    def __init__(self, client: Client, locate: Callable[[], str], sha256: str | None) -> None:
+        self._client, self._locate, self._sha256 = client, locate, sha256
+        self._folder = cache_folder() / sha256 / "parts" if sha256 else scratch_folder() / os.urandom(8).hex()
         self._parts: dict[tuple[int, int], Path] = {}
         self._size = 0
         with suppress(OSError):
@@ -109,10 +110,15 @@ class RemoteFile:
             self.fetch(None, _TAIL)
         return self._size
 
-    def forget(self) -> None:
-        """A part cannot be checked against the sha256, so damage may be the cache's."""
+    def fetch_verified(self) -> Path | None:
+        """Drop the parts, which no hash covers, and fetch the whole file. None if its sha256 is not known."""
         self._parts = {}
         shutil.rmtree(self._folder, ignore_errors=True)
+        if not self._sha256:
+            return None
+        with self._client.get(self._locate(), {"Accept-Encoding": "identity"}) as response:
+            self._download(response)
+        return self._parts[0, self._size]
 
     def cached(self, start: int, length: int) -> bytes:
         """As much from `start` on as one part holds."""
@@ -155,16 +161,21 @@ class RemoteFile:
 
     def _ask_size(self) -> int:
         with self._client.get(self._locate(), {"Range": "bytes=0-0"}) as response:
-            response.raise_for_status()
+            if response.status_code != 416:  # which an empty file gets
+                response.raise_for_status()
             return int(response.headers.get("Content-Range", "/0").rpartition("/")[2])
 
     def _download(self, response: "requests.Response") -> None:
-        self._client.has_ranges = False
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder, prefix=".") as folder:
             draft = Path(folder, "draft")
+            hashed = hashlib.sha256()
             with draft.open("wb") as stream:
-                stream.writelines(self._client.chunks(response, MAX_DOWNLOAD_BYTES))
+                for chunk in self._client.chunks(response, MAX_DOWNLOAD_BYTES):
+                    stream.write(chunk)
+                    hashed.update(chunk)
+            if self._sha256 not in (None, hashed.hexdigest()):
+                raise Unreachable("its server sent a damaged file, or one with another sha256")
             self._size = draft.stat().st_size
             self._parts[0, self._size] = draft.replace(self._path(0, self._size))
 

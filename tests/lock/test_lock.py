@@ -152,7 +152,7 @@ def test_the_users_own_dockerfile_stays_without_force(cli):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda text: text.replace("lock-version: 1", "lock-version: 2"), "upgrade envbuilder"),
+        (lambda text: text.replace("lock-version: 2", "lock-version: 3"), "upgrade envbuilder"),
         (lambda text: text[: len(text) // 2], "Restore it"),
         (lambda text: text.replace("version: 1.13.1", "version: 1.13.1; rm"), "packages["),
         (lambda text: "[" * 100_000, "nest"),
@@ -189,12 +189,15 @@ def test_outputs_change_together_or_not_at_all(cli, monkeypatch, fault):
     assert (result.exit_code, contents()) == ((3, before) if fault == "full disk" else (130, contents("new")))
 
 
-def test_the_first_lock_format_opens_whole(cli):
-    sample = FORMATS / "lock-1.yaml"
+@pytest.mark.parametrize("number", [1, 2])
+def test_each_lock_format_opens_whole(cli, number):
+    sample = FORMATS / f"lock-{number}.yaml"
     assert cli("render", sample, "-o", "out").exit_code == 0
     assert Path("out/envbuilder.lock").read_text() == sample.read_text()
 
 
-def test_the_first_settings_format_opens_whole():
-    sample = FORMATS / "envbuilder-1.yaml"
-    assert dump_settings(read_settings(sample), FORMATS) == sample.read_text()
+@pytest.mark.parametrize("number", [1, 2])
+def test_each_settings_format_opens_whole(number):
+    sample = FORMATS / f"envbuilder-{number}.yaml"
+    written = sample.read_text().replace("version: 1", "version: 2")
+    assert dump_settings(read_settings(sample), FORMATS) == written

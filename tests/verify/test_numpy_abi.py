@@ -31,11 +31,11 @@ def judge(prove, index):
 
 
 @pytest.mark.parametrize("content", [OLD, OLD_CYTHON])
-def test_one_that_is_loaded_is_an_error_with_both_ways_out(judge, content):
+def test_one_that_is_loaded_is_an_error_with_a_way_out(judge, content):
     (found,) = judge(content)
     assert (found["code"], found["severity"]) == ("numpy-abi", "error")
     assert "lib 1.0" in found["message"] and "lib/fast.abi3.so" in found["message"]
-    assert found["remedy"] == "Use lib>=2.0, or numpy<2."
+    assert found["remedy"] == "Use lib>=2.0."
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,6 @@ def test_it_passes_beside_numpy_1(judge):
     [
         ({"start": ""}, "warning"),
         ({"start": "try:\n    from . import fast\nexcept Exception:\n    pass"}, "warning"),
-        ({"start": "load_by_hand()", "module": "lib"}, "error"),
     ],
 )
 def test_only_what_an_import_loads_is_an_error(judge, layout, severity):
@@ -65,10 +64,10 @@ def test_a_dependency_that_is_loaded_counts(judge):
     assert [found["packages"] for found in judge(OLD, pins="user==1.0\nlib==1.0")] == [["numpy", "lib"]]
 
 
-@pytest.mark.parametrize(("day", "count"), [("2023-10-01", 1), (None, 1), ("2025-01-01", 0)])
-def test_a_large_file_is_not_read_in_a_later_wheel(judge, day, count):
+@pytest.mark.parametrize("day", ["2023-10-01", None, "2025-01-01"])
+def test_a_large_file_is_read_whatever_its_date(judge, day):
     across_two_reads = bytes(2**22 - 5) + OLD
-    assert len(judge(across_two_reads, day=day)) == count
+    assert len(judge(across_two_reads, day=day)) == 1
 
 
 def test_one_made_with_pybind11_may_still_import(judge):

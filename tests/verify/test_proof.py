@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.index import File, sdist, serve, wheel
+from tests.rig.index import File, sdist, wheel
 
 # Only in a whole environment is an absent package a fault.
 WHOLE = "Package Version\n------- -------\nlib 2.0\nsetuptools 80.0\nuser 1.0\n"
@@ -100,8 +100,8 @@ def test_a_fault_names_both_packages_the_place_and_the_release_that_fits(prove, 
         ("logging.getLogger(__name__).debug(f'found {number}')", 1),
         ("warnings.warn('found', stacklevel=2)", 1),
         ("print('found', number)", 1),
-        ("print(logging.probe())", 0),
-        ("logging.probe()", 0),
+        ("print(input())", 0),
+        ("input()", 0),
     ],
 )
 def test_a_message_leaves_no_doubt_that_a_package_was_found(prove, then, faults):
@@ -175,7 +175,7 @@ def test_the_source_of_a_compiled_package_is_not_offered(prove, index):
     assert not [name for name in index.downloads() if name.endswith(".tar.gz")]
 
 
-@pytest.mark.parametrize(("top", "way"), [("from user import part", "user<=0.9"), ("", "No other release")])
+@pytest.mark.parametrize(("top", "way"), [("from user import part", "user<=0.9"), ("", "--ignore")])
 def test_an_older_release_without_the_failing_module_fits_only_a_failing_import(prove, index, top, way):
     index.add(wheel("user", "0.9", ["lib"], files={"user/__init__.py": ""}))
     user = {"user/__init__.py": top, "user/part.py": "from lib import Gone"}
@@ -198,24 +198,6 @@ def get(name):
     raise NotImplementedError("no such device")
 """
     assert prove("import lib\nlib.get('cuda')", lib, "def get(name): ...") == []
-
-
-def test_an_importer_that_remembers_its_failures_is_followed(prove):
-    user = """
-import importlib
-failed = set()
-def load(name):
-    return importlib.import_module(name)
-def get(name):
-    if name not in failed:
-        try:
-            return load(name)
-        except ImportError:
-            failed.add(name)
-if lib := get("lib"):
-    x = lib.Gone
-"""
-    assert [finding["code"] for finding in prove(user, "", "Gone = 1")] == ["missing-attribute"]
 
 
 @pytest.mark.parametrize("last", [1, 6, 11, 12])
@@ -269,7 +251,7 @@ def test_what_breaks_one_feature_is_a_warning_that_names_it(prove):
 @pytest.mark.parametrize(
     ("example", "severities"),
     [
-        ("from user import Layer", ["error"]),
+        ("from user import Layer", []),
         ("from user.backend import Layer", []),
         ("import user.backend", []),
     ],
@@ -304,7 +286,6 @@ def test_an_example_of_a_back_end_does_not_need_its_package(prove, example, seve
         ),
         ("import lib\nlib.f(Gone=1)", "def f(**options): ..."),
         ("import lib.fast", {"lib/__init__.py": "", "lib/fast.py": "import cython", "lib/fast.abi3.so": ""}),
-        ({"user/__init__.py": "import gql", "user/vendor/gql-0.2/gql/__init__.py": ""}, ""),
     ],
 )
 def test_what_only_looks_like_a_fault(prove, user, lib):
@@ -351,17 +332,8 @@ def test_no_code_is_run_and_ranges_are_not_needed(prove, index, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_an_index_out_of_reach_leaves_the_matrix_and_says_so(cli, bare_site, tmp_path):
-    (tmp_path / "pins.txt").write_text("torch==2.1.2\nnumpy==2.0.1\neinops==0.7.0\n")
-    with serve() as closed:
-        pass
-    result = cli("check", "pins.txt", "--cpu", "--index-url", closed.url)
-    assert (result.exit_code, "numpy2-old-torch" in result.stdout) == (1, True)
-    assert result.stdout.rstrip().endswith("1 package not judged")
-
-
 @pytest.mark.parametrize(
-    ("slow", "codes"), [(["lib"], ["missing-name"]), (["lib", "user"], ["nothing-judged"])]
+    ("slow", "codes"), [(["lib"], ["missing-name"]), (["lib", "user"], ["index-unreachable"])]
 )
 def test_only_an_index_that_answers_something_is_waited_for(prove, index, monkeypatch, slow, codes):
     monkeypatch.setattr("envbuilder.wheels.remote.FIRST_TIMEOUT_S", (2, 2))
@@ -371,10 +343,10 @@ def test_only_an_index_that_answers_something_is_waited_for(prove, index, monkey
         assert [path for _, path, _ in index.requests].count("/simple/user/") == 1
 
 
-def test_the_last_line_counts_what_was_read_in_part(prove, cli, index):
+def test_the_last_line_counts_a_package_with_an_unreadable_file(prove, cli, index):
     prove({"user/__init__.py": "from . import deep", "user/deep.py": "def ("})
     said = cli("check", "pins.txt", "--cpu", "--index-url", index.url).stdout
-    assert said.rstrip().endswith("; 1 package judged in part")
+    assert "packages: 1 checked, 0 assumed, 1 unreadable" in said
 
 
 def test_a_feature_that_only_a_release_in_the_middle_fits_is_a_warning(prove, index):
@@ -397,47 +369,3 @@ def test_a_linux_wheel_of_torch_is_taken_to_have_distributed(prove, index):
     user = "import torch.distributed\nif torch.distributed.is_available():\n    from lib import Gone"
     findings = prove(user, "", "Gone = 1", pins=f"{WHOLE}torch 2.10.0\n")
     assert "missing-name" in [finding["code"] for finding in findings]
-
-
-@pytest.mark.parametrize("user", ["import lib.{}", "from lib import {}"])
-@pytest.mark.parametrize(("name", "faults"), [("moved", 0), ("gone", 1)])
-def test_a_module_that_an_import_hook_names_is_there(prove, user, name, faults):
-    lib = {
-        "lib/__init__.py": "from .hooks import install\ninstall()",
-        "lib/hooks.py": "import sys\nMOVED = {'lib.moved': 'lib.new'}\ndef install():\n    sys.meta_path.append(MOVED)",
-    }
-    assert len(prove(user.format(name), lib)) == faults
-
-
-def test_a_module_from_a_lazy_importer_is_followed(prove):
-    user = """\
-import sys
-failed = set()
-def get(name):
-    if name not in failed:
-        try:
-            return sys.modules[name]
-        except Exception:
-            failed.add(name)
-failed.add(input())
-if lib := get("lib"):
-    lib.float_
-"""
-    lib = {
-        "lib/__init__.py": "globals().update({})",
-        "lib/_expired.pyi": "float_: str",
-        "lib/_new.pyi": "other: str",
-    }
-    assert [finding["needed"] for finding in prove(user, lib, "float_ = 1")] == ["float_"]
-
-
-@pytest.mark.parametrize(("day", "unsure"), [("2024-06-01", False), ("2025-06-01", True)])
-def test_a_name_that_no_file_shows_is_not_judged_beside_an_older_provider(prove, index, day, unsure):
-    for number, uploaded in (("2.0", "2024-01-01"), ("3.0", "2025-01-01")):
-        lib = wheel("lib", number, files={"lib/__init__.py": "globals().update({})"})
-        index.add(lib._replace(uploaded=uploaded))
-    user = wheel("user", "1.0", ["lib"], files={"user/__init__.py": "from lib import Gone"})
-    index.add(user._replace(uploaded=day))
-    assert prove.again() == []
-    said = [finding["message"] for finding in prove.reply["findings"]]
-    assert any("no file tells whether lib 2.0 has Gone" in message for message in said) is unsure

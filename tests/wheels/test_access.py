@@ -55,7 +55,8 @@ def test_releases_are_those_that_fit_the_target(server):
     found = {str(version): link.filename[-4:] for version, link in index.releases("A").items()}
     assert found == {"1.0": ".whl", "4.0": "r.gz"}
     assert index.release("a", "4.0").metadata()["Version"] == "4.0"
-    assert index.release("a", "1.0+cu121").version == "1.0"
+    with pytest.raises(Unreadable, match=r"its build \+cu121"):
+        index.release("a", "1.0+cu121").files()
     with pytest.raises(Unreadable, match=r"no file of it for Python 3\.11"):
         index.release("a", "2.0").files()
 

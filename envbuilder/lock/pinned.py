@@ -1,0 +1,304 @@
+"""Someone's own versions as a candidate of the repair loop: what `check` and `doctor` judge, and what they advise."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.finding import Finding
+from envbuilder.core.hardware import Target
+from envbuilder.core.sources import Sources
+from envbuilder.core.value import Dotted, Progress, Value, silent
+from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, version
+from envbuilder.lock.resolve import Problem, Resolver
+from envbuilder.lock.uv import open_uv
+from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import judged
+from envbuilder.repair.loop import Candidate, Loop, Move
+from envbuilder.rules.demands import follows_torch
+from envbuilder.verify.metadata import requirements_for
+from envbuilder.verify.prove import Proof, Prover, needing_the_index
+from envbuilder.verify.question import Question
+from envbuilder.wheels.distribution import Absent, Distribution
+from envbuilder.wheels.index import Index
+
+_WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # each build of torch brings its own of these
+
+
+@dataclass
+class Examiner:
+    """Judges the sets of one machine. `rules` gives the matrix's findings for a set's versions."""
+
+    python: Dotted
+    target: Target
+    matrix: Matrix
+    sources: Sources  # complete already
+    rules: Callable[[Mapping[str, str]], Sequence[Finding]]
+    torch_index: str | None = None  # the URL of torch's variant, unless torch is the default index's
+    find_links: Sequence[str] = ()
+    ignore: Collection[str] = ()
+    progress: Progress = silent
+
+    @cached_property
+    def index(self) -> Index:
+        target = replace(self.target, glibc=None)  # the rules speak of a glibc that is too old
+        return Index(
+            self.sources, self.python, target, torch_index=self.torch_index, find_links=self.find_links
+        )
+
+    @cached_property
+    def prover(self) -> Prover:
+        return Prover(self.index, self.matrix, self.progress)
+
+    def judge(
+        self,
+        lines: Mapping[str, str],
+        distributions: Mapping[str, Distribution],
+        question: Question,
+        ruled: Sequence[Finding] | None = None,
+    ) -> "PinnedSet":
+        """`lines` are the user's own requirements by name. Raises `Unavailable` if the index fails."""
+        proof = self.prover.prove(list(distributions.values()), question)
+        ruled = self.rules(_versions(distributions)) if ruled is None else ruled
+        return PinnedSet(
+            self, lines, distributions, question, judged(ruled, proof.findings, self.ignore), proof
+        )
+
+    def releases(self, versions: Mapping[str, str]) -> dict[str, Distribution]:
+        with ThreadPoolExecutor(8) as pool:
+            return dict(zip(versions, pool.map(self.index.release, versions, versions.values()), strict=True))
+
+    def resolve(
+        self,
+        lines: Mapping[str, str],
+        known: Mapping[str, Distribution],
+        question: Question,
+        *,
+        pinned: Collection[str] = (),
+        limits: Sequence[str] = (),
+    ) -> dict[str, Distribution] | None:
+        """Return `known` with what an installer would add to it or change in it, or None if uv finds no solution.
+
+        The `pinned` keep their versions whatever others require, and the rest keep theirs where they can. Nothing is
+        built: a package that uv cannot take from the index stays as it is, and brings what its metadata requires.
+        """
+        asked, overrides, preferences = [], [], {}
+        for name, text in lines.items():
+            item, line = known.get(name), parse_requirement(text)
+            if self._comes_with_torch(name):
+                continue
+            if not line or line.url or (item and name in pinned and not self.is_wheel_of_the_index(item)):
+                overrides += (
+                    [f"{name}; sys_platform == 'none'"] if line else []
+                )  # or uv would look for its wheel
+                with needing_the_index():
+                    files = self.prover.files_of([item]) if item else []
+                needs = (
+                    need for package in files for need in requirements_for(package, question) if not need.url
+                )
+                asked += [f"{need.name}{_extras(need.extras)}{need.specifier}" for need in needs]
+                continue
+            stated = f"{name}{_extras(line.extras)}"
+            asked.append(stated if name in pinned else f"{stated}{line.specifier}")
+            if item and item.version:
+                preferences[name] = version(item.version).public
+                overrides += [f"{stated}=={preferences[name]}"] if name in pinned else []
+        problem = Problem(asked, limits, preferences, only_binary=frozenset({":all:"}), overrides=overrides)
+        self.progress("Resolving what an installer would take")
+        with open_uv(self.sources) as uv, suppress(Refused, BadInput):
+            resolver = Resolver(
+                self.python, None, self.index.target, uv=uv, matrix=self.matrix, torch_root="",
+                find_links=self.find_links, lock_folder=Path(), progress=self.progress,
+            )  # fmt: skip
+            pins = resolver.solve(problem).pins
+            new = {
+                name: pin
+                for name, pin in pins.items()
+                if preferences.get(name) != pin and not self._comes_with_torch(name)
+            }
+            return {**known, **self.releases({name: pin for name, pin in new.items() if name not in pinned})}
+        return None
+
+    def _comes_with_torch(self, name: str) -> bool:
+        """uv resolves with the default index's torch, whose libraries another build does not have."""
+        return bool(self.torch_index) and name.startswith(_WITH_TORCH)
+
+    def is_wheel_of_the_index(self, item: Distribution) -> bool:
+        if follows_torch(item.name, self.matrix) and item.version:
+            return version(version(item.version).public) in self.index.final_releases(item.name)
+        listed = item.version and not isinstance(item, Absent) and item.built
+        link = self.index.releases(item.name).get(version(item.version)) if listed else None
+        return bool(link and link.filename.endswith(".whl"))
+
+
+@dataclass(frozen=True)
+class PinnedSet(Candidate):
+    examiner: Examiner
+    lines: Mapping[str, str]
+    distributions: Mapping[str, Distribution]
+    question: Question
+    findings: Sequence[Finding]
+    proof: Proof
+    required: tuple[str, ...] = ()  # the moves that have led here
+    accepted: frozenset[tuple[object, ...]] = (
+        frozenset()
+    )  # the errors that no move can clear, by `subject_of`
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return _versions(self.distributions)
+
+    @property
+    def blockers(self) -> list[Finding]:
+        return [finding for finding in super().blockers if subject_of(finding) not in self.accepted]
+
+    def may_move(self, name: str, finding: Finding) -> bool:
+        """Only an error is worth another torch, and only the default index's builds can be tried."""
+        line = parse_requirement(self.lines.get(name, name))
+        if name == "python" or not line or line.url:
+            return False
+        if follows_torch(name, self.examiner.matrix) and self.examiner.torch_index:
+            return False
+        return name != "torch" or finding.severity == "error"
+
+    def is_last_resort(self, move: Move) -> bool:
+        """A move that a third package of the user's rules out would take that package along."""
+        others = (self.proof.packages[name] for name in self.lines.keys() & self.proof.packages.keys())
+        needs = [
+            str(need)
+            for package in others
+            if package.name not in move.finding.packages
+            for need in requirements_for(package, self.question)
+        ]
+        return super().is_last_resort(move) or any(
+            _excludes(need, text) for need in needs for text in move.requirements
+        )
+
+    def moved(self, moves: Sequence[Move]) -> "PinnedSet | None":
+        return self.with_requirements([text for move in moves for text in move.requirements])
+
+    def with_requirements(self, requirements: Sequence[str]) -> "PinnedSet | None":
+        """Return the nearest set that meets these too, judged. None if there is none, or if it is this one."""
+        required = tuple(dict.fromkeys((*self.required, *requirements)))
+        moving = {requirement_name(text) or "" for text in required}
+        names = dict.fromkeys((*self.lines, *self.distributions, *sorted(moving)))
+        lines = {name: _opened(self.lines.get(name, name)) for name in names}
+        stays = {
+            name
+            for name, item in self.distributions.items()
+            if name not in moving and (name == "torch" or self._cannot_be_resolved(item))
+        }
+        limits = [
+            *required,
+            *(
+                [f"torch=={version(self.versions['torch']).public}"]
+                if "torch" in stays & self.versions.keys()
+                else []
+            ),
+        ]
+        examiner = self.examiner
+        examiner.progress(f"Trying {', '.join(requirements)}")
+        # torch is held by a limit, not by an override, so that a release which needs another torch is not taken.
+        held = (
+            stays - {"torch"}
+            if "torch" in stays and not self._cannot_be_resolved(self.distributions["torch"])
+            else stays
+        )
+        found = examiner.resolve(lines, self.distributions, self.question, pinned=held, limits=limits)
+        if found is None or _versions(found) == self.versions:
+            return None
+        judged_again = examiner.judge(self.lines, found, self.question)
+        return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
+
+    def _cannot_be_resolved(self, item: Distribution) -> bool:
+        with needing_the_index():
+            return not self.examiner.is_wheel_of_the_index(item)
+
+
+class Advice(Value, frozen=True, kw_only=True):
+    """Changes that were resolved and judged together."""
+
+    requirements: tuple[str, ...]
+    versions: dict[str, str]  # of the whole set afterwards
+    cleared: tuple[Finding, ...]
+
+
+def advise(start: PinnedSet, required: Sequence[str] = ()) -> Advice | None:
+    """Return the changes that clear the most and bring no new error, or None. `required` must be met in any case."""
+    stuck = frozenset(subject_of(finding) for finding in start.blockers if not _has_a_way(start, finding))
+    first = dataclasses.replace(start, accepted=stuck)
+    if required:
+        if (changed := first.with_requirements(required)) is None:
+            return None
+        first = changed
+    best = Loop().repair(first)
+    left = {subject_of(finding): best.names_of(finding) for finding in best.findings}
+    cleared = tuple(
+        finding
+        for finding in start.findings
+        if subject_of(finding) not in left
+        or (finding.severity != "error" and left[subject_of(finding)] < start.names_of(finding))
+    )
+    if not best.required or not set(map(subject_of, best.blockers)) <= set(map(subject_of, start.blockers)):
+        return None
+    versions, moved = best.versions, set(map(requirement_name, best.required))
+    along = [
+        f"{name}=={versions[name]}"
+        for name, text in start.lines.items()
+        if name not in moved and name in versions and versions[name] != start.versions.get(name)
+        if (line := parse_requirement(text)) and not allows(str(line.specifier), versions[name])
+    ]
+    return Advice(requirements=(*_merged(best.required), *along), versions=versions, cleared=cleared)
+
+
+def subject_of(finding: Finding) -> tuple[object, ...]:
+    """Return what a finding is about, which stays the same when versions move."""
+    return finding.code, finding.severity, frozenset(finding.packages)
+
+
+def _has_a_way(start: PinnedSet, finding: Finding) -> bool:
+    """Return whether other versions could clear an error. An old driver or a wrong build of torch stays as it is."""
+    if (problem := start.problem_of(finding)) and (problem.breaks or finding.code == "missing-extra"):
+        return True
+    ways = start.ways_by_rule(finding)
+    return any(all(start.may_move(requirement_name(text) or "", finding) for text in way) for way in ways)
+
+
+def _merged(requirements: Sequence[str]) -> list[str]:
+    """Return one requirement for each package. Of two caps or two floors, the later is the stricter."""
+    clauses: dict[str, dict[str, str]] = {}
+    for line in filter(None, map(parse_requirement, requirements)):
+        own = clauses.setdefault(requirement_name(line.name) or "", {})
+        own |= {
+            str(clause) if clause.operator == "!=" else clause.operator[0]: str(clause)
+            for clause in line.specifier
+        }
+    return [name + ",".join(own.values()) for name, own in clauses.items()]
+
+
+def _opened(text: str) -> str:
+    """Return a requirement without its range, which a move may leave."""
+    line = parse_requirement(text)
+    return f"{line.name}{_extras(line.extras)}" if line and not line.url else text
+
+
+def _extras(extras: Collection[str]) -> str:
+    return f"[{','.join(sorted(extras))}]" if extras else ""
+
+
+def _excludes(need: str, requirement: str) -> bool:
+    first, second = parse_requirement(need), parse_requirement(requirement)
+    same = requirement_name(need) == requirement_name(requirement)
+    return bool(
+        first and second and same and disjoint(str(first.specifier) or ">=0", str(second.specifier) or ">=0")
+    )
+
+
+def _versions(distributions: Mapping[str, Distribution]) -> dict[str, str]:
+    return {name: item.version for name, item in distributions.items() if item.version}

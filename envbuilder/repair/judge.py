@@ -1,0 +1,43 @@
+"""Merge what the matrix's rules say of a set with what the proof says."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from packaging.utils import canonicalize_name
+
+from envbuilder.core.finding import Finding, by_severity
+
+
+def judged(
+    ruled: Sequence[Finding], proved: Iterable[Finding], ignore: Collection[str] = ()
+) -> list[Finding]:
+    """Return the findings of both, errors first, without those that are waived or that say the same twice."""
+    ruled = [finding for finding in ruled if not is_waived(finding, ignore)]
+    own = (finding for finding in proved if not (is_waived(finding, ignore) or _repeats(finding, ruled)))
+    return by_severity([*ruled, *own])
+
+
+def _repeats(proved: Finding, ruled: Sequence[Finding]) -> bool:
+    """A rule about the same two packages speaks for a warning. It speaks for an error only if it names the same fault."""
+    for rule in ruled:
+        if rule.severity != "note" and set(rule.packages) == set(proved.packages):
+            same = proved.code == "conflict" or bool(proved.needed and proved.needed in rule.message)
+            if proved.severity != "error" or (rule.severity == "error" and same):
+                return True
+    return False
+
+
+def is_waived(finding: Finding, ignore: Collection[str]) -> bool:
+    """`ignore` holds what `parse_waivers` returns."""
+    return finding.code in ignore or any(f"{finding.code}:{name}" in ignore for name in finding.packages)
+
+
+def parse_waivers(values: Iterable[str]) -> tuple[str, ...]:
+    """Return each CODE and CODE:PACKAGE of --ignore in its normal spelling. Commas may separate several."""
+    parts = (
+        part.strip().lower().partition(":") for value in values for part in value.split(",") if part.strip()
+    )
+    return tuple(
+        dict.fromkeys(
+            code.strip() + (f":{canonicalize_name(name.strip())}" if name else "") for code, _, name in parts
+        )
+    )

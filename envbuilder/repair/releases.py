@@ -1,0 +1,210 @@
+"""Search the index for the nearest releases that clear a problem. Each trial is an ordinary link."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from envbuilder.core.versions import allows, version
+from envbuilder.verify.entries import Entry
+from envbuilder.verify.faults import PYTHON
+from envbuilder.verify.link import Break, Linked
+from envbuilder.verify.metadata import extra_range, extras_of
+from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.prove import Proof
+from envbuilder.verify.question import SCRIPTS
+from envbuilder.verify.wording import Problem
+
+_ABOUT_BUILDS = ("missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code")
+_MOST_BREAKS = 12  # of one problem, whose entries are followed in each trial
+_MOST_EXTRA_RELEASES = 40
+
+
+def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -> Iterator[str]:
+    """Yield requirements that may clear a problem, the upgrades before the caps, since a cap ages.
+
+    Each is searched for only when it is asked for. Raises `Unreachable`.
+    """
+    finding, search = problem.finding, _Search(problem, proof)
+    if finding.code in ("missing-extra", "outside-extra"):
+        yield from search.by_metadata() if may_move(finding.packages[-1]) else ()
+    if not problem.breaks or finding.code in _ABOUT_BUILDS:
+        return
+    first = problem.breaks[0]
+    user, provider = first.fault.user, first.fault.provider
+    if finding.code == "missing-module" and not (provider or finding.fixes):
+        yield from search.once_brought()
+    sides = [(provider, True), (user, True), (provider, False)]
+    sides += (
+        [(user, False)] if first.entry.rank != "public" else []
+    )  # a corner is not worth an older release of its own
+    for name, newer in dict.fromkeys(sides):
+        if name and name not in (PYTHON, SCRIPTS) and may_move(name):
+            if (finding.code, name) == ("numpy-abi", "numpy"):
+                yield from () if newer else ["numpy<2"]
+            elif number := search.nearest(name, newer=newer):
+                yield f"{name}{'>=' if newer else '<='}{number}"
+
+
+class _Search:
+    def __init__(self, problem: Problem, proof: Proof) -> None:
+        self.problem, self.proof, self.prover, self.index = problem, proof, proof.prover, proof.prover.index
+        self.breaks = problem.breaks[:_MOST_BREAKS]
+
+    def _current(self, name: str) -> Version:
+        return version(version(self.proof.packages[name].version).public)
+
+    def _releases(self, name: str) -> list[Version]:
+        """Of a compiled package, only those with a wheel: an sdist takes long to build, and seems to have any name."""
+        package = self.proof.packages.get(name)
+        return [
+            number
+            for number, link in self.index.releases(name).items()
+            if not (link.yanked or number.is_prerelease or number.local)
+            if link.filename.endswith(".whl") or not (package and package.extensions)
+        ]
+
+    def side(self, name: str, *, newer: bool) -> list[Version]:
+        """Return a package's newer or older releases, the nearest first."""
+        if name == SCRIPTS or not self.proof.packages[name].version:
+            return []
+        current, releases = self._current(name), self._releases(name)
+        return (
+            [n for n in releases if n > current] if newer else [n for n in reversed(releases) if n < current]
+        )
+
+    def _files(self, name: str, number: Version) -> PackageFiles:
+        return PackageFiles(self.index.release(name, str(number)))
+
+    def _contemporary(self, name: str, other: str | None) -> Version | None:
+        """Return the release of one package that was current when the set's release of another came out."""
+        if other is None or other not in self.proof.packages or not self.proof.packages[other].version:
+            return None
+        day = self.index.upload_time(other, self._current(other))
+        return max(
+            (n for n in self._releases(name) if "" < self.index.upload_time(name, n) <= day), default=None
+        )
+
+    def nearest(self, name: str, *, newer: bool) -> Version | None:
+        side, fault = self.side(name, newer=newer), self.breaks[0].fault
+        if not side or self._scope is None:
+            return None
+        then = self._contemporary(name, fault.user if name != fault.user else fault.provider)
+        # The likeliest to fit come first. The others are ever further apart.
+        likely = [*([then] if then in side else []), *(side[-1:] if newer else [])]
+        spread = [side[at] for at in sorted({min(4**power - 1, len(side) - 1) for power in range(4)})]
+        # A corner that did not work on the day of its release is no reason to go further back in time.
+        anchors = likely if self.breaks[0].entry.rank == "public" and (then or newer) else [*likely, *spread]
+        self.prover.progress(
+            f"Looking for {'a newer' if newer else 'an older'} {name} that clears {fault.name}"
+        )
+        cleared = cache(lambda number: self._cleared(name, number, newer=newer))
+        # An error must go whole. Of a warning's names some may be dead code, which no release has.
+        wanted = (
+            self._names if self.breaks[0].is_error else next(filter(None, map(cleared, anchors)), self._names)
+        )
+        return nearest_fit(side, anchors, lambda number: wanted <= cleared(number))
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(found.fault.name for found in self.breaks)
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        """The broken entries, and the modules in which they break."""
+        inner = [
+            Entry(package=found.fault.user, module=found.fault.module, rank=found.entry.rank)
+            for found in self.breaks
+            if found.fault.module in self.proof.packages[found.fault.user].modules and not found.use
+        ]
+        return list(dict.fromkeys([*(found.entry for found in self.breaks), *inner]))
+
+    @cached_property
+    def _scope(self) -> frozenset[str] | None:
+        """The packages that a trial may skip and still show the problem: most of them, else none.
+
+        None if not even a whole link of these entries shows it, since any release would then seem to fit.
+        """
+        involved = {name for found in self.breaks for name in (found.fault.user, found.fault.provider)}
+        involved |= {self.breaks[0].entry.package, "packaging", "importlib-metadata", "typing-extensions"}
+        for skipped in (frozenset(self.proof.packages.keys() - involved), frozenset()):
+            linked = self.prover.link(self.proof.packages, self.proof.setting, self._entries, skipped=skipped)
+            if any(found.fault.name in self._names for found in self._of_the_pair(linked)):
+                return skipped
+        return None
+
+    def _of_the_pair(self, linked: Linked) -> list[Break]:
+        fault = self.breaks[0].fault
+        return [
+            found
+            for found in linked.breaks
+            if (found.fault.user, found.fault.provider) == (fault.user, fault.provider)
+        ]
+
+    def _cleared(self, name: str, number: Version, *, newer: bool) -> frozenset[str]:
+        """Return the names that are no longer at fault with this release in the set."""
+        candidate = self._files(name, number)
+        packages = {**self.proof.packages, name: candidate}
+        linked = self.prover.link(packages, self.proof.setting, self._entries, skipped=self._scope or ())
+        if not candidate.modules or name in linked.unreadable:
+            return frozenset()
+        left = self._of_the_pair(linked)
+        # Another import that fails between the two may only hide these faults.
+        if any(
+            found.fault.provider and not found.use and found.fault.name not in self._names for found in left
+        ):
+            return frozenset()
+        kept = {found.fault.name for found in left}
+        kept |= {found.fault.name for found in self.breaks if _is_hidden(found, linked, name, newer=newer)}
+        return self._names - kept
+
+    def once_brought(self) -> Iterator[str]:
+        """Yield an absent module's namesake, if it came with a dependency as that was when the importer came out."""
+        fault = self.breaks[0].fault
+        namesake, user = canonicalize_name(fault.name), self.proof.packages[fault.user]
+        then = (
+            (name, self._contemporary(name, user.name))
+            for name in sorted(user.required & self.proof.packages.keys())
+        )
+        if any(namesake in self._files(name, number).required for name, number in then if number):
+            yield namesake
+
+    def by_metadata(self) -> Iterator[str]:
+        """Yield the nearest release that has the missing extra, or whose extra allows the engine."""
+        finding = self.problem.finding
+        name, engine = finding.packages[-1], self.proof.packages[finding.packages[0]]
+        if finding.code == "missing-extra":
+            side, extra = self.side(name, newer=True), canonicalize_name(finding.needed or "")
+            if first := nearest_fit(
+                side, side[-1:], lambda number: extra in extras_of(self._files(name, number))
+            ):
+                yield f"{name}>={first}"
+            return
+        for number in self._releases(name)[::-1][:_MOST_EXTRA_RELEASES]:
+            if (spec := extra_range(self._files(name, number), engine.name)) and allows(spec, engine.version):
+                yield f"{name}{'<=' if number < self._current(name) else '>='}{number}"
+                return
+
+
+def _is_hidden(found: Break, linked: Linked, moved: str, *, newer: bool) -> bool:
+    """Return whether a fault is gone from a trial only because what it broke is gone too."""
+    fault = found.fault
+    if moved == fault.user:  # in a newer release, a module that cannot be imported may have been replaced
+        return found.entry in linked.absent and not (newer and not found.use)
+    # A release in which the callee or the base class cannot be seen takes no wrong argument, and is no better.
+    by_signature = fault.code in ("bad-call", "bad-override") and fault.probe is not None
+    return by_signature and (fault.file, fault.line) not in linked.sound_calls
+
+
+def nearest_fit(
+    side: Sequence[Version], anchors: Sequence[Version], fits: Callable[[Version], bool]
+) -> Version | None:
+    """Return the first release of `side` that fits, found by halving the way to the first anchor that does."""
+    if (anchor := next(filter(fits, anchors), None)) is None:
+        return None
+    low, high = 0, side.index(anchor)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fits(side[middle]) else (middle + 1, high)
+    return side[high]

@@ -1,0 +1,72 @@
+"""Faults, and the exceptions that carry them up through the code that is being followed."""
+
+import builtins
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from envbuilder.core.value import Value
+
+Code = Literal[
+    "missing-module", "missing-name", "missing-attribute", "bad-call", "bad-override", "version-gate",
+    "import-raises", "numpy-abi", "missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code",
+]  # fmt: skip
+PYTHON = "python"  # the provider of the standard library
+
+
+class Fault(Value, frozen=True, kw_only=True):
+    """One place where a package's code needs something that the set does not give it."""
+
+    code: Code
+    user: str  # the package whose code fails
+    provider: str | None  # the package that lacks something; None for a module that no package has
+    name: str  # what is lacking
+    detail: str  # the words that follow the user's name in a message
+    file: str
+    line: int = 0
+    module: str = ""  # the module whose import or whose function was being followed
+    needs_extra: bool = False  # the provider has the name only beside a package that is absent
+    probe: str | None = None  # a Python statement that raises for the same reason, without the user's code
+
+
+class Consulted(NamedTuple):
+    """A fact about the environment that some code has consulted. A `raise` that follows is blamed on it."""
+
+    kind: Literal["version", "absent", "state"]  # state: an environment variable, or a table that can change
+    name: str = ""
+
+
+class Raised(Exception):
+    """An exception of the followed code. `kinds` holds its class and that class's bases; None is any class."""
+
+    def __init__(self, kinds: frozenset[object] | None, faults: Iterable[Fault] = (), text: str = "") -> None:
+        self.kinds, self.faults, self.text = kinds, tuple(dict.fromkeys(faults)), text
+        self.site: tuple[str, int] | None = (
+            None  # the `raise` statement that made it, if nothing else caused it
+        )
+
+    def copy(self, faults: Iterable[Fault] | None = None) -> "Raised":
+        """A copy has no traceback, and so keeps no frame alive."""
+        return Raised(self.kinds, self.faults if faults is None else faults, self.text)
+
+    def is_a(self, kind: type[BaseException]) -> bool:
+        return self.kinds is not None and kind.__name__ in self.kinds
+
+
+class TooLong(Exception):
+    """Following one call or one statement has taken more steps than are allowed. Its result is unknown."""
+
+
+@lru_cache(maxsize=4096)
+def builtin_kinds(name: str) -> frozenset[object] | None:
+    """Return the names of a standard exception and of its bases, or None if the name is of no such class."""
+    if name in ("importlib.metadata.PackageNotFoundError", "PackageNotFoundError"):
+        return frozenset({"PackageNotFoundError", *(base.__name__ for base in ModuleNotFoundError.__mro__)})
+    kind = getattr(builtins, name, None)
+    if isinstance(kind, type) and issubclass(kind, BaseException):
+        return frozenset(base.__name__ for base in kind.__mro__)
+    return None
+
+
+def raised(name: str, *faults: Fault) -> Raised:
+    return Raised(builtin_kinds(name), faults)

@@ -1,0 +1,196 @@
+"""Link a set of packages: follow their entry points, and say what breaks.
+
+The result is a function of the packages' files, the entry points and the setting. Nothing here looks at an index, a
+clock or a cache.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from envbuilder.core.value import Progress, Value, silent
+from envbuilder.verify import quirks
+from envbuilder.verify.binaries import Binaries
+from envbuilder.verify.containers import items_of
+from envbuilder.verify.entries import Entry, is_public, public_modules
+from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
+from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.statements import MAX_STATEMENT_STEPS, Statements
+from envbuilder.verify.study import Studier
+from envbuilder.verify.values import MISSING, Class, Decorated, Function, Module, unwrapped
+from envbuilder.verify.world import Setting, World
+
+
+class Break(Value, frozen=True, kw_only=True):
+    """A fault, and the entry point that it breaks."""
+
+    fault: Fault
+    entry: Entry
+    use: str = ""  # what fails when it is used, such as "Trainer.train()"; "" if the entry cannot be imported
+    always: bool = True  # else it fails only for some arguments
+
+    @property
+    def is_error(self) -> bool:
+        return self.entry.rank == "required" and not self.use
+
+
+class Linked(Value, frozen=True, kw_only=True):
+    breaks: tuple[Break, ...] = ()
+    absent: frozenset[Entry] = frozenset()  # the entries that name nothing in these releases
+    imported: frozenset[str] = frozenset()  # the packages of which some entry point loads a module
+    unreadable: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why a file could not be followed
+    in_part: dict[str, str] = {}  # noqa: RUF012 (by package, which of its libraries were too large to read)
+    sound_calls: frozenset[tuple[str, int]] = (
+        frozenset()
+    )  # by file and line: calls and overrides that were seen to fit
+
+
+def link(
+    packages: Sequence[PackageFiles],
+    setting: Setting,
+    entries: Sequence[Entry],
+    *,
+    explored: Collection[str] = (),
+    skipped: Collection[str] = (),
+    progress: Progress = silent,
+) -> Linked:
+    """Of the `explored` packages, every public module, class and function is an entry point too.
+
+    The modules of `skipped` packages are taken to import, and to have any name.
+    """
+    binaries = Binaries(packages, setting, named=explored)
+    world = World(packages, setting, skipped=skipped, load_fault=binaries.load_fault, progress=progress)
+    linker = _Linker(world)
+    # Every import comes before any study, so that no error depends on what a warning has loaded.
+    values = [
+        (entry, linker.imported(entry))
+        for entry in sorted(entries, key=lambda entry: entry.rank != "required")
+    ]
+    for entry, value in values:
+        linker.study(entry, value)
+    for name in sorted(set(explored) - set(quirks.JUDGED_BY_THE_MATRIX)):
+        progress(f"Following the public modules and functions of {name}")
+        linker.explore(world.packages[name])
+    imported = {module.package.name for module in world.loaded}
+    for name in sorted((imported | set(explored)) - set(skipped)):
+        package = world.packages[name]
+        entry = Entry(package=name, module=(*package.main_modules, name)[0], rank="exported")
+        for fault in binaries.other_faults(package):
+            linker.add(Break(fault=fault, entry=entry, use="what loads that file", always=False))
+    return Linked(
+        breaks=tuple(linker.breaks.values()),
+        absent=frozenset(linker.absent),
+        imported=frozenset(imported),
+        unreadable=binaries.unreadable | world.unreadable,
+        in_part=binaries.in_part,
+        sound_calls=frozenset(world.sound_calls),
+    )
+
+
+class _Linker:
+    def __init__(self, world: World) -> None:
+        self.world, self.studier = world, Studier(world)
+        self.breaks: dict[tuple[object, ...], Break] = {}  # each fault with the first entry that it breaks
+        self.absent: set[Entry] = set()
+
+    def add(self, found: Break) -> None:
+        fault = found.fault
+        self.breaks.setdefault(
+            (fault.code, fault.user, fault.name, fault.file, fault.line, found.always), found
+        )
+
+    def imported(self, entry: Entry) -> Any:
+        """Follow an entry's import. Return what it names, or MISSING."""
+        world, package = self.world, self.world.packages[entry.package]
+        if not world.module(entry.module):
+            self.absent.add(entry)
+            return MISSING
+        program = Module("__main__", package, "", state="running")
+        frame = Statements(world, program, program.scope)
+        world.running, world.goes_on = [program], entry.rank == "required"
+        try:
+            with world.aside(MAX_STATEMENT_STEPS), suppress(TooLong):
+                module = frame.import_module(entry.module)
+                return unwrapped(frame.import_name(module, entry.name)) if entry.name else module
+        except Raised as error:
+            faults = [fault for fault in error.faults if fault.file]
+            if not faults:
+                self.absent.add(entry)
+            for fault in faults if self._matters(entry, faults) else ():
+                self.add(Break(fault=fault, entry=entry))
+        finally:
+            world.goes_on = False
+        return MISSING
+
+    def _matters(self, entry: Entry, faults: Sequence[Fault]) -> bool:
+        """A feature may need a package that nobody asked for, or refuse to be imported at all."""
+        if entry.rank == "required":
+            return True
+        return all(
+            self._is_between_packages(fault, entry)
+            or (fault.code == "missing-module" and not fault.provider and self._is_forgotten(fault, entry))
+            for fault in faults
+        )
+
+    def _is_between_packages(self, fault: Fault, entry: Entry) -> bool:
+        """A corner may refuse a version on purpose, or hold generated code for each generation of its provider."""
+        deliberate = entry.rank == "public" and not fault.probe and fault.code in ("version-gate", "bad-call")
+        return fault.provider not in (None, fault.user) and not (deliberate or fault.needs_extra)
+
+    def _is_forgotten(self, fault: Fault, entry: Entry) -> bool:
+        """Return whether an absent module is one that the package counts on, and offers in none of its extras."""
+        world = self.world
+        owner = world.setting.owners.get(fault.name)
+        if owner == "setuptools":  # it came with every environment until Python 3.12
+            return True
+        optional = world.packages[entry.package].optional | world.packages[fault.user].optional
+        return entry.rank != "public" and owner is not None and owner not in optional
+
+    def study(self, entry: Entry, value: Any) -> None:
+        if type(value) not in (Class, Function) or value.module.package.name != entry.package:
+            return
+        main = entry.rank in ("required", "main")
+        for fault, label, always in self.studier.uses(value, main=main):
+            if (
+                fault.provider not in (None, fault.user)
+                and not fault.needs_extra
+                and (always or (main and fault.provider != PYTHON))
+            ):
+                # A function may well refuse an old version for a feature of its own.
+                if fault.code != "version-gate" or entry.rank != "public" or _takes_nothing(value):
+                    self.add(Break(fault=fault, entry=entry, use=label, always=always))
+
+    def explore(self, package: PackageFiles) -> None:
+        target = self.world.setting.target
+        tops = [Entry(package=package.name, module=name, rank="exported") for name in package.main_modules]
+        for entry in (*tops, *public_modules(package, target)):
+            module = self.imported(entry)
+            if type(module) is Module and not any(
+                entry.module.count(".") > top.module.count(".") + 1 for top in tops
+            ):
+                for name in _exported_names(module, lazily=entry.rank == "exported"):
+                    if is_public(name, target):
+                        named = Entry(package=package.name, module=module.name, name=name, rank=entry.rank)
+                        stored = module.attributes.get(name, MISSING)
+                        if stored is MISSING:
+                            self.study(named, self.imported(named))
+                        elif not _is_wrapped_function(stored):
+                            self.study(named, unwrapped(stored))
+
+
+def _exported_names(module: Module, *, lazily: bool) -> Iterator[str]:
+    """Yield the names that a module has. With `lazily`, also those that it would import on first use."""
+    yield from list(module.attributes)
+    if lazily and module.lazy:
+        yield from module.lazy.names()
+    elif lazily and "__getattr__" in module.attributes:
+        yield from (name for name in items_of(unwrapped(module.scope.get("__all__")))[0] if type(name) is str)
+
+
+def _is_wrapped_function(stored: Any) -> bool:
+    """A decorator may never run a function as Python does: `triton.jit` compiles it."""
+    return type(stored) is Decorated and type(stored.plain) is Function
+
+
+def _takes_nothing(value: Class | Function) -> bool:
+    return isinstance(value, Function) and not (value.node.args.args or value.node.args.vararg)

@@ -1,0 +1,81 @@
+"""What a proof is asked about a set of packages, and the entry points that follow from that."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal
+
+from msgspec.structs import replace
+
+from envbuilder.core.hardware import Target
+from envbuilder.core.value import Dotted, Value
+from envbuilder.matrix.rows import Profile
+from envbuilder.matrix.store import Matrix
+from envbuilder.verify.entries import Entry, described_entries, entry_at, own_entries
+from envbuilder.verify.package import PackageFiles
+
+SCRIPTS = "your code"  # the name under which the scripts are linked, as if they were a package
+
+
+class Question(Value, frozen=True, kw_only=True):
+    python: Dotted
+    target: Target
+    named: tuple[
+        str, ...
+    ]  # by the user: they must import, and their public classes and functions are followed
+    used: tuple[str, ...] = ()  # by the user's profile: they must import
+    classes: tuple[str, ...] = ()  # the profile's, such as "transformers.Trainer": they must import
+    mentioned: tuple[
+        str, ...
+    ] = ()  # pinned, but perhaps only for another package: a failing import is a warning
+    scripts: tuple[str, ...] = ()  # Python sources that must run
+    extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it); those that were asked for, by package
+    complete: bool = True  # whether the set is all that is installed
+    cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set
+    # An installer takes a "lock" as it is, resolves a "request" at once or in "steps", and has made a "record".
+    origin: Literal["lock", "request", "steps", "record"] = "record"
+    python_assumed: bool = False  # so a pin that has no file for this Python is no error
+
+
+def with_stack(question: Question, present: Collection[str], matrix: Matrix) -> Question:
+    """Return the question for someone who names no profile: it is that of each profile whose tools are `present`."""
+    stack = {name for name, row in matrix.tracked.items() if row.declares and not row.extension}
+    usual = set(matrix.profile("qlora").packages)
+    profiles = (
+        row
+        for row in matrix.table("profiles", Profile)
+        if (stack & set(row.packages)) - usual <= set(present)
+    )
+    classes = (dotted for row in profiles for dotted in row.classes if dotted.partition(".")[0] in present)
+    used = tuple(name for name, row in matrix.tracked.items() if row.declares and name in present)
+    return replace(question, used=used, classes=tuple(dict.fromkeys(classes)))
+
+
+def script_module(number: int) -> str:
+    return f"script_{number + 1}"
+
+
+def entries_of(question: Question, packages: Mapping[str, PackageFiles], matrix: Matrix) -> list[Entry]:
+    """Return each entry point once, at the highest rank that it has."""
+    found: dict[str, Entry] = {}
+    for entry in _entries(question, packages, matrix):
+        found.setdefault(entry.statement, entry)
+    return list(found.values())
+
+
+def _entries(question: Question, packages: Mapping[str, PackageFiles], matrix: Matrix) -> Iterator[Entry]:
+    wanted = sorted({*question.named, *question.used} & packages.keys())
+    for name in wanted:
+        yield from own_entries(packages[name], question.extras.get(name, ()))
+    for dotted in question.classes:
+        if package := next(
+            (item for item in packages.values() if dotted.partition(".")[0] in item.main_modules), None
+        ):
+            yield entry_at(package, dotted, "required")
+    for number in range(len(question.scripts)):
+        yield Entry(package=SCRIPTS, module=script_module(number))
+    for name in wanted:
+        if (row := matrix.tracked.get(name)) and row.entries:
+            yield from (entry_at(packages[name], dotted, "main") for dotted in row.entries)
+        elif name in question.named:
+            yield from described_entries(packages[name])
+    for name in sorted(packages.keys() & question.mentioned):
+        yield from own_entries(packages[name], (), "main")

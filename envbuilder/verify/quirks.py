@@ -1,0 +1,314 @@
+"""What single packages do in their own ways, which following their code does not tell. No other module names one."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from envbuilder.core.versions import allows, version
+from envbuilder.verify.containers import KNOWN_OBJECT, items_of
+from envbuilder.verify.effects import FunctionNode, dotted_name
+from envbuilder.verify.faults import Consulted, Raised, raised
+from envbuilder.verify.frame import Frame
+from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.values import (
+    MISSING,
+    UNKNOWN,
+    Class,
+    Dict,
+    Doubt,
+    Extent,
+    Function,
+    Instance,
+    Maybe,
+    Module,
+    Standard,
+    VersionText,
+    unwrapped,
+)
+from envbuilder.wheels.cache import digest, recall, remember
+from envbuilder.wheels.distribution import Distribution
+
+# The names of these modules do what the standard library's or our own `packaging`'s do.
+_SAME_AS = {
+    "importlib_metadata": {
+        name: f"importlib.metadata.{name}"
+        for name in ("version", "metadata", "distribution", "packages_distributions", "PackageNotFoundError")
+    },
+    "packaging.version": dict.fromkeys(("parse", "Version"), "packaging.version.Version"),
+    "packaging.specifiers": {"SpecifierSet": "packaging.specifiers.SpecifierSet"},
+    "packaging.requirements": {"Requirement": "packaging.requirements.Requirement"},
+    "pkg_resources": {"parse_version": "packaging.version.Version"},
+    "typing_extensions": {name: f"typing.{name}" for name in ("Generic", "final", "override", "cast")},
+}
+# Their thousands of models are loaded only where an entry point names one.
+CATALOGUES = ("transformers.models.", "diffusers.pipelines.", "diffusers.modular_pipelines.")
+# The matrix's rules and evidence speak for the features of these, and for their compiled libraries.
+JUDGED_BY_THE_MATRIX = ("torch", "triton")
+# Their libraries are chosen at run time by the CUDA version, which the matrix's rules judge.
+CHOOSES_ITS_LIBRARY = (*JUDGED_BY_THE_MATRIX, "bitsandbytes")
+# Their wheels hold every library that they link, which are large.
+SELF_CONTAINED = ("numpy", "scipy", "pandas", "pyarrow")
+
+
+def adjust_module(frame: Frame, module: Module) -> None:
+    """Replace what following a module has left unknown, and is known of it."""
+    name = module.name.rpartition("_vendor.")[2]
+    for attribute, path in _SAME_AS.get(name, {}).items():
+        if attribute in module.scope:
+            module.scope[attribute] = Standard(path)
+    if module.name == "cv2" and frame.world.module("cv2.cv2") and not module.failure:
+        try:  # its __init__.py loads this by hand
+            frame.import_module("cv2.cv2")
+        except Raised as error:
+            module.failure = error.copy()
+    if module.name == "torch.torch_version" and "__version__" in module.scope:
+        inner = frame.world.module("torch.version")
+        if type(text := unwrapped(inner.scope.get("__version__")) if inner else None) is str:
+            module.scope["__version__"] = VersionText(text)
+
+
+def answer_call(frame: Frame, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Return the known result of a call, or MISSING."""
+    module, name, first = function.module, function.name, arguments[0] if arguments else None
+    if name == "is_available" and module.name == "torch.distributed":
+        # By its docstring, the Linux wheels have it. One's own build may not.
+        return (
+            frame.world.setting.target.os == "linux" and bool(module.package.distribution.file)
+        ) or UNKNOWN
+    if name == "define_import_structure" and module.package.name == "transformers":
+        prefix = keywords.get("prefix", "")
+        return frame.new(Dict, {frozenset(): frame.new(Dict), _GATHERED: prefix})
+    if name == "get_module" and module.name == "wandb.util" and type(first) is str and len(arguments) == 1:
+        found = frame.find_module(first) if "." not in first and not keywords else UNKNOWN
+        return None if found is MISSING else found
+    return MISSING
+
+
+def answer_construction(frame: Frame, kind: Class, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Return the known result of calling a class, or MISSING."""
+    if kind.name == "_LazyModule" and len(arguments) >= 3 and type(arguments[2]) is Dict:
+        module = frame.world.module(arguments[0]) if type(arguments[0]) is str else None
+        if module:
+            return LazyTable(module, kind, arguments[2], keywords.get("extra_objects"))
+    if kind.name == "RequirementCache" and kind.module.package.name == "lightning-utilities":
+        if len(arguments) == 1 and not keywords and type(arguments[0]) is str:
+            return _is_met(frame, arguments[0])
+    if kind.module.name == "google.protobuf.descriptor":
+        _refuse_old_generated_code(frame, kind)
+    return MISSING
+
+
+# Lightning
+
+
+def _is_met(frame: Frame, text: str) -> Any:
+    """`RequirementCache("torch>=2.1")` is true if that requirement is met."""
+    with suppress(InvalidRequirement):
+        requirement = Requirement(text)
+        package = frame.world.installed(requirement.name)
+        if isinstance(package, PackageFiles) and package.version and not requirement.extras:
+            frame.world.causes.append(Consulted("version", package.name))
+            return KNOWN_OBJECT if allows(str(requirement.specifier), package.version) else False
+    return UNKNOWN
+
+
+# protobuf
+
+
+def _refuse_old_generated_code(frame: Frame, kind: Class) -> None:
+    """From version 4, protobuf's compiled module refuses what protoc wrote before 3.19.
+
+    Its error says so, and points to developers.google.com/protocol-buffers/docs/news/2022-05-06.
+    """
+    protobuf, world = kind.module.package, frame.world
+    if kind.name not in ("FieldDescriptor", "EnumValueDescriptor") or frame.module.package is protobuf:
+        return
+    pure_python = world.environment.keys() & {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", ""}
+    if protobuf.extensions and version(protobuf.version).major >= 4 and not pure_python:
+        detail = f"has generated code that is too old for {protobuf}"
+        raise raised("TypeError", frame.fault("bad-call", protobuf.name, kind.name, detail))
+
+
+# torch
+
+_TORCH_STUBS = ("torch/_C/__init__.pyi", "torch/_C/_VariableFunctions.pyi")
+_TORCH_LIBRARIES = ("torch/lib/libc10.so", "torch/lib/libtorch_python.so")
+
+
+def has_compiled_name(module: Module, name: str) -> bool | None:
+    """Return whether `torch` may have copied this name from its compiled module, and None for other modules.
+
+    Each such name is in one of two stubs, or else is a string in one of two libraries.
+    """
+    files = module.package.files
+    if module.name in ("torch.cuda", "torch.sparse", "torch.cuda.sparse") and name.endswith("Tensor"):
+        return True
+    if module.name != "torch" or not module.source or module.failure or module.state != "done":
+        return None
+    if not all(path in files for path in (*_TORCH_STUBS, *_TORCH_LIBRARIES)):
+        return None
+    if name.startswith("_") or name in _stub_names(module.package):
+        return True
+    distribution = module.package.distribution
+    topic = f"string-{digest(name)[:16]}"
+    if (found := recall(distribution.key, topic, bool)) is None:
+        found = any(f"{name}\0".encode() in library for library in _torch_libraries(distribution))
+        remember(distribution.key, topic, found)
+    return found
+
+
+@lru_cache(maxsize=2)
+def _stub_names(torch: PackageFiles) -> frozenset[str]:
+    nodes = (node for path in _TORCH_STUBS for node in torch.source(path).statements)
+    return frozenset(
+        dotted_name(node.target) if isinstance(node, ast.AnnAssign) else getattr(node, "name", "")
+        for node in nodes
+    )
+
+
+@lru_cache(maxsize=1)
+def _torch_libraries(torch: Distribution) -> list[bytes]:
+    return [torch.read(path, 2**27) for path in _TORCH_LIBRARIES]
+
+
+def is_file_only(module: str) -> bool:
+    """Return whether a module exists only if a file supplies it, though its package makes other modules as it runs."""
+    return module.startswith("torch.") and not module.startswith(("torch._C", "torch.ops", "torch.classes"))
+
+
+# Hugging Face's lazy modules
+
+_GATHERED = "<the folder whose files are gathered>"
+
+
+@dataclass(eq=False)
+class LazyTable:
+    """What transformers, diffusers and trl put in the place of a package: a table from its submodules to their names.
+
+    Newer releases of transformers fill the table from the `__all__` of each file in a folder.
+    """
+
+    module: Module
+    kind: Class
+    structure: Dict
+    extra: Any
+
+    @cached_property
+    def _table(self) -> tuple[dict[str, list[str]], bool]:
+        """Each name's submodules, and whether those are all the names."""
+        homes: dict[str, list[str]] = {}
+        tables = [self.structure, *(part for part in self.structure.values() if type(part) is Dict)]
+        whole = all(table.extent is not Extent.OPEN for table in tables)
+        for place, listed in (pair for table in tables for pair in table.items()):
+            if type(place) is str and place != _GATHERED:
+                names, extent = items_of(unwrapped(listed))
+                whole = whole and extent is not Extent.OPEN and all(type(name) is str for name in names)
+                for name in names:
+                    homes.setdefault(name if type(name) is str else "", []).append(place)
+        return homes, whole
+
+    def names(self) -> Iterator[str]:
+        """Yield the names that the table lists, without those of the catalogues and of stand-ins for them."""
+        for name, places in self._table[0].items():
+            home = f"{self.module.name}.{places[0]}."
+            if len(set(places)) == 1 and not home.startswith(CATALOGUES) and ".dummy_" not in home:
+                yield name
+
+    def lookup(self, frame: Frame, name: str) -> Any:
+        if type(self.extra) is Dict and name in self.extra:
+            return self.extra[name]
+        homes, whole = self._table
+        if places := set(homes.get(name, ())):
+            return self._load(frame, places.pop(), name) if len(places) == 1 else Maybe(UNKNOWN)
+        if frame.world.module(f"{self.module.name}.{name}"):
+            return MISSING  # it is found as any other submodule is
+        if place := self._gathered_home(name):
+            return self._load_gathered(frame, place, name)
+        known = whole and (self.extra is None or (type(self.extra) is Dict and not self.extra.extent))
+        listed = name in self.structure or name in self.structure.get(frozenset(), ())
+        return (
+            MISSING if known and not listed and not name.endswith(self._derived_endings) else Maybe(UNKNOWN)
+        )
+
+    def _load(self, frame: Frame, place: str, name: str) -> Any:
+        """The class's own `_get_module` is followed, since it decides which exception a failed import becomes."""
+        if type(loader := unwrapped(self.kind.scope.get("_get_module"))) is Function:
+            instance = Instance(self.kind, frame.world.clock, {"__name__": self.module.name})
+            inner = frame.call(loader, [instance, place], {})
+        else:
+            inner = frame.import_module(f"{self.module.name}.{place}")
+        found = frame.attribute(inner, name)
+        return Maybe(UNKNOWN) if found is MISSING else found
+
+    def _load_gathered(self, frame: Frame, place: str, name: str) -> Any:
+        """A gathered name whose back end is lacking gets a placeholder, and its file is then not imported."""
+        imports = frame.world.module("transformers.utils.import_utils")
+        has_torch = imports and frame.call(frame.attribute(imports, "is_torch_available"), [], {})
+        if has_torch is not True or frame.doubt is Doubt.UNKNOWN:
+            return UNKNOWN
+        try:
+            return self._load(frame, place, name)
+        except Raised as error:
+            inner = frame.world.module(f"{self.module.name}.{place}")
+            if all(fault.provider for fault in error.faults) and not _states_back_ends(inner):
+                raise
+            return UNKNOWN
+
+    def _gathered_home(self, name: str) -> str | None:
+        """Return the submodule whose `__all__` has the name."""
+        if type(folder := self.structure.get(_GATHERED)) is not str:
+            return None
+        package, start = self.module.package, f"{self.module.name}."
+        places = [
+            place.removeprefix(start)
+            for place, path in package.modules.items()
+            if place.startswith(start + folder) and path.endswith(".py") and not path.endswith("/__init__.py")
+            if not place.rpartition(".")[2].startswith(("modular_", "convert_"))
+        ]
+        # T5Model is in the folder t5, so the search is short if it starts with the namesakes.
+        places.sort(key=lambda place: (not name.lower().startswith(_folder_word(place)), place))
+        for place in places:
+            path = package.modules[start + place]
+            if name.encode() in package.read(path) and name in _exported(package, path):
+                return place
+        return None
+
+    @cached_property
+    def _derived_endings(self) -> tuple[str, ...]:
+        """The endings of names that the class may answer with another name's value, such as "TokenizerFast"."""
+        hook = unwrapped(self.kind.scope.get("__getattr__"))
+        if type(hook) is not Function or not hook.module.source or isinstance(hook.node, ast.Lambda):
+            return ("",)
+        calls = (node for node in ast.walk(hook.module.source.whole(hook.node)) if isinstance(node, ast.Call))
+        tested = (
+            call.args[0] for call in calls if dotted_name(call.func).endswith(".endswith") and call.args
+        )
+        return tuple(str(node.value) for node in tested if isinstance(node, ast.Constant))
+
+
+def _folder_word(place: str) -> str:
+    return place.rpartition(".")[0].rpartition(".")[2].replace("_", "")
+
+
+def _exported(package: PackageFiles, path: str) -> set[object]:
+    names: set[object] = set()
+    for node in package.source(path).statements:
+        if isinstance(node, ast.Assign) and dotted_name(node.targets[0]) == "__all__":
+            names |= {part.value for part in ast.walk(node.value) if isinstance(part, ast.Constant)}
+        elif isinstance(node, FunctionNode | ast.ClassDef) and _has_requires(node):
+            names.add(node.name)
+    return names
+
+
+def _has_requires(node: FunctionNode | ast.ClassDef) -> bool:
+    return any(dotted_name(getattr(call, "func", call)) == "requires" for call in node.decorator_list)
+
+
+def _states_back_ends(module: Module | None) -> bool:
+    statements = module.source.statements if module and module.source else ()
+    return any(isinstance(node, FunctionNode | ast.ClassDef) and _has_requires(node) for node in statements)

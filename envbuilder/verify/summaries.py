@@ -1,0 +1,62 @@
+"""The cache of parsed files. A summary is kept by the sha256 of its file, so releases share those that did not change."""
+
+import hashlib
+import sys
+from functools import cache, cached_property
+from pathlib import Path
+
+import msgspec
+import packaging
+
+from envbuilder.verify.source import SourceFile, Summary
+from envbuilder.wheels.cache import digest, recall, remember
+
+_MOST_KEPT = 6000  # for one package, over all of its releases
+
+
+@cache
+def analyser_digest() -> str:
+    """Return a digest of all the code that a cached answer depends on, so that no change to it needs a version number."""
+    root = Path(__file__).parent.parent
+    files = sorted(
+        path for folder in ("verify", "wheels", "core", "rules") for path in (root / folder).glob("*.py")
+    )
+    return digest(
+        sys.version, packaging.__version__, [hashlib.sha256(path.read_bytes()).digest() for path in files]
+    )
+
+
+@cache
+def _reader_digest() -> str:
+    files = (Path(__file__).with_name(name) for name in ("source.py", "effects.py"))
+    return digest(sys.version, [path.read_bytes() for path in files])
+
+
+class Summaries:
+    """All of one package's are in one file, since a cluster's home folder limits the number of files."""
+
+    def __init__(self, package: str) -> None:
+        self._topic, self._changed = digest(package)[:32], False
+
+    @cached_property
+    def _kept(self) -> dict[bytes, bytes]:
+        return recall(f"summaries/{_reader_digest()}", self._topic, dict[bytes, bytes]) or {}
+
+    def parse(self, path: str, content: bytes) -> SourceFile:
+        """Raises `Unreadable`."""
+        key = hashlib.sha256(content).digest()
+        if kept := self._kept.pop(key, None):
+            source = SourceFile(path, content, msgspec.msgpack.decode(kept, type=Summary))
+        else:
+            source, self._changed = SourceFile(path, content), True
+        self._kept[key] = kept or msgspec.msgpack.encode(
+            source.summary
+        )  # the last to be used are the last to go
+        return source
+
+    def save(self) -> None:
+        if self._changed:
+            remember(
+                f"summaries/{_reader_digest()}", self._topic, dict(list(self._kept.items())[-_MOST_KEPT:])
+            )
+        self._changed = False
