@@ -111,7 +111,7 @@ class Docker:
         granted = gpus.granted_gpus() if self.local else {}
         for devices in self._ways_to_pass(vendor):
             config = self._api.create_host_config(
-                network_mode="none", log_config=LogConfig(type="none"), **devices
+                network_mode="none", log_config=LogConfig(type="none"), shm_size=gpus.SHARED_MEMORY, **devices
             )
             try:
                 self._api.create_container(

@@ -10,6 +10,8 @@ from envbuilder.core.lock import LockedStack
 
 AMD_DEVICES = ("/dev/kfd", "/dev/dri")
 CDI_DEVICE = "nvidia.com/gpu=all"
+# NCCL's ranks talk through /dev/shm, and an engine's 64 MB is too little (NVIDIA/nccl#290). It is only a limit.
+SHARED_MEMORY = "8g"
 NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}  # where NVIDIA's runtime is the default, it obeys the image
 
 _SELECTORS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuilder.containers import faults, gpus
+from envbuilder.containers.gpus import SHARED_MEMORY
 from envbuilder.containers.process import Tail, last_reason, stream
 from envbuilder.containers.protocol import Build, Image, Vendor
 from envbuilder.containers.secrets import hidden, stage_build
@@ -81,6 +82,7 @@ class Podman:
     ) -> int | None:
         name = f"envbuilder-{uuid.uuid4().hex}"
         options = ["--rm", f"--name={name}", "--pull=never", "--network=none", f"--entrypoint={command[0]}"]
+        options += ["--ipc=private", f"--shm-size={SHARED_MEMORY}"]
         output = Tail(on_line)
         try:
             arguments = ["run", *options, *_gpu_options(gpus), "--", image, *command[1:]]

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from envbuilder.containers.context import stage
-from envbuilder.containers.engine import Build
+from envbuilder.containers.protocol import Build
 
 _ID = "envbuilder"
 _LOGIN = re.compile(r"://([^/\s:@]*)(?::([^/\s]*))?@")

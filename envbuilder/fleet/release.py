@@ -16,14 +16,14 @@ from envbuilder.core.errors import EnvbuilderError, Refused, Unavailable
 from envbuilder.core.files import to_plain
 from envbuilder.core.finding import Finding
 from envbuilder.core.lock import Lock
-from envbuilder.core.output import progress
+from envbuilder.core.output import print_findings, progress
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.fleet.modules import write_module
 from envbuilder.fleet.outputs import image_tag
 from envbuilder.fleet.planfile import PlannedImage
 from envbuilder.fleet.record import Made, Record, remember, sif_path
-from envbuilder.image.build import assembles, build_image
+from envbuilder.image.build import assembles, build_image, push_image
 from envbuilder.image.daemonless import settle_base
 from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions
@@ -191,7 +191,11 @@ class Maker:
         if convert:
             self._apptainer.convert(self._engine, tag, sif, progress)
             made = remember(self.folder, name, replace(made, sif_bytes=sif.stat().st_size))
-        return replace(made, pushed=True, digest=self._engine.push(tag, progress)) if push else made, built
+        if push:
+            digest, warnings = push_image(self._engine, tag, lock, self.sources, progress)
+            print_findings(warnings, err=True)
+            made = replace(made, pushed=True, digest=digest)
+        return made, built
 
     def _promote(self, image: PlannedImage, lock: Lock, made: Made, result: ImageResult) -> ImageResult:
         """Move the image's plain names to this release."""
@@ -205,7 +209,7 @@ class Maker:
         elif self.options.push:
             from envbuilder.image.oci.registry import Repository
 
-            Repository(tag, complete(self.sources)).retag(made.digest or release)
+            Repository(tag, complete(self.sources), progress, push=True).retag(made.digest or release)
         if not self.sif:
             return result._replace(tag=tag)
         plain = sif_path(self.folder, image.name)

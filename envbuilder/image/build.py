@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envbuilder.containers.apptainer import Apptainer
-from envbuilder.containers.engine import BUILDERS, open_builder
+from envbuilder.containers.engine import BUILDERS, Builder, open_builder
 from envbuilder.containers.protocol import Build
 from envbuilder.core.errors import BadInput, Refused, Unavailable
 from envbuilder.core.finding import Finding
@@ -20,8 +20,8 @@ from envbuilder.image.bundle_manifest import BASE, build_files, is_bundle, read_
 from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions, check_options, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
-from envbuilder.image.sbom import SBOM_NAME, sbom
 from envbuilder.image.site import certificates, mirror_variables, secret_variables
+from envbuilder.image.sbom import SBOM_NAME, image_metadata, sbom
 from envbuilder.lock.assemble import stored_request
 from envbuilder.lock.changes import changed_inputs
 from envbuilder.lock.lockfile import read_lock
@@ -30,7 +30,7 @@ from envbuilder.lock.render.outputs import render
 from envbuilder.lock.settings import Settings, find_settings, read_settings, site_sources
 from envbuilder.lock.sources import complete
 from envbuilder.matrix.store import Matrix
-from envbuilder.smoke.run import smoke_image
+from envbuilder.smoke.run import image_lock, smoke_image
 
 CA_CERT = "ca-cert.pem"
 
@@ -85,9 +85,13 @@ def build_image(
         engine = open_builder(options.engine or "docker")
         smoke, note = smoke_options(engine, lock, options.smoke)
         progress(f"Building {lock.stack.name} on {build.base_image} with {engine.name}")
+        had_base = engine.inspect(build.base_image) is not None
         image = engine.build(build, progress)
     found, pulled = engine.inspect(image), engine.inspect(build.base_image)
-    if pulled and pulled.digests and not (is_bundle(folder) or lock.base_pin) and engine.name == "docker":
+    # A containerd store, where an image's id is its digest, also gives one to a base that no registry has.
+    doubtful = had_base and pulled and any(digest.endswith(pulled.id) for digest in pulled.digests)
+    unpinned = not (is_bundle(folder) or lock.base_pin)
+    if pulled and pulled.digests and unpinned and engine.name == "docker" and not doubtful:
         findings += pin_base(
             lock, folder, options.base_image or lock.base_image, pulled.digests[0].partition("@")[2]
         )[1]
@@ -107,9 +111,10 @@ def build_image(
     place = options.sif.with_suffix(".cdx.json") if options.sif else folder / SBOM_NAME
     if options.sif:
         Apptainer().convert(engine, tag, options.sif, progress)
+    bill = sbom(lock, image_metadata(engine, image))
     if os.access(place.parent, os.W_OK):
-        write_folder({place.name: sbom(lock)}, place.parent, owned=(place.name,))
-    digest = engine.push(tag, progress) if options.push else None
+        write_folder({place.name: bill}, place.parent, owned=(place.name,))
+    digest, unattached = push_image(engine, tag, lock, sources, progress) if options.push else (None, [])
     return replace(
         built,
         tag=tag,
@@ -117,7 +122,20 @@ def build_image(
         digest=digest,
         sif=options.sif,
         sbom=place if place.exists() else None,
+        findings=(*built.findings, *unattached),
     )
+
+
+def push_image(
+    engine: Builder, tag: str, lock: Lock, sources: Sources, progress: Progress
+) -> tuple[str | None, list[Finding]]:
+    """Push an image that the engine holds, and attach its SBOM and lock. Returns its digest, and any warning."""
+    from envbuilder.image.referrers import attach_sbom_and_lock
+
+    lock = image_lock(engine, tag) or lock  # the folder's may have gained its base's digest since the build
+    bill = sbom(lock, image_metadata(engine, tag))
+    digest = engine.push(tag, progress)
+    return digest, attach_sbom_and_lock(tag, digest, lock, bill, complete(sources), progress)
 
 
 def assembles(options: ImageOptions, lock: Lock, folder: Path) -> bool:

@@ -7,7 +7,7 @@ import click
 from msgspec.structs import replace
 
 from envbuilder.containers.engine import BUILDERS
-from envbuilder.containers.gpus import AMD_DEVICES, CDI_DEVICE
+from envbuilder.containers.gpus import AMD_DEVICES, CDI_DEVICE, SHARED_MEMORY
 from envbuilder.core.errors import BadInput
 from envbuilder.core.lock import DEFAULT_FOLDER, LOCK_NAME, Lock
 from envbuilder.core.output import json_option, print_findings, print_json, progress
@@ -142,7 +142,7 @@ def _print_built(built: BuiltImage, lock: Lock) -> None:
             click.echo(f"{what:7} {value}")
     if not engine:
         return
-    run = [engine, "run", "--rm", "-it", *_gpu_flags(engine, lock), "--shm-size=8g"]
+    run = [engine, "run", "--rm", "-it", *_gpu_flags(engine, lock), f"--shm-size={SHARED_MEMORY}"]
     click.echo(f'Next: {" ".join(run)} -v "$PWD":/workspace {built.tag} bash')
 
 

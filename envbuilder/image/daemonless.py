@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from envbuilder.containers.apptainer import Apptainer
 from envbuilder.containers.context import tar_stream
 from envbuilder.containers.engine import BUILDERS, Builder, open_builder
+from envbuilder.containers.faults import engine_failed
 from envbuilder.core.errors import BadInput, Unavailable
 from envbuilder.core.finding import Finding
 from envbuilder.core.folder import write_folder
@@ -20,10 +21,10 @@ from envbuilder.core.value import Progress
 from envbuilder.image.bundle_manifest import BASE, WHEELS, is_bundle
 from envbuilder.image.oci.assemble import Assembled, assemble, require_wheels
 from envbuilder.image.oci.base import Base, fetch_base
-from envbuilder.image.oci.store import Store, canonical, require_layout
+from envbuilder.image.oci.store import INDEX, Store, canonical, require_layout
 from envbuilder.image.options import BuiltImage, ImageOptions, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
-from envbuilder.image.sbom import SBOM_NAME, sbom
+from envbuilder.image.sbom import SBOM_NAME
 from envbuilder.smoke.run import SmokeReport, smoke_image
 
 DEFAULT_LAYOUT = "image"
@@ -69,17 +70,16 @@ def assemble_image(
             with scratch_folder(store.folder) as staging:
                 _export(image, store, Store(staging / "layout"), "image")
                 apptainer.build(staging, "oci:layout", scratch / "image.sif", progress)
-        if engine:
-            _load(engine, image, store, progress)
+        image_id = _load(engine, image, store, progress) if engine else image.config.digest
         if runner := engine or apptainer:
             smoke, note = smoke_options(runner, lock, options.smoke)
-            name = image.config.digest if engine else str(scratch / "image.sif")
+            name = image_id if engine else str(scratch / "image.sif")
             report, findings = (
                 smoke_image(runner, name, lock, smoke, progress) if smoke else None,
                 [*findings, *note],
             )
         built = BuiltImage(
-            id=image.config.digest,
+            id=image_id,
             tag=None,
             size=image.unpacked,
             smoke=report,
@@ -104,17 +104,19 @@ def assemble_image(
         short = tag.rpartition("/")[2].partition(":")[2] or "latest"
         _export(image, store, Store(layout), short, {"envbuilder.smoke": "passed" if report else "untested"})
     if engine:
-        engine.tag(image.config.digest, tag)
+        engine.tag(image_id, tag)
     places = [
         *([layout / SBOM_NAME] if layout else []),
         *([options.sif.with_suffix(".cdx.json")] if options.sif else []),
     ]
     for place in places or [folder / SBOM_NAME]:
-        write_folder({place.name: sbom(lock)}, place.parent, owned=(place.name,))
+        write_folder({place.name: image.sbom}, place.parent, owned=(place.name,))
     if options.push:
         from envbuilder.image.oci.registry import Repository
+        from envbuilder.image.referrers import attach_sbom_and_lock
 
-        Repository(tag, sources).push(image.manifest, image.blobs, store, progress)
+        Repository(tag, sources, progress, push=True).push(image.manifest, image.blobs, store)
+        findings += attach_sbom_and_lock(tag, image.manifest.digest, lock, image.sbom, sources, progress)
     return replace(
         built,
         tag=tag,
@@ -152,22 +154,34 @@ def _export(
     layout.name(image.manifest, tag, notes)
 
 
-def _load(engine: Builder, image: Assembled, store: Store, progress: Progress) -> None:
-    """As a docker-archive, which every release of both takes."""
-    if engine.inspect(image.config.digest):
-        return
+def _load(engine: Builder, image: Assembled, store: Store, progress: Progress) -> str:
+    """Returns the engine's id for it: the manifest's digest in a containerd store, and else the config's."""
+
+    def find() -> str | None:
+        known = (digest for digest in (image.manifest.digest, image.config.digest) if engine.inspect(digest))
+        return next(known, None)
+
+    if found := find():
+        return found
     progress(f"Loading it into {engine.name}")
-    files = {
-        blob.digest[7:] + (".json" if blob is image.config else ".tar"): store.path(blob.digest)
-        for blob in image.blobs
+    names = {blob.digest: f"blobs/{blob.digest.replace(':', '/')}" for blob in (image.manifest, *image.blobs)}
+    layers = [names[layer.digest] for layer in image.layers]
+    # As `docker save` writes it: an OCI layout for containerd, which then keeps our manifest and so our
+    # digest, and a manifest.json for the older store.
+    listings = {
+        "oci-layout": {"imageLayoutVersion": "1.0.0"},
+        "index.json": {"schemaVersion": 2, "mediaType": INDEX, "manifests": [image.manifest]},
+        "manifest.json": [{"Config": names[image.config.digest], "RepoTags": [], "Layers": layers}],
     }
-    listing = [
-        {
-            "Config": f"{image.config.digest[7:]}.json",
-            "RepoTags": [],
-            "Layers": [f"{layer.digest[7:]}.tar" for layer in image.layers],
-        }
-    ]
+    files = {name: store.path(digest) for digest, name in names.items()}
     with scratch_folder(store.folder) as scratch:
-        (scratch / "manifest.json").write_bytes(canonical(listing))
-        engine.load(tar_stream({**files, "manifest.json": scratch / "manifest.json"}))
+        for name, listing in listings.items():
+            files[name] = scratch / name
+            files[name].write_bytes(canonical(listing))
+        engine.load(tar_stream(files))
+    if found := find():
+        return found
+    raise engine_failed(
+        f"{engine.name} loaded the image, and does not find it by its digest {image.manifest.digest}",
+        "Give --no-smoke with --oci-dir or --push, which needs no engine.",
+    )

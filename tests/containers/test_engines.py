@@ -74,6 +74,12 @@ def test_no_line_of_a_short_lived_container_is_lost(engine):
     assert lines == ["seen"] * 15
 
 
+def test_nccl_gets_more_shared_memory_than_an_engines_64_mb(engine):
+    lines = []
+    assert engine.run(BASE, ["df", "--output=size", "--block-size=1G", "/dev/shm"], lines.append) == 0
+    assert int(lines[-1]) == 8
+
+
 def test_a_silent_container_is_stopped(engine):
     assert engine.run(BASE, ["sleep", "100"], silent, silence=1) is None
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from envbuilder.core.folder import write_folder
 from envbuilder.core.lock import Package
 from envbuilder.lock.render.outputs import render
-from tests.rig.fixtures import BASE, base, docker_engine, podman_engine, registry  # noqa: F401
+from tests.rig.fixtures import BASE, base, containerd_docker, docker_engine, podman_engine, registry  # noqa: F401
 from tests.rig.index import wheel
 from tests.rig.locks import small_lock
 

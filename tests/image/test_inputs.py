@@ -40,6 +40,9 @@ def handed(cli, monkeypatch):
     class Engine:
         name = "docker"
 
+        def inspect(self, image):
+            return None
+
         def build(self, build, progress):
             raise Reached(build, {name: path.read_bytes() for name, path in build.files.items()})
 

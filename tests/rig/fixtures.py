@@ -29,6 +29,12 @@ def docker_engine(base):
 
 
 @pytest.fixture(scope="module")
+def containerd_docker(base):
+    """The same with the containerd image store, which is the default from Docker 29."""
+    yield from _with_base("docker", services.docker_engine(containerd_store=True), base)
+
+
+@pytest.fixture(scope="module")
 def podman_engine(base):
     yield from _with_base("podman", services.podman_storage(), base)
 

@@ -56,7 +56,16 @@ def _metadata(name, version, requires, requires_python=None):
     return "\n".join(lines) + "\n"
 
 
-def wheel(name, version, requires=(), tag="py3-none-any", files=None, requires_python=None, description=""):
+def wheel(
+    name,
+    version,
+    requires=(),
+    tag="py3-none-any",
+    files=None,
+    requires_python=None,
+    description="",
+    deflate=False,
+):
     """`files` maps paths to text or bytes. By default there is one module, which has `__version__`."""
     project = canonicalize_name(name)
     module = project.replace("-", "_")
@@ -71,7 +80,8 @@ def wheel(name, version, requires=(), tag="py3-none-any", files=None, requires_p
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, content in members.items():
-            archive.writestr(zipfile.ZipInfo(path), content)  # with no date, so the hash repeats
+            # With no date, so that the hash repeats.
+            archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED if deflate else None)
     return File(project, f"{module}-{version}-{tag}.whl", buffer.getvalue(), requires_python)
 
 

@@ -1,5 +1,6 @@
 """Real services for tests. Each is private, has a temporary folder for its state, and is stopped by id."""
 
+import json
 import os
 import shutil
 import socket
@@ -14,12 +15,22 @@ import requests
 
 _SYSTEM_PATH = os.pathsep.join((os.environ.get("PATH", ""), "/usr/sbin", "/sbin"))
 
+RECENT = Path(os.environ.get("ENVBUILDER_TEST_RECENT_DOCKER", "/opt/envbuilder-recent-docker"))
+
 
 def program(name, package):
     """A test that was asked for fails without its program: a skip would let CI pass with nothing run."""
     found = shutil.which(name, path=_SYSTEM_PATH)
     if found is None:
         raise RuntimeError(f"this test needs {name}: install {package}")
+    return found
+
+
+def recent(name):
+    """dockerd, containerd or ctr from Debian 13, since Debian 12's Docker has no containerd image store."""
+    found = shutil.which(name, path=f"{RECENT}/usr/bin:{RECENT}/usr/sbin")
+    if found is None:
+        raise RuntimeError(f"this test needs a recent {name}: run tests/rig/install all")
     return found
 
 
@@ -75,22 +86,46 @@ def daemon(command, log, ready, env=None, patience=60):
 
 
 @contextmanager
-def docker_engine():
+def docker_engine(containerd_store=False):
     """Yields the variables that point a client at a new engine, which leaves the host's networking alone."""
     with state_folder() as folder:
         host = f"unix://{folder}/docker.sock"
         (folder / "config").mkdir()
         (folder / "config" / "config.json").write_text("{}")  # or a build would send the user's logins
-        (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
+        settings, env = {"deprecated-key-path": f"{folder}/key.json"}, {}
+        dockerd = program("dockerd", "Debian's docker.io")
+        if containerd_store:
+            dockerd, settings = recent("dockerd"), {"features": {"containerd-snapshotter": True}}
+            env = {"PATH": f"{RECENT}/usr/bin:{RECENT}/usr/sbin:{_SYSTEM_PATH}"}
+        (folder / "daemon.json").write_text(json.dumps(settings))
         command = [
-            program("dockerd", "Debian's docker.io"),
+            dockerd,
             *("--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false"),
             *("--bridge=none", f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"),
             *(f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--host={host}"),
             *(f"--containerd-namespace={folder.name.replace('_', 'x')}",),
         ]
-        with daemon(command, folder / "log", lambda: docker.APIClient(host).close()):
+        with daemon(command, folder / "log", lambda: docker.APIClient(host).close(), env):
             yield {"DOCKER_HOST": host, "DOCKER_CONFIG": str(folder / "config")}
+
+
+@contextmanager
+def containerd():
+    """Yields the start of a `ctr` command for a new containerd."""
+    with state_folder() as folder:
+        (folder / "config.toml").write_text(
+            f'version = 2\nroot = "{folder}/root"\nstate = "{folder}/state"\n'
+            'disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n'
+            f'[grpc]\naddress = "{folder}/socket"\n'
+        )
+        ctr = [recent("ctr"), f"--address={folder}/socket", f"--namespace={folder.name.replace('_', 'x')}"]
+        command = [recent("containerd"), f"--config={folder}/config.toml"]
+
+        def ready():
+            subprocess.run([*ctr, "version"], check=True, capture_output=True)
+
+        with daemon(command, folder / "log", ready, {"PATH": f"{RECENT}/usr/bin:{_SYSTEM_PATH}"}):
+            yield ctr
 
 
 def buildkit_folder():
@@ -144,14 +179,15 @@ def registry(login=None):
 
 
 def pushed(address, login=None):
-    """Every `name:tag` in the registry."""
+    """Every `name:tag` in the registry, less the lists of referrers."""
     with requests.Session() as session:
         session.trust_env, session.auth = False, login  # no proxy
         names = session.get(f"http://{address}/v2/_catalog", timeout=10).json()["repositories"]
         tags = {
             name: session.get(f"http://{address}/v2/{name}/tags/list", timeout=10).json() for name in names
         }
-    return sorted(f"{name}:{tag}" for name in names for tag in tags[name].get("tags") or ())
+    every = (f"{name}:{tag}" for name in names for tag in tags[name].get("tags") or ())
+    return sorted(image for image in every if ":sha256-" not in image)
 
 
 def apptainer_for_root(folder):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from rich.filesize import decimal
 
 from envbuilder.core.download import Download, fetch_all, file_sha256
@@ -33,7 +34,7 @@ from envbuilder.wheels.cache import cache_folder, digest, recall, remember
 LARGE_BYTES = 4 * 2**20
 MAX_OWN_LAYERS = 70  # engines stop at about 125
 SHARED_LAYERS = 8
-_LAYOUT = 1  # raise it with any change to a layer's bytes
+_LAYOUT = 2  # raise it with any change to a layer's bytes, or to what is kept about it
 _EPOCH = "1970-01-01T00:00:00Z"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -43,6 +44,7 @@ class Assembled(NamedTuple):
     config: Descriptor
     layers: tuple[Descriptor, ...]
     unpacked: int
+    sbom: bytes
     findings: tuple[Finding, ...]
 
     @property
@@ -77,7 +79,8 @@ def assemble(
     # Runs share partial downloads, and each deletes a large wheel once it has made its layer.
     with exclusively("the cache's wheels", progress):
         layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
-    layers.append(_layer(store, partial(_environment, lock, python, contents)))
+    bill = sbom(lock, {name: text for layer in layers for name, text in layer.metadata.items()})
+    layers.append(_layer(store, partial(_environment, lock, python, contents, bill)))
     for name, value in image.variables.items():
         env[name] = value.replace(f"${name}", env.get(name, "")).rstrip(":")
     config = {
@@ -125,9 +128,8 @@ def assemble(
                 remedy=f"Use a base that has them, such as python:{lock.stack.python}-bookworm.",
             )
         )
-    return Assembled(
-        manifest, stored, every, contents.unpacked + sum(layer.unpacked for layer in layers), tuple(findings)
-    )
+    unpacked = contents.unpacked + sum(layer.unpacked for layer in layers)
+    return Assembled(manifest, stored, every, unpacked, bill, tuple(findings))
 
 
 def _python(lock: Lock, contents: Contents, search: str) -> str:
@@ -149,14 +151,14 @@ def _layer(store: Store, fill: Callable[[LayerWriter], None]) -> Layer:
         return writer.close(scratch / "layer", store)
 
 
-def _environment(lock: Lock, python: str, contents: Contents, writer: LayerWriter) -> None:
+def _environment(lock: Lock, python: str, contents: Contents, bill: bytes, writer: LayerWriter) -> None:
     settings = f"home = {posixpath.dirname(python)}\ninclude-system-site-packages = false\nversion = {lock.stack.python}\n"
     writer.file(f"{VENV}/pyvenv.cfg", settings.encode())
     links = {f"{VENV}/bin/{name}": python for name in ("python", "python3", f"python{lock.stack.python}")}
     for path, target in (links | {f"{VENV}/lib64": "lib"} | describe(lock).links).items():
         writer.entry(path, tarfile.SYMTYPE, 0o777, link=target)
     writer.file(f"{HOME}/{LOCK_NAME}", lock_file(lock))
-    writer.file(f"{HOME}/{SBOM_NAME}", sbom(lock))
+    writer.file(f"{HOME}/{SBOM_NAME}", bill)
     # torch asks for the user's name as it loads.
     lines = {
         "/etc/passwd": f"{USER_NAME}:x:{USER_ID}:{USER_ID}::/home/{USER_NAME}:/bin/sh\n",
@@ -223,15 +225,16 @@ class _WheelLayers(NamedTuple):
         return layer if layer and self.store.has(layer.digest) else None
 
     def _made(self, group: Sequence[Package], files: Mapping[Package, Path]) -> Layer:
+        metadata = {}
+
         def fill(writer: LayerWriter) -> None:
             for package in group:
-                add_wheel(writer, files[package], self.lock.stack.python)
+                metadata[package.name] = add_wheel(writer, files[package], self.lock.stack.python)
 
-        layer = _layer(self.store, fill)
+        layer = replace(_layer(self.store, fill), metadata=metadata)
         remember(self._key(group), "layer", layer)
-        self.progress(
-            f"Made a layer of {group[0].name}{f' and {len(group) - 1} more' * (len(group) > 1)} ({decimal(layer.size)})"
-        )
+        others = f" and {len(group) - 1} more" if len(group) > 1 else ""
+        self.progress(f"Made a layer of {group[0].name}{others} ({decimal(layer.size)})")
         return layer
 
     def _files(self, packages: Sequence[Package]) -> dict[Package, Path]:

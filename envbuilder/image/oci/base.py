@@ -57,12 +57,13 @@ def fetch_base(
         from envbuilder.image.oci.registry import Repository
 
         remote = Repository(
-            require_name(mirrored(reference, sources.registry), "--registry", digest=True), sources
+            require_name(mirrored(reference, sources.registry), "--registry", digest=True), sources, progress
         )
 
-    def obtain(blob: Descriptor, *, manifest: bool = False) -> None:
+    def at_hand(blob: Descriptor) -> bool:
+        """Whether the cache has it now. If not, it is the registry's to send."""
         if store.has(blob.digest):
-            return
+            return True
         if source := next((layout for layout in layouts if layout.has(blob.digest)), None):
             store.copy(source, blob.digest)
         elif local:
@@ -71,14 +72,18 @@ def fetch_base(
                 "Copy the base image again. To take another, run `envbuilder lock --upgrade`.",
                 code="no-base-image",
             )
-        elif manifest:
-            remote.fetch_manifest(blob.digest, store)
-        else:
-            progress(f"Pulling {blob.digest[7:19]} of {reference.partition('@')[0]} ({decimal(blob.size)})")
-            remote.fetch_blob(blob, store)
+        return source is not None
+
+    def obtain(*blobs: Descriptor) -> None:
+        if missing := [blob for blob in blobs if not at_hand(blob)]:
+            progress(
+                f"Pulling {decimal(sum(blob.size for blob in missing))} of {reference.partition('@')[0]}"
+            )
+            remote.fetch_blobs(missing, store)
 
     def document(entry: Descriptor) -> Document:
-        obtain(entry, manifest=True)
+        if not at_hand(entry):
+            remote.fetch_manifest(entry.digest, store)
         return parse_document(store.read(entry.digest), reference)
 
     if digest:
@@ -105,8 +110,7 @@ def fetch_base(
             "Name another with --base-image.",
             code="other-machine",
         )
-    for layer in found.layers:
-        obtain(layer)
+    obtain(*found.layers)
     kind = json.loads(content := store.read(top.digest)).get("mediaType") or top.media_type
     top = Descriptor(
         media_type=kind or "application/vnd.oci.image.manifest.v1+json", digest=top.digest, size=len(content)

@@ -37,6 +37,7 @@ class Layer(Value, frozen=True, kw_only=True):
     size: int
     diff_id: str  # of the tar inside
     unpacked: int
+    metadata: Mapping[str, str] = {}  # of its wheels, by package, for the SBOM
 
     @property
     def descriptor(self) -> Descriptor:
@@ -182,13 +183,16 @@ class _Destination(WheelDestination):
             self.writer.file(self._place(scheme, record_file_path), record.read())
 
 
-def add_wheel(writer: LayerWriter, wheel: Path, python: Dotted) -> None:
+def add_wheel(writer: LayerWriter, wheel: Path, python: Dotted) -> str:
+    """Returns the headers of its METADATA."""
     try:
         with zipfile.ZipFile(wheel) as archive, wheel.open("rb") as raw:
             source = WheelFile(archive)
             install(
                 source, _Destination(writer, archive, raw, source, python), {"INSTALLER": b"envbuilder\n"}
             )
+            metadata = archive.read(f"{source.dist_info_dir}/METADATA").decode(errors="replace")
+            return metadata.replace("\r\n", "\n").partition("\n\n")[0]
     except (
         InstallerError,
         InvalidRecordEntry,

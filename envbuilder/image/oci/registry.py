@@ -1,165 +1,179 @@
-"""Pull from a registry and push to one, through ORAS's client."""
+"""Pull from a registry and push to one: https://github.com/opencontainers/distribution-spec"""
 
-import os
+import json
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
-import oras.auth
-import oras.container
-import oras.provider
 import requests
-from docker.auth import load_config, resolve_repository_name
-from docker.errors import DockerException
+from docker.auth import resolve_repository_name
 from docker.utils import parse_repository_tag
-from rich.filesize import decimal
 
+from envbuilder.core.download import Download, fetch_all
 from envbuilder.core.errors import Refused, Unavailable
-from envbuilder.core.network import cause_of, open_session
-from envbuilder.core.scratch import scratch_folder
+from envbuilder.core.files import to_plain
+from envbuilder.core.network import cause_of
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress, silent
-from envbuilder.image.oci.store import INDEX, MANIFEST, Descriptor, Store, digest_of
+from envbuilder.image.oci.login import logins_for
+from envbuilder.image.oci.store import (
+    INDEX,
+    MANIFEST,
+    Descriptor,
+    Store,
+    canonical,
+    digest_of,
+    exclusively,
+    parse_document,
+)
+from envbuilder.image.oci.transport import RegistryError, registry_session
+from envbuilder.image.oci.upload import TIMEOUT_S, Upload
 
 _DOCKER_TYPES = (f"application/vnd.docker.distribution.manifest.{kind}+json" for kind in ("v2", "list.v2"))
 _ACCEPT = ", ".join((MANIFEST, INDEX, *_DOCKER_TYPES))
-_CHUNK, _WORKERS, _TIMEOUT_S = 16 * 2**20, 3, (10, 300)
-
-
-class _Client(oras.provider.Registry):  # type: ignore[misc]
-    def do_request(self, *arguments: Any, **options: Any) -> requests.Response:
-        """ORAS would try a dead server for two minutes, and an expired token for ever. Our session does the retrying."""
-        once = oras.provider.Registry.do_request.__wrapped__
-        response: requests.Response = once(self, *arguments, **options)
-        if response.status_code == 401 and getattr(self.auth, "token", None):
-            self.auth.token = None
-            response = once(self, *arguments, **options)
-        return response
+_EMPTY = "application/vnd.oci.empty.v1+json"
+_TITLE = "org.opencontainers.image.title"
+_WORKERS = 3
 
 
 class Repository:
-    def __init__(self, reference: str, sources: Sources) -> None:
-        name, _, self.digest = reference.partition("@")
-        self.name, tag = parse_repository_tag(name)
+    """Open it with `push` to write to it."""
+
+    def __init__(
+        self, reference: str, sources: Sources, progress: Progress = silent, *, push: bool = False
+    ) -> None:
+        self.name, tag = parse_repository_tag(reference.partition("@")[0])
         self.tag = tag or "latest"
         self.registry, path = resolve_repository_name(self.name)
         hub = self.registry == "docker.io"
-        self._host = "registry-1.docker.io" if hub else self.registry
+        host = "registry-1.docker.io" if hub else self.registry
         self._path = f"library/{path}" if hub and "/" not in path else path
         # As Docker does, plain HTTP on loopback alone.
-        self._plain = bool(re.match(r"(localhost|127\.[\d.]+|\[::1\])(:|\Z)", self._host))
-        self._root = f"{'http' if self._plain else 'https'}://{self._host}/v2/"
-        self._sources = sources
+        plain = re.match(r"(localhost|127\.[\d.]+|\[::1\])(:|\Z)", host)
+        self._root = f"{'http' if plain else 'https'}://{host}/v2/"
+        self._url = self._root + self._path
+        self._sources, self._progress, self._push = sources, progress, push
+
+    @cached_property
+    def _session(self) -> requests.Session:
+        scope = f"repository:{self._path}:{'pull,push' if self._push else 'pull'}"
+        logins = logins_for(self.registry, push=self._push)
+        session = registry_session(self.registry, self._root, scope, logins, self._sources, self._progress)
+        try:
+            session.get(self._root, timeout=TIMEOUT_S)  # some registries ask for a login here alone
+        except RegistryError as error:
+            if error.status not in (401, 403, 404):
+                raise
+        return session
 
     @contextmanager
-    def _talking(self, what: str, code: str) -> Iterator[None]:
+    def _reporting(self) -> Iterator[None]:
+        action = f"push {self.name}:{self.tag}" if self._push else f"pull {self.name}"
+        code = "push-failed" if self._push else "no-base-image"
         try:
             yield
-        except (
-            requests.RequestException,
-            ValueError,
-            AttributeError,
-            oras.auth.AuthenticationException,
-        ) as error:
-            cause = (
-                cause_of(error)
-                if isinstance(error, requests.RequestException)
-                else "it refuses: the login is missing or wrong"
-            )
-            raise Unavailable(
-                f"cannot {what} ({cause})",
-                f"Check the name and the network, and log in with `docker login {self.registry}`, "
-                "or set ORAS_USER and ORAS_PASS.",
-                code=code,
-            ) from None
-
-    def _client(self) -> _Client:
-        session = open_session(sources=self._sources)
-        session.auth = lambda request: request  # no login but the registry's own
-        session.request = partial(session.request, timeout=_TIMEOUT_S)  # type: ignore[method-assign]
-        challenge = session.get(self._root).headers.get("WWW-Authenticate", "").lower()
-        client = _Client(
-            self._host,
-            insecure=self._plain,
-            auth_backend="basic" if challenge.startswith("basic") else "token",
-        )
-        client.session = client.auth.session = session
-        if login := self._login():
-            client.auth.set_basic_auth(*login)
-        return client
-
-    def _login(self) -> tuple[str, str] | None:
-        env = os.environ
-        if env.get("ORAS_USER"):
-            return env["ORAS_USER"], env.get("ORAS_PASS", "")
-        podman = env.get("REGISTRY_AUTH_FILE") or f"{env.get('XDG_RUNTIME_DIR', '/run')}/containers/auth.json"
-        for path in (None, podman):
-            with suppress(DockerException):
-                found = {
-                    key.lower(): value
-                    for key, value in (load_config(path).resolve_authconfig(self.registry) or {}).items()
-                }
-                if found.get("username"):
-                    return found["username"], found["password"]
-        return None
+        except Unavailable as error:
+            raise Unavailable(f"cannot {action}: {error.message}", error.remedy, code=code) from None
+        except requests.RequestException as error:  # such as a loop of redirects
+            raise Unavailable(f"cannot {action} ({cause_of(error)})", "Check the name.", code=code) from None
 
     def fetch_manifest(self, reference: str, store: Store) -> Descriptor:
-        with self._talking(f"pull {self.name}", "no-base-image"):
-            response = self._client().do_request(
-                f"{self._root}{self._path}/manifests/{reference}", headers={"Accept": _ACCEPT}
-            )
-            response.raise_for_status()
-        self._require(reference, digest_of(response.content))
-        return store.put(response.content, response.headers.get("Content-Type", MANIFEST))
-
-    def fetch_blob(self, blob: Descriptor, store: Store) -> None:
-        from envbuilder.core.download import file_sha256
-
-        with self._talking(f"pull {self.name}", "no-base-image"), scratch_folder(store.folder) as scratch:
-            response = self._client().do_request(f"{self._root}{self._path}/blobs/{blob.digest}", stream=True)
-            response.raise_for_status()
-            with (scratch / "blob").open("wb") as stream:
-                stream.writelines(response.iter_content(2**20))
-            self._require(blob.digest, f"sha256:{file_sha256(scratch / 'blob')}")
-            store.take(scratch / "blob", blob.digest)
-
-    def _require(self, asked: str, found: str) -> None:
-        if asked.startswith("sha256:") and asked != found:
+        with self._reporting():
+            response = self._get_manifest(reference)
+        found = digest_of(response.content)
+        if reference.startswith("sha256:") and reference != found:
             raise Refused(
-                f"{self.registry} sent {found} for {asked}", "Try another mirror.", code="hash-mismatch"
+                f"{self.registry} sent {found} for {reference}", "Try another mirror.", code="hash-mismatch"
             )
+        return store.put(response.content, response.headers.get("Content-Type", MANIFEST).partition(";")[0])
+
+    def fetch_blobs(self, blobs: Sequence[Descriptor], store: Store) -> None:
+        """What arrived of a blob is kept, for the next try and for the next run."""
+        with self._reporting(), exclusively("the cache's base images", self._progress):
+            downloads = {
+                blob.digest: Download(
+                    path=store.folder / "partial" / blob.short,
+                    locate=partial(self._blob_url, blob),
+                    sha256=blob.digest.removeprefix("sha256:"),
+                    remedy="--registry names a mirror.",
+                )
+                for blob in blobs
+                if not store.has(blob.digest)
+            }
+            fetch_all(list(downloads.values()), self._session, self._progress)
+            for digest, download in downloads.items():
+                store.take(download.path, digest)
+
+    def push(self, manifest: Descriptor, blobs: Sequence[Descriptor], store: Store) -> None:
+        """The tag comes last, and what the registry has is not sent again."""
+        with self._reporting():
+            self._send_blobs(blobs, store)
+            self._put_manifest(self.tag, store.read(manifest.digest), manifest.media_type)
 
     def retag(self, source: str) -> None:
         """Give this tag to what the repository has under another, or under a digest."""
         store = Store()
-        self.push(self.fetch_manifest(source, store), (), store, silent)
+        self.push(self.fetch_manifest(source, store), (), store)
 
-    def push(
-        self, manifest: Descriptor, blobs: Sequence[Descriptor], store: Store, progress: Progress
-    ) -> None:
-        """The tag comes last, and what the registry has is not sent again."""
-        container = oras.container.Container(f"{self._host}/{self._path}:{self.tag}")
-        container.registry, container.namespace, container.repository = self._host, None, self._path
+    def attach(self, subject: Descriptor, name: str, media_type: str, content: bytes, store: Store) -> None:
+        """Push a file as a referrer of the image `subject`. Attaching the same file again changes nothing."""
+        config, file = store.put(b"{}", _EMPTY), store.put(content, media_type)
+        manifest = canonical(
+            {
+                "schemaVersion": 2,
+                "mediaType": MANIFEST,
+                "artifactType": media_type,
+                "config": config,
+                "layers": [{**to_plain(file), "annotations": {_TITLE: name}}],
+                "subject": subject,
+            }
+        )
+        entry = {**to_plain(store.put(manifest, MANIFEST)), "artifactType": media_type}
+        with self._reporting():
+            self._send_blobs((config, file), store)
+            if "OCI-Subject" not in self._put_manifest(entry["digest"], manifest, MANIFEST).headers:
+                self._list_referrer(subject, entry)
 
-        def send(blob: Descriptor) -> None:
-            client = self._client()
-            if client.do_request(f"{self._root}{self._path}/blobs/{blob.digest}", "HEAD").status_code != 200:
-                path = str(store.path(blob.digest))
-                client.chunked_upload(
-                    path, container, {"digest": blob.digest}, chunk_size=_CHUNK
-                ).raise_for_status()
-                progress(f"Pushed {blob.digest[7:19]} ({decimal(blob.size)})")
+    def _list_referrer(self, subject: Descriptor, entry: dict[str, object]) -> None:
+        """Where a registry keeps no list of referrers, clients keep it in an index that is tagged sha256-HEX."""
+        tag = subject.digest.replace(":", "-")
+        index: dict[str, Any] = {"schemaVersion": 2, "mediaType": INDEX, "manifests": []}
+        try:
+            content = self._get_manifest(tag).content
+            if parse_document(content, tag).config:
+                raise Unavailable(f"the tag {tag} is an image, not a list of referrers", "Remove that tag.")
+            index = json.loads(content)
+        except RegistryError as error:
+            if error.status != 404:
+                raise
+        listed = index.get("manifests") or []
+        if all(other["digest"] != entry["digest"] for other in listed):
+            self._put_manifest(tag, canonical({**index, "manifests": [*listed, entry]}), INDEX)
 
-        with self._talking(f"push {self.name}:{self.tag}", "push-failed"):
-            pool = ThreadPoolExecutor(_WORKERS)
-            try:
-                list(pool.map(send, sorted(blobs, key=lambda blob: -blob.size)))
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-            url, content = f"{self._root}{self._path}/manifests/{self.tag}", store.read(manifest.digest)
-            self._client().do_request(
-                url, "PUT", data=content, headers={"Content-Type": manifest.media_type}
-            ).raise_for_status()
+    def _send_blobs(self, blobs: Sequence[Descriptor], store: Store) -> None:
+        uploads = [
+            Upload(self._session, self._url, blob, store.path(blob.digest), self._progress)
+            for blob in sorted({blob.digest: blob for blob in blobs}.values(), key=lambda blob: -blob.size)
+        ]
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            for done in as_completed([pool.submit(upload.run) for upload in uploads]):
+                done.result()
+        finally:
+            for upload in uploads:
+                upload.cancel()
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _blob_url(self, blob: Descriptor) -> str:
+        return f"{self._url}/blobs/{blob.digest}"
+
+    def _get_manifest(self, reference: str) -> requests.Response:
+        url = f"{self._url}/manifests/{reference}"
+        return self._session.get(url, headers={"Accept": _ACCEPT}, timeout=TIMEOUT_S)
+
+    def _put_manifest(self, reference: str, content: bytes, media_type: str) -> requests.Response:
+        url = f"{self._url}/manifests/{reference}"
+        return self._session.put(url, content, headers={"Content-Type": media_type}, timeout=TIMEOUT_S)

@@ -35,6 +35,11 @@ class Descriptor(Struct, frozen=True, kw_only=True, rename="camel", omit_default
     annotations: dict[str, str] | None = None
     platform: dict[str, Any] | None = None
 
+    @property
+    def short(self) -> str:
+        """The start of the digest, as engines show it."""
+        return self.digest.removeprefix("sha256:")[:12]
+
 
 class Document(Struct, frozen=True):
     """A manifest, or an index of them."""
