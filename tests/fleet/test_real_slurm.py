@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from envbuilder.fleet.jobs.run import Job, Limits
+from envbuilder.fleet.jobs.slurm import Slurm
 from tests.fleet.conftest import OLD
 from tests.rig.fixtures import base, podman_engine  # noqa: F401
 from tests.rig.lmod import with_modules
@@ -178,3 +180,22 @@ def test_a_probe_over_real_ssh(cli, gpu_node):
     assert (alive["driver"], alive["gpus"][0]["capability"]) == ("535.104.05", "8.0")
     assert bare["error"]["code"] == "no-driver"
     assert "Connection refused" in dead["error"]["message"]
+
+
+def test_a_job_that_runs_an_image_asks_for_memory_that_its_node_has(matrix, monkeypatch):
+    nodes = [
+        SlurmNode("large", "a100", memory_mib=512000),
+        SlurmNode("small", "t4", memory_mib=8000),
+        SlurmNode("unset", "t4"),
+    ]
+
+    def granted(node, *options):
+        command = Slurm(matrix, Limits(1, 60, 60), options).launcher(Job(node, "", image="lora.sif"))
+        script = "echo ${SLURM_MEM_PER_NODE:-default}"
+        return subprocess.run(
+            command, input=script, capture_output=True, text=True, check=True
+        ).stdout.strip()
+
+    with cluster(nodes, monkeypatch):
+        assert [granted(node.name) for node in nodes] == ["16384", "4000", "default"]
+        assert granted("large", "--mem-per-cpu=2G") == "default"

@@ -20,6 +20,7 @@ class SlurmNode(NamedTuple):
     features: str = ""
     variables: dict = {}  # noqa: RUF012 (set in its jobs: a stand-in NVML tells the nodes apart by them)
     up: bool = True
+    memory_mib: int = 1  # as when a site does not configure it
 
 
 def _configure(folder, nodes):
@@ -38,6 +39,7 @@ def _configure(folder, nodes):
     for node in nodes:
         types = node.gres.split(",") if node.gres else []
         line = f"NodeName={node.name} NodeHostname={host} NodeAddr=127.0.0.1 Port={free_port()}"
+        line += f" RealMemory={node.memory_mib}"
         line += f" Gres={','.join(f'gpu:{kind}:1' for kind in types)}" if types else ""
         line += f" Features={node.features}" if node.features else ""
         lines.append(line if node.up else f"{line} State=DOWN Reason=unplugged")

@@ -12,6 +12,7 @@ import pytest
 from uv import find_uv_bin
 
 from envbuilder.payloads import smoke
+from tests.host.conftest import nvml_folder  # noqa: F401
 
 pytestmark = pytest.mark.stack
 
@@ -138,6 +139,44 @@ def test_the_code_of_the_gpu_checks_runs_on_the_cpu(name, tmp_path):
     )
     outcomes = json.loads(done.stdout.splitlines()[-1])
     assert {entry["status"] for entry in outcomes.values()} == {"passed"}, outcomes
+
+
+# Prints why the check grpo-steps would be skipped on the first card, and the tokens that one of its batches holds.
+_ASK_VLLM = """
+import json, pathlib
+from smoke import tiny
+from smoke.check import Skipped
+from smoke.profiles import grpo
+try:
+    print(grpo.require_device_that_vllm_knows("NVIDIA H100 80GB HBM3"))
+except Skipped as reason:
+    print(reason)
+config = pathlib.Path(tiny.save_llama(pathlib.Path(), grpo._CONTEXT_LENGTH), "config.json")
+print(len(tiny.TEXTS) * json.loads(config.read_text())["max_position_embeddings"])
+"""
+
+
+def test_the_real_vllm_imports_beside_the_stand_in_nvml(tmp_path, nvml_folder, monkeypatch):  # noqa: F811
+    """NVML shows eight H100s, and every call to CUDA's driver answers that there is no device."""
+    python = install("newest", tmp_path / "env", "--profile", "grpo")
+    libraries = list(python.parents[1].glob("lib/*/site-packages/vllm/**/*.so"))
+    needed = subprocess.check_output(["nm", "--dynamic", "--undefined-only", *libraries], text=True)
+    calls = {"cuInit", *re.findall(r"\bcu[A-Z]\w+", needed)}
+    source = "".join(f"int {name}(void) {{ return 100; }}\n" for name in calls).encode()
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=source, check=True)
+    host = {f"NVML_GPU{index}": "0 9 0 81559 NVIDIA H100 80GB HBM3" for index in range(8)}
+    host |= {"NVML_GPU100": "0 0 0 9728 NVIDIA H100 80GB HBM3 MIG 1g.10gb", "HOME": "/proc/read-only"}
+    host |= {"NVML_DRIVER": "595.45.04", "NVML_CUDA": "13020", "LD_LIBRARY_PATH": f"{nvml_folder}:{tmp_path}"}
+    for name, value in host.items():
+        monkeypatch.setenv(name, value)
+    assert {"grpo", "vllm"} <= passed_checks(tmp_path / "env", "--timeout", 900)
+
+    (tmp_path / "smoke").symlink_to(Path(smoke.__file__).parent)
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": "MIG-100", "HOME": str(tmp_path), "DO_NOT_TRACK": "1"}
+    said = subprocess.check_output([python, "-B", "-c", _ASK_VLLM], cwd=tmp_path, env=env, text=True)
+    reason, tokens = said.splitlines()[-2:]
+    assert "cannot find its GPU from CUDA_VISIBLE_DEVICES=MIG-100" in reason
+    assert int(tokens) >= 4096
 
 
 def test_uv_installs_the_pylock(tmp_path):

@@ -3,6 +3,8 @@
 import math
 import os
 import re
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from envbuilder.core.fleet import Node
 from envbuilder.fleet.inventory.slurm import read_scontrol
@@ -11,13 +13,17 @@ from envbuilder.fleet.jobs.run import Job, Outcome
 
 # A cloud node that is powered_down is not among them: Slurm wakes it.
 _UNUSABLE = re.compile(r"\b(down|drain(ed|ing)?|fail|future|inval(id_reg)?|not_responding)\b|\*")
+_LEAST_MIB, _MOST_MIB = 2048, 16384  # of memory, for a job that runs an image
 
 
 class Slurm(shell.ShellRunner):
     program = "srun"
+    _memory_mib: Mapping[str, int] = MappingProxyType({})  # by node, once they are listed
 
     def list_nodes(self) -> dict[str, Node]:
         listing = self.listing("Slurm", self.call(["scontrol", "show", "node"]), "sinfo")
+        stated = re.findall(r"(?s)NodeName=(\S+)(?:(?!NodeName=).)*?RealMemory=(\d+)", listing)
+        self._memory_mib = {name: int(mib) for name, mib in stated}
         return {node.name: node for node in read_scontrol(listing.splitlines(), "scontrol", self.names)}
 
     def why_not(self, name: str) -> str | None:
@@ -47,7 +53,18 @@ class Slurm(shell.ShellRunner):
             types = dict.fromkeys(node.gres_types if node else ())
             gres = ",".join(f"gpu:{kind}:1" for kind in types) if len(types) > 1 and not others else "gpu:1"
             command.append(f"--gres={gres}")
+        if job.image:
+            command += self._memory_option(job.node, *others)
         return [*command, *self.options, "/bin/sh", "-s"]
+
+    def _memory_option(self, *nodes: str) -> list[str]:
+        """A site's default, often 1 GB for the one CPU, does not hold torch with CUDA's libraries."""
+        chosen = any(word.startswith("--mem") and not word.startswith("--mem-bind") for word in self.options)
+        if chosen or any(name.startswith("SLURM_MEM_PER_") for name in os.environ):
+            return []
+        # Slurm refuses more than a node has, and one whose memory is not configured has 1 MB.
+        mib = min(_MOST_MIB, *(self._memory_mib.get(node, 0) // 2 for node in nodes))
+        return [f"--mem={mib}M"] if mib >= _LEAST_MIB else []
 
     def run(self, job: Job) -> Outcome:
         seconds = self.limits.wait + self.limits.seconds

@@ -9,12 +9,16 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from .check import Context, Failed, Skipped
+from .devices import count
 
 _FLOATS = 2**20  # some faults show only from 512 KiB on
 _WAIT_S = 120
+_AGREED = "an all-reduce and a DDP step agree"
+_DEBUG = "Run again with NCCL_DEBUG=INFO."
 
 
 def take_part(rank: int, size: int, meeting: str, gpu: int | None) -> str:
@@ -24,6 +28,7 @@ def take_part(rank: int, size: int, meeting: str, gpu: int | None) -> str:
 
     device, backend = ("cpu", "gloo") if gpu is None else (f"cuda:{gpu}", "nccl")
     if gpu is not None:
+        count(torch)
         torch.cuda.set_device(gpu)
     wait = datetime.timedelta(seconds=_WAIT_S)
     distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size, timeout=wait)
@@ -38,13 +43,11 @@ def take_part(rank: int, size: int, meeting: str, gpu: int | None) -> str:
         raise Failed(f"DDP did not average the gradients of {size} ranks")
     distributed.barrier()
     distributed.destroy_process_group()
-    return f"an all-reduce and a DDP step agree over {size} ranks, by {backend}"
+    return f"{_AGREED} over {size} ranks, by {backend}"
 
 
 def across_gpus(context: Context) -> str:
     import torch
-
-    from .devices import count
 
     size = count(torch)
     if size < 2 or not torch.distributed.is_nccl_available():
@@ -62,18 +65,27 @@ def run_ranks(gpus: list[int] | list[None], folder: Path) -> str:
             with logs[rank].open("w") as log:
                 command = [sys.executable, sys.argv[0], "--rank", json.dumps(order)]
                 processes.append(subprocess.Popen(command, stdout=log, stderr=log))
-        for rank, process in enumerate(processes):
-            status, said = process.wait(_WAIT_S + 60), logs[rank].read_text(errors="replace").strip()
-            if status:
-                print(said[-4000:], file=sys.stderr)
-                last = said.rpartition("\n")[2][:300]
-                raise Failed(
-                    f"rank {rank} ended with status {status}: {last}", "Run again with NCCL_DEBUG=INFO."
-                )
+        culprit = _first_to_fail(processes)
     finally:
         for process in processes:
             process.kill()
-    return said.rpartition("\n")[2]
+    said = logs[culprit or 0].read_text(errors="replace").strip()
+    if culprit is None:
+        return next(line for line in said.splitlines() if line.startswith(_AGREED))
+    print(said[-4000:], file=sys.stderr)
+    last = said.rpartition("\n")[2][:300]
+    raise Failed(f"rank {culprit} ended with status {processes[culprit].returncode}: {last}", _DEBUG)
+
+
+def _first_to_fail(processes: list[subprocess.Popen[bytes]]) -> int | None:
+    """The others would wait for that rank until their time is up, and then report only that."""
+    deadline = time.monotonic() + _WAIT_S + 60
+    while time.monotonic() < deadline:
+        statuses = [process.poll() for process in processes]
+        if any(statuses) or None not in statuses:
+            return next((rank for rank, status in enumerate(statuses) if status), None)
+        time.sleep(0.1)
+    raise Failed(f"the ranks did not finish within {_WAIT_S + 60} s", _DEBUG)
 
 
 def across_nodes(context: Context) -> str:

@@ -19,7 +19,8 @@ _WINDOWS = sys.platform == "win32"
 def only(index: int | None, *, rocm: bool = False) -> dict[str, str]:
     """The variables that leave a process one of the GPUs that this one sees, or none."""
     if index is None:
-        return dict.fromkeys(_VISIBLE, "-1")
+        # vllm hands CUDA's value to NVML, which refuses -1. Windows takes an empty variable for an unset one.
+        return {"HIP_VISIBLE_DEVICES": "-1", "CUDA_VISIBLE_DEVICES": "-1" if _WINDOWS else ""}
     names = _VISIBLE if rocm else _VISIBLE[1:]
     # A scheduler may have granted "2,5", or UUIDs: our GPU 1 is then its 5.
     granted = next((os.environ[name] for name in names if name in os.environ), None)

@@ -66,7 +66,9 @@ def import_package(package: str, context: Context) -> str:
                 raise Failed(
                     str(error)[-400:], "It was built for another torch or CUDA: lock again."
                 ) from error
-    return f"{', '.join(modules) or package} imports" + f", and {loaded} compiled modules load" * bool(loaded)
+    return f"{', '.join(modules) or package} imports" + (
+        f", and {loaded} compiled modules load" if loaded else ""
+    )
 
 
 def _has_gpu() -> bool:

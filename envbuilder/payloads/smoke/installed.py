@@ -3,9 +3,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
+from importlib import metadata
 from pathlib import Path
+from urllib.parse import unquote
 
 from .architectures import uncovered
 from .check import Context, Expected, Failed, Skipped, installed_version
@@ -13,6 +16,7 @@ from .check import Context, Expected, Failed, Skipped, installed_version
 REINSTALL = "Install from the lock again, with `envbuilder install` or `envbuilder docker build`."
 RELOCK = "Lock again for this GPU, and install that lock."
 _TORCH_OWN = re.compile(r"nvidia-|cuda-|triton$|pytorch-triton")
+_VARIANT = re.compile(r"cpu|cu\d+|rocm[\d.]+")
 _LISTED = 8
 
 
@@ -38,13 +42,28 @@ def versions(context: Context) -> str:
         found = installed_version(name)
         if found is None:
             missing.append(f"{name} is missing")
-        elif pin is not None and _normal(found) != _normal(pin):
+        elif pin is not None and _normal(found := _with_label(name, found, pin)) != _normal(pin):
             wrong.append(f"{name} is {found}, not {pin}")
     wrong += missing
     if wrong:
         more = f"; and {len(wrong) - _LISTED} more" if len(wrong) > _LISTED else ""
         raise Failed("; ".join(wrong[:_LISTED]) + more, REINSTALL)
     return f"Python {python} and {len(pins)} packages equal the lock"
+
+
+def _with_label(name: str, found: str, pin: str) -> str:
+    """The installed version with its local part, where only the wheel's file name had one.
+
+    flash-attn, mamba-ssm and causal-conv1d rename each wheel after its build, to 2.8.3+cu12torch2.8cxx11abiTRUE,
+    and its METADATA says 2.8.3. A wheel with a plain variant, such as +cu126, states it.
+    """
+    label = pin.partition("+")[2]
+    if "+" in found or not label:
+        return found
+    origin = json.loads(metadata.distribution(name).read_text("direct_url.json") or "{}").get("url", "")
+    if origin.endswith(".whl"):
+        return unquote(origin).rpartition("/")[2].split("-")[1]
+    return found if _VARIANT.fullmatch(label) else f"{found}+{label}"
 
 
 def _normal(version: str) -> str:

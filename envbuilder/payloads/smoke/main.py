@@ -13,12 +13,12 @@ from typing import Any
 
 from . import batch, catalog, collective, devices
 from .check import Check, Expected, why_absent
-from .process import Worker
+from .process import Variables, Worker
 from .protocol import emit
 from .worker import serve
 
-# Other checks run with these set. A collective must meet them as the user has them.
-_NETWORK = {name: os.environ.get(name, "0") for name in ("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE")}
+# Other checks run with these set. A collective meets them as the user has them, unset too: nccl.conf may set them.
+_NETWORK = {name: os.environ.get(name) for name in ("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE")}
 
 
 class Run:
@@ -52,17 +52,24 @@ class Run:
             for group in groups:
                 self.group(group, devices.only(gpu["index"], rocm=self.facts["rocm"]), gpu["index"], True)
         if len(gpus) > 1 and not quick:
-            self.group("collective", _NETWORK)
+            self.group("collective", _NETWORK, skip=self._why_no_collective(gpus))
         if gpus and any(Path("/sys/class/infiniband").glob("*")):
             self.group("infiniband", {})
         if not gpus:
             for group in groups:
                 self.group(group, {}, on_gpu=True, skip="no GPU")
 
+    def _why_no_collective(self, gpus: list[dict[str, Any]]) -> str | None:
+        # From driver 570 a process sees several slices, as in "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
+        if any(" MIG " in gpu["name"] for gpu in gpus):
+            return "NCCL does not run between MIG slices"
+        broken = [gpu["index"] for gpu in gpus if self.statuses.get(("kernel", gpu["index"])) != "passed"]
+        return f"it needs the check kernel, which did not pass on GPU {broken[0]}" if broken else None
+
     def group(
         self,
         name: str,
-        visible: dict[str, str],
+        visible: Variables,
         gpu: int | None = None,
         on_gpu: bool = False,
         skip: str | None = None,
@@ -88,7 +95,7 @@ class Run:
             if worker:
                 worker.stop()
 
-    def _worker(self, group: str, visible: dict[str, str]) -> Worker:
+    def _worker(self, group: str, visible: Variables) -> Worker:
         arguments = [str(self.archive), "--worker", group, "--expected", self.options.expected]
         return Worker(arguments, self.archive.parent, visible)
 

@@ -7,13 +7,14 @@ import json
 import os
 import queue
 import signal
+import site
 import subprocess
 import sys
 import threading
 import time
 from collections import deque
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping, Optional  # noqa: UP035 (evaluated by Python 3.8)
 
 from .protocol import parse
 
@@ -22,15 +23,23 @@ _RANKS = (
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "PMI_", "OMPI_COMM_", "MV2_COMM_",
     "MPI_LOCAL", "ACCELERATE_", "FSDP_", "TORCHELASTIC_",
 )  # fmt: skip
+_HOME_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "VLLM_CACHE_ROOT")
 _LOG_LINES = 60
 
+Variables = Mapping[str, Optional[str]]  # noqa: UP045 (None unsets one)
 
-def environment(scratch: Path, visible: dict[str, str]) -> dict[str, str]:
+
+def environment(scratch: Path, visible: Variables) -> dict[str, str]:
     """The user's own, since its faults are what the job would meet, but offline and leaving no cache."""
-    return {
+    variables = {
         "OMP_NUM_THREADS": "2",  # a login node has many cores, and allows one user few
         **{name: value for name, value in os.environ.items() if not name.startswith(_RANKS)},
         **dict.fromkeys(("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"), "1"),
+        # vllm and others write below the home folder, which a container may lack or have read-only.
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        **dict.fromkeys(_HOME_FOLDERS),
+        "DO_NOT_TRACK": "1",  # or vllm would report its use
         "HF_HOME": str(scratch / "huggingface"),
         "TRITON_CACHE_DIR": str(scratch / "triton"),
         "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
@@ -41,10 +50,11 @@ def environment(scratch: Path, visible: dict[str, str]) -> dict[str, str]:
         "PYTHONIOENCODING": "utf-8:replace",
         **visible,
     }
+    return {name: value for name, value in variables.items() if value is not None}
 
 
 class Worker:
-    def __init__(self, arguments: list[str], scratch: Path, visible: dict[str, str]) -> None:
+    def __init__(self, arguments: list[str], scratch: Path, visible: Variables) -> None:
         self._process = subprocess.Popen(
             [sys.executable, *arguments],
             stdin=subprocess.PIPE,

@@ -35,7 +35,7 @@ def tokenizer() -> Any:
     )
 
 
-def save_llama(folder: Path) -> str:
+def save_llama(folder: Path, context_length: int = 64) -> str:
     """Write a random model and its tokenizer, and return the path for `from_pretrained`."""
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
@@ -48,7 +48,7 @@ def save_llama(folder: Path) -> str:
         num_hidden_layers=2,
         num_attention_heads=2,
         num_key_value_heads=2,
-        max_position_embeddings=64,
+        max_position_embeddings=context_length,
         pad_token_id=0,
         bos_token_id=1,
         eos_token_id=2,

@@ -3,33 +3,75 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
+from collections.abc import Collection
 from typing import Any
 
 from .. import tiny
-from ..check import Check, Context, Failed
+from ..check import Check, Context, Failed, Skipped, first_line
 
 _USES = ("trl", "transformers", "peft", "datasets")
+# trl has vllm warm up with 4096 tokens. Below 0.35 it crashes unless one batch can hold as many (trl#8601).
+_CONTEXT_LENGTH = 4096
+_LEAST_MEMORY = 3 * 2**30  # for vllm's share: a fifth of a small MIG slice leaves no room for its cache
 
 
 def _length(completions: list[str], **rest: Any) -> list[float]:
     return [float(len(text)) for text in completions]
 
 
+def vllm_settings(options: Collection[str], memory: int) -> dict[str, object]:
+    """For a GRPOConfig that has these `options`, on a GPU with `memory` bytes."""
+    if "vllm_mode" not in options:
+        raise Skipped("this trl needs a second GPU or a server for vllm")
+    share = min(max(0.2, _LEAST_MEMORY / memory), 0.7)
+    settings = {"use_vllm": True, "vllm_mode": "colocate", "vllm_gpu_memory_utilization": share}
+    # An older trl works out the model's length from this.
+    return (
+        {**settings, "max_prompt_length": _CONTEXT_LENGTH // 2}
+        if "max_prompt_length" in options
+        else settings
+    )
+
+
+def require_device_that_vllm_knows(card: str) -> None:
+    """vllm looks CUDA's device up in NVML, which fails for a MIG slice, and in many releases for a UUID (vllm#41848)."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    try:
+        from vllm.platforms import current_platform
+
+        current_platform.get_device_capability()
+    except (ImportError, OSError):
+        raise
+    except Exception as error:
+        if named.isdigit() and " MIG " not in card:
+            raise
+        raise Skipped(
+            f"this vllm cannot find its GPU from CUDA_VISIBLE_DEVICES={named}, in a job either: {first_line(error)}"
+        ) from None
+
+
 def train(context: Context) -> str:
+    import torch
+
+    on_gpu = context.device != "cpu"
+    if on_gpu:
+        os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+        os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")  # the container has no other address
+        require_device_that_vllm_knows(torch.cuda.get_device_name(0))
     from datasets import Dataset
     from transformers import AutoModelForCausalLM
     from trl import GRPOConfig, GRPOTrainer
 
     settings: dict[str, object] = {"max_steps": 3, "num_generations": 4, "max_completion_length": 6}
-    if context.device == "cpu":
-        settings["bf16"] = False
-    else:
-        os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
-        settings.update(use_vllm=True, vllm_mode="colocate", vllm_gpu_memory_utilization=0.2)
+    if on_gpu:
+        options = [field.name for field in dataclasses.fields(GRPOConfig)]
+        settings.update(vllm_settings(options, torch.cuda.get_device_properties(0).total_memory))
+    settings["bf16"] = "bf16" in tiny.precision(context.device)  # some releases turn it on unless told
     trainer = GRPOTrainer(
-        model=AutoModelForCausalLM.from_pretrained(tiny.save_llama(context.folder)),
+        model=AutoModelForCausalLM.from_pretrained(tiny.save_llama(context.folder, _CONTEXT_LENGTH)),
         reward_funcs=_length,
         args=GRPOConfig(**tiny.arguments(context.folder / "run", context.device, **settings)),
         train_dataset=Dataset.from_list([{"prompt": text.split()[0]} for text in tiny.TEXTS]),
@@ -42,9 +84,7 @@ def train(context: Context) -> str:
     )
     if not (math.isfinite(moved) and moved > 0):
         raise Failed("three steps of GRPO left the adapter as it was, or made it no number")
-    return "three steps of GRPOTrainer moved the adapter" + ", with vllm generating" * (
-        context.device != "cpu"
-    )
+    return "three steps of GRPOTrainer moved the adapter" + (", with vllm generating" if on_gpu else "")
 
 
 def engine(context: Context) -> str:
