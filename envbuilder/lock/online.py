@@ -25,7 +25,7 @@ from envbuilder.core.versions import version
 from envbuilder.lock.behind import held_back, reasons_for_moves
 from envbuilder.lock.conflict import conflict, refusal_of
 from envbuilder.lock.pin import Outcome
-from envbuilder.lock.prebuilt import Prebuilt
+from envbuilder.lock.prebuilt import Prebuilt, glibc_raised
 from envbuilder.lock.repair import Search, Unsolved
 from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
@@ -111,6 +111,7 @@ class Online:
             first = stack = again.stack if (again := select(target, request, self.matrix)) else stack
         prebuilt = Prebuilt(request, target, self.matrix, self.resolver_for, self.progress)
         stack, request = prebuilt.choose(stack, kept)
+        target, self._prebuilt_glibc = prebuilt.target, prebuilt.glibc_floors
         try:
             attempt = self.search.best(stack, target, request, {**dict(request.preferred), **kept})
         except Unsolved as unsolved:
@@ -172,7 +173,10 @@ class Online:
         self.progress(f"Trying again without the assumption of glibc {target.glibc}")
         with suppress(Refused):
             outcome = self._resolved(replace(verdict.stack, packages=()), roomy)
-            floors = [(tag_glibc(package.file or ""), package) for package in outcome.verdict.stack.packages]
+            floors = [
+                (self._prebuilt_glibc.get(package.name) or tag_glibc(package.file or ""), package)
+                for package in outcome.verdict.stack.packages
+            ]
             floor, package = max(
                 ((floor, package) for floor, package in floors if floor),
                 key=lambda pair: pair[0],
@@ -180,15 +184,8 @@ class Online:
             )
             if not (floor and package and target.glibc and floor > target.glibc):
                 floor, package = roomy.glibc, None
-            warning = Finding(
-                code="glibc-raised",
-                severity="warning",
-                message=f"{f'{package.name} {package.version}' if package else 'this request'} needs glibc {floor}, "
-                f"so the lock is for that, and not for the {target.glibc} that was assumed",
-                remedy="See `ldd --version` on the machine. If it is older, use an image, or give --glibc.",
-                needed=f"glibc >={floor}",
-            )
-            findings = (*outcome.verdict.findings, warning)
+            needed_by = f"{package.name} {package.version}" if package else "this request"
+            findings = (*outcome.verdict.findings, glibc_raised(needed_by, floor, target.glibc))
             return outcome._replace(
                 verdict=replace(outcome.verdict, findings=findings), target=replace(roomy, glibc=floor)
             )

@@ -1,8 +1,9 @@
 """Find wheels of the packages that would otherwise be compiled, and a torch that has them."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,35 +15,28 @@ from envbuilder.core.platforms import wheel_rank
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.stack import Stack
 from envbuilder.core.urls import require_url
-from envbuilder.core.value import Progress
+from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.versions import allows, version
 from envbuilder.core.wheels import TorchBuild
+from envbuilder.lock.extension_wheels import has_new_abi, judge_wheel, label_of, series_of
 from envbuilder.lock.resolve import Resolver
 from envbuilder.matrix.rows import WheelPage
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import demands_of
 from envbuilder.rules.hardware import glibc_of
+from envbuilder.rules.ranking import triton_of
 from envbuilder.rules.rules import need_of
 from envbuilder.rules.select import Selector, select
 from envbuilder.wheels.distribution import Unreadable
 from envbuilder.wheels.index import Link, version_of_file
 
-# 2.8.3+cu12torch2.8cxx11abiTRUE, 2.6.3+cu124torch2.5 and 2.8.3+cu.12.8.torch.2.11
-_BUILT_FOR = re.compile(r"cu\.?(1\d)[\d.]*?\.?torch\.?(\d+\.\d+)[\d.]*(?:cxx11\.?abi\.?(true|false))?")
-_RELEASES, _STACKS = 4, 40
+_PAGES_AT_ONCE = 8  # of a project's releases
+_MOST_STACKS = 160
 
 
-def built_for(local: str, build: TorchBuild) -> bool:
-    """torch's wheels changed their C++ ABI in 2.7, and in 2.6 for CUDA 12.6 (pytorch/pytorch#123649)."""
-    found = _BUILT_FOR.search(local)
-    if not (found and build.cuda):
-        return False
-    new_abi = allows(">=2.7", build.version) or (allows(">=2.6", build.version) and build.variant == "cu126")
-    same = (int(found[1]), version(found[2]).release) == (
-        build.cuda.major,
-        version(build.version).release[:2],
-    )
-    return same and found[3] in (None, str(new_abi).lower())
+class _Choice(NamedTuple):
+    link: Link
+    glibc: Dotted | None
 
 
 class Prebuilt:
@@ -57,10 +51,19 @@ class Prebuilt:
         self.request, self.target, self.matrix = request, target, matrix
         self.resolver_for, self.progress = resolver_for, progress
         self.findings: list[Finding] = []
-        self._lost: dict[str, None] = {}
+        self.glibc_floors: dict[str, Dotted] = {}  # of the chosen wheels, by package
+        self._failed: set[str] = set()  # pages
+        self._lost: dict[str, None] = {}  # the reasons for those
+        self._unfit: dict[str, dict[str, str]] = {}  # why each wheel was passed over, by package and file
+        # A glibc that is only assumed gives way to a wheel, as far as the image's own.
+        limit = matrix.images["base"].glibc if target.glibc_assumed else glibc_of(target, matrix)
+        self._platform = replace(target, glibc=limit)
 
     def choose(self, stack: Stack, kept: Mapping[str, str]) -> tuple[Stack, Request]:
-        """The request gains the wheels' addresses. A stack that is `kept` from the last lock stays."""
+        """The request gains the wheels' addresses, and `target` the glibc that they need.
+
+        A stack that is `kept` from the last lock stays.
+        """
         self.demands = demands_of(self.request, self.target, stack.python, self.matrix)
         compiled = {row.package for row in self.matrix.needs if row.nvcc}
         names = [name for name in self.demands.packages if name in compiled - self.demands.foreign]
@@ -68,46 +71,60 @@ class Prebuilt:
             return stack, self.request
         self.index = self.resolver_for(stack, self.target).index
         best, wheels = stack, self._wheels(names, stack, kept)
-        if len(wheels) < len(names) and kept.get("torch", "").partition("+")[0] != stack.build.version:
-            if (
-                any(
-                    _BUILT_FOR.search(link.filename.lower())
-                    for name in names
-                    for link in self._links(name, stack.build)
-                )
-                or self.request.prebuilt
-            ):
-                for verdict in islice(
-                    Selector(self.target, self.request, self.matrix).verdicts(), _STACKS * 4
-                ):
-                    if not verdict.blockers and len(found := self._wheels(names, verdict.stack, kept)) > len(
-                        wheels
-                    ):
-                        best, wheels = verdict.stack, found
+        movable = kept.get("torch", "").partition("+")[0] != stack.build.version
+        if len(wheels) < len(names) and movable and self._any_published(names, stack.build):
+            for verdict in islice(Selector(self.target, self.request, self.matrix).verdicts(), _MOST_STACKS):
+                found = {} if verdict.blockers else self._wheels(names, verdict.stack, kept)
+                if len(found) > len(wheels):
+                    best, wheels = verdict.stack, found
+                if len(wheels) == len(names):
+                    break
         lines = [
-            UserRequirement(requirement=f"{name} @ {_address(link)}", passing=True)
-            for name, link in wheels.items()
+            UserRequirement(requirement=f"{name} @ {_address(choice.link)}", passing=True)
+            for name, choice in wheels.items()
         ]
         request = replace(self.request, requirements=(*self.request.requirements, *lines))
         for name in (name for name in names if name not in wheels):
             best, request = self._compilable(name, best, request)
-            request = replace(request, requirements=(*request.requirements, *self._not_those(name, best)))
-        for name, link in wheels.items():
+            request = replace(request, requirements=(*request.requirements, *self._not_those(name)))
+        self.glibc_floors = {name: choice.glibc for name, choice in wheels.items() if choice.glibc}
+        self._raise_glibc()
+        self._report(wheels, best.build)
+        return replace(best, packages=()), request
+
+    def _any_published(self, names: Sequence[str], build: TorchBuild) -> bool:
+        links = (link for name in names for batch in self._batches(name, build, "") for link in batch)
+        return bool(self.request.prebuilt) or any(label_of(link.filename) for link in links)
+
+    def _raise_glibc(self) -> None:
+        name = max(self.glibc_floors, key=self.glibc_floors.__getitem__, default=None)
+        assumed = self.target.glibc if self.target.glibc_assumed else None
+        if name and assumed and (floor := self.glibc_floors[name]) > assumed:
+            self.findings.append(glibc_raised(f"the prebuilt {name}", floor, assumed))
+            self.target = replace(self.target, glibc=floor, glibc_assumed=False)
+
+    def _report(self, wheels: Mapping[str, _Choice], build: TorchBuild) -> None:
+        for name, choice in wheels.items():
             self._say(
-                "note", "prebuilt", f"{name} comes prebuilt for {best.build.label}, as {link.filename}", name
+                "note",
+                "prebuilt",
+                f"{name} comes prebuilt for {build.label}, as {choice.link.filename}",
+                name,
             )
+        for name, faults in self._unfit.items():
+            (file, fault), *others = faults.items()
+            more = f"; so were {len(others)} more" if others else ""
+            self._say("note", "prebuilt-unfit", f"{file} was passed over, since it {fault}{more}", name)
         for reason in self._lost:
             self._say(
                 "warning", "prebuilt-unreachable", f"a source of prebuilt wheels was passed over: {reason}"
             )
-        return replace(best, packages=()), request
 
-    def _not_those(self, name: str, stack: Stack) -> Iterator[UserRequirement]:
+    def _not_those(self, name: str) -> Iterator[UserRequirement]:
         """uv sees a site's wheels too, and would take one that was built for another torch."""
-        for number in dict.fromkeys(
-            version_of_file(link.filename, name) for link in self._links(name, stack.build)
-        ):
-            if number and number.local and self.request.find_links:
+        links = self._links(name, self.request.find_links)
+        for number in dict.fromkeys(version_of_file(link.filename, name) for link in links):
+            if number and number.local:
                 yield UserRequirement(requirement=f"{name}!={number}", constraint=True, passing=True)
 
     def _say(self, severity: str, code: str, message: str, *packages: str) -> None:
@@ -148,64 +165,89 @@ class Prebuilt:
             if allows(self.demands.spec(name), str(number))
         ]
 
-    def _pages(self, name: str, build: TorchBuild) -> Iterator[str]:
-        yield from self.request.find_links
+    def _pages(self, name: str, build: TorchBuild, releases: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Those that list every release, and those that list one each, in the order of `releases`."""
+        general = list(self.request.find_links)
         rows, asked = self.matrix.table("prebuilt", WheelPage), self.request.prebuilt
         if asked and "://" in asked:
             require_url(asked, "--prebuilt")
-            yield f"{asked.rstrip('/')}/{build.variant}/{name}/"
+            general.append(f"{asked.rstrip('/')}/{build.variant}/{name}/")
         elif asked not in (None, "none", *(row.group for row in rows)):
             known = ", ".join(dict.fromkeys(row.group for row in rows))
             raise BadInput(f"--prebuilt {asked!r} is not a source", f"Give {known}, none, or an index's URL.")
         # A site behind a mirror has not asked us to call anyone else.
         group = asked or (None if self.index.sources.index_url else "releases")
-        for row in rows:
-            if row.group == group and name in (row.packages or (name,)):
-                for number in self._releases(name)[:_RELEASES] if "{version}" in row.page else [""]:
-                    yield row.page.format(name=name, version=number, variant=build.variant)
+        pages = [row.page for row in rows if row.group == group and name in (row.packages or (name,))]
+        general += [
+            page.format(name=name, variant=build.variant) for page in pages if "{version}" not in page
+        ]
+        by_release = [
+            page.format(name=name, version=number, variant=build.variant)
+            for number in releases
+            for page in pages
+            if "{version}" in page
+        ]
+        return general, by_release
 
-    def _links(self, name: str, build: TorchBuild) -> Iterator[Link]:
-        for page in self._pages(name, build):
+    def _batches(self, name: str, build: TorchBuild, kept: str) -> Iterator[list[Link]]:
+        """The published wheels, a few releases at a time, back to those that are all for an older torch."""
+        releases = sorted(self._releases(name), key=lambda number: number != kept)
+        general, by_release = self._pages(name, build, releases)
+        for start in range(0, len(by_release) or 1, _PAGES_AT_ONCE):
+            pages = by_release[start : start + _PAGES_AT_ONCE]
+            links = self._links(name, pages)
+            yield links if start else self._links(name, general) + links
+            series = [label.torch for link in links if (label := label_of(link.filename))]
+            if (series and max(series) < series_of(build)) or self._failed.issuperset(pages):
+                return
+
+    def _links(self, name: str, pages: Sequence[str]) -> list[Link]:
+        def read(page: str) -> list[Link]:
             try:
-                yield from (
-                    link
-                    for link in self.index.page(page)
-                    if link.filename.endswith(".whl") and version_of_file(link.filename, name)
-                )
+                return [] if page in self._failed else self.index.page(page)
             except Unreadable as error:
+                self._failed.add(page)
                 self._lost[str(error)] = None
+                return []
 
-    def _wheels(self, names: list[str], stack: Stack, kept: Mapping[str, str]) -> dict[str, Link]:
-        found = {}
-        for name in names:
-            fitting = [
-                (number.public == kept.get(name, "").partition("+")[0], number, link)
-                for link in self._links(name, stack.build)
-                if (number := version_of_file(link.filename, name)) and built_for(number.local or "", stack.build)
-                if allows(self.demands.spec(name), number.public)
-                and wheel_rank(link.filename, self.index.target, stack.python) is not None
+        with ThreadPoolExecutor(_PAGES_AT_ONCE) as pool:
+            listed = [link for links in pool.map(read, pages) for link in links]
+        return [
+            link for link in listed if link.filename.endswith(".whl") and version_of_file(link.filename, name)
+        ]
+
+    def _wheels(self, names: list[str], stack: Stack, kept: Mapping[str, str]) -> dict[str, _Choice]:
+        choices = {name: self._wheel(name, stack, kept.get(name, "").partition("+")[0]) for name in names}
+        return {name: choice for name, choice in choices.items() if choice}
+
+    def _wheel(self, name: str, stack: Stack, kept: str) -> _Choice | None:
+        """The release that was locked before, or else the newest that fits."""
+        build = stack.build
+        for links in self._batches(name, build, kept):
+            named = [
+                ((number.public == kept, version(number.public), label.new_abi == has_new_abi(build)), number, link)
+                for link in links
+                if (number := version_of_file(link.filename, name)) and allows(self.demands.spec(name), number.public)
+                if (label := label_of(link.filename)) and label.names(build)
+                if wheel_rank(link.filename, self._platform, stack.python) is not None
             ]  # fmt: skip
-            for _, number, link in sorted(fitting, key=lambda choice: choice[:2], reverse=True):
-                if self._suits(name, str(number), link):
-                    found[name] = link
-                    break
-        return found
+            for _, number, link in sorted(named, key=lambda entry: entry[:2], reverse=True):
+                wheel = self.index.at_url(name, str(number), link.url, link.hashes.sha256, link.filename)
+                fit = judge_wheel(wheel, build, triton_of(build, self.matrix), self._platform)
+                if fit.fault is None:
+                    return _Choice(link, fit.glibc)
+                self._unfit.setdefault(name, {}).setdefault(link.filename, fit.fault)
+        return None
 
-    def _suits(self, name: str, number: str, link: Link) -> bool:
-        """Its tag says nothing of glibc or of GPUs, so its libraries are read."""
-        from envbuilder.verify.binaries import Binaries
-        from envbuilder.verify.package import PackageFiles
-        from envbuilder.verify.world import Setting
 
-        package = PackageFiles(self.index.at_url(name, number, link.url, link.hashes.sha256, link.filename))
-        target = replace(self.target, glibc=glibc_of(self.target, self.matrix))
-        faults = Binaries(
-            [package], Setting(self.index.python, target, complete=False), named=()
-        ).library_faults(package)
-        for fault in faults:
-            if not any(fault.detail in finding.message for finding in self.findings):
-                self._say("note", "prebuilt-unfit", f"a prebuilt wheel was passed over: {fault.detail}", name)
-        return not faults
+def glibc_raised(needed_by: str, floor: Dotted | None, assumed: Dotted | None) -> Finding:
+    return Finding(
+        code="glibc-raised",
+        severity="warning",
+        message=f"{needed_by} needs glibc {floor}, so the lock is for that, and not for the {assumed} that was assumed",
+        remedy="See `ldd --version` on the machine. If it is older, use an image, or give --glibc.",
+        needed=f"glibc >={floor}",
+    )
 
 
 def _address(link: Link) -> str:

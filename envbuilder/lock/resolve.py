@@ -26,6 +26,7 @@ from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.variables import expanded, with_login_variables
 from envbuilder.core.wheels import TorchBuild
 from envbuilder.lock.building import require_wheels
+from envbuilder.lock.sdists import SdistRequirements
 from envbuilder.lock.torch_index import is_flat
 from envbuilder.lock.uv import NoSolution, Uv
 from envbuilder.matrix.store import Matrix
@@ -84,13 +85,10 @@ class Resolver:
         self._index: dict[str, Any] = {"name": "torch", "url": self.torch_index, "explicit": True}
         if self.torch_index and is_flat(self.torch_index, uv.sources):
             self._index |= {"format": "flat", "url": f"{self.torch_index}/"}
-        # These cannot be built to ask.
-        metadata = [
-            {"name": row.package, "requires-dist": list(row.requires)} for row in matrix.needs if row.requires
-        ]
+        self._sdists = SdistRequirements(matrix, self.index)
         self._settings: dict[str, Any] = {
             "find_links": list(find_links),
-            "dependency_metadata": list({entry["name"]: entry for entry in metadata}.values()),
+            "dependency_metadata": self._sdists.entries,
         }
         if build and build.rocm:
             # It needs packages that only its own index has. As the default, that index comes last, and so
@@ -102,6 +100,8 @@ class Resolver:
     def solve(self, problem: Problem) -> Solution:
         entries = self._pylock(problem)
         packages = [self._package(entry, (), "") for entry in entries]
+        if self._sdists.learn(packages, self.lock_folder):
+            return self.solve(problem)
         require_wheels(packages, self.uv.sources)  # uv resolves a source whose metadata it can read unbuilt
         return Solution(problem, packages, entries)
 

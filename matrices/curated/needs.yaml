@@ -1,6 +1,7 @@
 # What a package needs of the GPU, or of the machine that installs it, beyond what its metadata says.
 #   triton: it cannot work without Triton kernels    nvcc: it is compiled against the installed torch
-#   requires: its dependencies, which it cannot state before it is built    nvcc-at-run-time: it compiles on first use
+#   requires: what stands for its dependencies until the chosen release is read, so that uv need not build it
+#   nvcc-at-run-time: it compiles on first use
 #   compiles-with: the torch that its source compiles against
 matrix-version: 1
 rows:
@@ -13,5 +14,5 @@ rows:
   - {id: flash-attn, package: flash-attn, versions: ">=2", min-capability: "8.0", nvcc: true, requires: [torch, einops], reason: "FlashAttention 2 needs Ampere or newer", source: "Dao-AILab/flash-attention README.md and setup.py at v2.8.3"}
   - {id: flash-attn-1, package: flash-attn, versions: "<2", min-capability: "7.5", nvcc: true, requires: [torch, einops], reason: "FlashAttention 1 needs Turing or newer", source: "Dao-AILab/flash-attention README.md of the 1.x releases"}
   - {id: deepspeed, package: deepspeed, nvcc: true, nvcc-at-run-time: true, source: "https://www.deepspeed.ai/tutorials/advanced-install/"}
-  - {id: mamba-ssm, package: mamba-ssm, nvcc: true, requires: [torch, triton, ninja, einops, transformers, packaging, setuptools], source: "setup.py in the mamba-ssm 2.2.5 sdist"}
+  - {id: mamba-ssm, package: mamba-ssm, nvcc: true, requires: [torch, ninja, einops, transformers, packaging], source: "the metadata of the mamba-ssm sdists, 1.0.1 to 2.3.2.post1"}
   - {id: causal-conv1d, package: causal-conv1d, nvcc: true, requires: [torch, packaging, ninja], source: "setup.py in the causal-conv1d 1.5.2 sdist"}
