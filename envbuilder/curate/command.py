@@ -126,8 +126,12 @@ def derive_command(
     matrix: Matrix,
     as_json: bool,
 ) -> None:
-    """Read published wheels by range request into DIR/derived. Wheels that were read before are skipped."""
+    """Read published wheels by range request into DIR/derived. Wheels that were read before are skipped.
+
+    Each new release of Triton is installed and run, to compile probe kernels for each architecture.
+    """
     from envbuilder.curate.derive import Derivation
+    from envbuilder.curate.triton import FILE, derive_triton
     from envbuilder.lock.sources import checked, complete
 
     if unknown := [name for name in packages if name not in matrix.tracked]:
@@ -139,6 +143,8 @@ def derive_command(
     sources = complete(checked(Sources(index_url=index_url)))
     tracked = list(matrix.tracked.values())
     added = Derivation(folder / "derived", tracked, progress, sources, torch_indexes, packages).run()
+    if "releases/triton.json" in added:
+        added[FILE] = derive_triton(folder / "derived", matrix, sources, progress)
     if as_json:
         print_json({"folder": str(folder / "derived"), "added": added})
     else:

@@ -13,8 +13,8 @@ from envbuilder.doctor.environment import FAMILY, Environment, pins_of
 from envbuilder.doctor.installs import install_findings
 from envbuilder.doctor.trials import weighed, with_failures
 from envbuilder.matrix.store import Matrix
-from envbuilder.rules.hardware import TRITON_CODES
 from envbuilder.rules.rules import judge
+from envbuilder.rules.triton import TRITON_CODES
 
 _OF_BINARIES = (
     "missing-library",

@@ -20,10 +20,11 @@ from envbuilder.core.versions import allows
 from envbuilder.core.wheels import TorchBuild
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import Demands
-from envbuilder.rules.hardware import build_findings, triton_findings
+from envbuilder.rules.hardware import build_findings
 from envbuilder.rules.pairs import declared_needs
 from envbuilder.rules.rules import package_findings
 from envbuilder.rules.select import Selector
+from envbuilder.rules.triton import triton_findings
 
 
 def ranked(platform: Target, request: Request, matrix: Matrix) -> Iterator[Stack]:

@@ -19,8 +19,8 @@ from envbuilder.fleet.classes import joined
 from envbuilder.fleet.cover import bits, smallest_cover
 from envbuilder.fleet.soundness import failure_codes, faults
 from envbuilder.matrix.store import Matrix
-from envbuilder.rules.hardware import TRITON_CODES
 from envbuilder.rules.select import Selector, select
+from envbuilder.rules.triton import TRITON_CODES
 
 GENERATION = "2.6"  # the first torch that loads checkpoints safely, which current libraries insist on
 

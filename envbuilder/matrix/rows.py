@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from envbuilder.core.finding import Severity
 from envbuilder.core.hardware import Machine, Os
 from envbuilder.core.lock import Locator, Word
-from envbuilder.core.value import Dotted
+from envbuilder.core.value import Dotted, Value
 from envbuilder.core.wheels import Index
 from envbuilder.matrix.tables import Row
 
@@ -63,6 +63,15 @@ class TritonAssembler(Row, frozen=True, kw_only=True):
     ptxas: Dotted
     from_capability: Dotted | None = None
     lacks: tuple[Dotted, ...] = ()
+
+
+class TritonProbe(Value, frozen=True, kw_only=True):
+    """What one release made of the probe kernels for one architecture. They were compiled, not run."""
+
+    version: Exact
+    capability: Dotted
+    ptxas: Dotted | None = None  # the CUDA version of the one that it used; None where nothing compiled
+    fails: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the compiler's complaint, by kernel
 
 
 class GpuFault(Row, frozen=True, kw_only=True):

@@ -77,6 +77,16 @@ class Matrix(Tables):
     def triton_assemblers(self) -> tuple[rows.TritonAssembler, ...]:
         return self.table("triton", rows.TritonAssembler)
 
+    @cached_property
+    def triton_probes(self) -> dict[tuple[int, ...], dict[Dotted, rows.TritonProbe]]:
+        """By the release's numbers, and then by capability, oldest first."""
+        found: dict[tuple[int, ...], dict[Dotted, rows.TritonProbe]] = {}
+        for row in sorted(
+            self._derived("triton.json", rows.TritonProbe), key=lambda row: row.capability.parts
+        ):
+            found.setdefault(version(row.version).release, {})[row.capability] = row
+        return found
+
     def profile(self, name: str) -> rows.Profile:
         profiles = self.table("profiles", rows.Profile)
         for profile in profiles:

@@ -1,17 +1,14 @@
 """Rules on the target alone, and on a torch build against it."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from envbuilder.core.finding import Finding, Fix
 from envbuilder.core.hardware import Gpu, Target
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import allows
 from envbuilder.core.wheels import TorchBuild
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules import code
 
-TRITON_CODES = frozenset({"triton-driver", "triton-gpu"})
 _MINOR_COMPATIBILITY = "https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html"
 _UV_LEVELS = [Dotted(f"2.{minor}") for minor in (17, 28, *range(31, 41))]
 
@@ -214,42 +211,4 @@ def _driver_findings(build: TorchBuild, target: Target, matrix: Matrix, strict: 
             severity="note",
             message=f"only the driver's branch is known, and {build.label} needs {floor} or newer within it",
             source=cuda.source,
-        )
-
-
-def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """An error where a package cannot work without Triton; beside plain torch, only its kernels fail."""
-    newest = max(target.capabilities, default=Dotted("0"))
-    applying = [
-        row
-        for row in matrix.triton_assemblers
-        if allows(row.triton, triton) and (not row.from_capability or newest >= row.from_capability)
-    ]
-    if not applying:
-        return
-    row, cuda = applying[-1], matrix.cuda_version(applying[-1].ptxas)
-    effect = f"{needed_by} cannot run" if needed_by else "torch.compile and other Triton kernels fail"
-    about = partial(
-        Finding,
-        severity="error" if needed_by else "warning",
-        source=row.source,
-        packages=("triton", "torch"),
-        known_failure=True,
-    )
-    if gpu := next((gpu for gpu in target.gpus if gpu.capability in row.lacks), None):
-        yield about(
-            code="triton-gpu",
-            message=f"the ptxas in Triton {triton} does not know {gpu.label}, so {effect}",
-            remedy="Use a newer torch, or point TRITON_PTXAS_PATH at a newer CUDA's ptxas.",
-            needed=f"code for {gpu.architecture}",
-            found=f"triton {triton}",
-        )
-    if cuda and target.driver and not target.driver.reaches(floor := cuda.floor(target.driver_os)):
-        yield about(
-            code="triton-driver",
-            message=f"Triton {triton} assembles for driver {floor} or newer, so on {target.driver} {effect}",
-            remedy=f"Upgrade the driver to {floor.major} or newer, or point TRITON_PTXAS_PATH at an older ptxas.",
-            needed=f"driver >={floor}",
-            fixes=(Fix(driver=floor),),
-            found=f"driver {target.driver}",
         )

@@ -15,8 +15,9 @@ from envbuilder.rules.bitsandbytes import bnb_findings
 from envbuilder.rules.code import runs_on_jetson
 from envbuilder.rules.extensions import extension_findings
 from envbuilder.rules.gpu_faults import gpu_fault_findings
-from envbuilder.rules.hardware import build_findings, glibc_findings, target_findings, triton_findings
+from envbuilder.rules.hardware import build_findings, glibc_findings, target_findings
 from envbuilder.rules.pairs import declared_findings, holding, pair_findings
+from envbuilder.rules.triton import triton_findings
 
 _OLD_CURAND = "<10.3.9"
 

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from envbuilder.core.sources import Sources
+from envbuilder.core.value import Dotted
+from envbuilder.curate.triton import probe_release
+from envbuilder.lock.sources import complete
 from tests.rig.index import serve, wheel
 
 TAG = "manylinux_2_28_x86_64"
@@ -84,3 +88,25 @@ def test_an_index_without_ranges_is_named_as_the_cause(cli, library):
         index.add(torch("2.9.0", library))
         result = cli("matrix", "derive", "torch", "--index-url", index.url, "-o", "site")
     assert (result.exit_code, "range requests" in result.stderr) == (3, True)
+
+
+def test_a_triton_that_the_probe_cannot_drive_is_not_recorded_as_failing(cli, mirror):
+    source = "__version__ = '3.99.0'\ndef jit(function): return function"
+    mirror.add(wheel("triton", "3.99.0", files={"triton/__init__.py": source, "triton/language.py": ""}))
+    mirror.add(*(wheel(name, "1.0") for name in ("setuptools", "filelock", "numpy")))
+    result = cli("matrix", "derive", "triton", "--index-url", mirror.url, "-o", "site")
+    assert (result.exit_code, "do not work with Triton 3.99.0" in result.stderr) == (3, True), result.output
+    assert not Path("site/derived/triton.json").exists()
+
+
+@pytest.mark.network
+def test_the_real_triton_compiles_as_the_matrix_says(tmp_path, matrix):
+    (release,) = (row for row in matrix.releases("triton").values() if row.version == "3.3.1")
+    capabilities = [Dotted(each) for each in ("7.5", "8.0", "12.1")]
+    found = probe_release(release, capabilities, complete(Sources()), print)
+    assert found == [matrix.triton_probes[3, 3, 1][each] for each in capabilities]
+    assert [sorted(row.fails) for row in found] == [
+        ["dot-bf16", "dot-fp16"],
+        [],
+        ["dot-bf16", "dot-fp16", "norm"],
+    ]
