@@ -15,6 +15,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.versions import allows_python, version
 from envbuilder.core.wheels import Release
+from envbuilder.lock.building import without_secret_variables
 from envbuilder.lock.uv import open_uv
 from envbuilder.matrix.derived import read_rows, write_rows
 from envbuilder.matrix.rows import TritonProbe
@@ -62,7 +63,8 @@ def probe_release(
         install = ("pip", "install", "--no-cache", "--no-deps", "--no-build", "--python", venv)
         uv.run(*install, f"triton=={release.version}", *_IMPORTED, progress=progress)
         # TRITON_PTXAS_PATH and its like would be recorded as the wheel's own behaviour.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("TRITON_")}
+        env = without_secret_variables(os.environ)
+        env = {name: value for name, value in env.items() if not name.startswith("TRITON_")}
         with heartbeat(f"Triton {release.version} is still compiling", progress):
             done = subprocess.run(
                 [venv / "bin/python", "-I", _PROBE, *map(str, capabilities)],

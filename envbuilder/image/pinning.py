@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from envbuilder.core.finding import Finding
 from envbuilder.core.folder import stale_files, write_folder
 from envbuilder.core.lock import LOCK_NAME, Lock
+from envbuilder.core.turns import taking_turns
 from envbuilder.image.bundle_manifest import is_bundle
-from envbuilder.image.oci.store import exclusively
 from envbuilder.lock.render.image import describe
 from envbuilder.lock.render.outputs import render
 from envbuilder.matrix.store import Matrix
@@ -52,7 +52,7 @@ def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Loc
     edited = set(stale_files(render(lock), folder)) - {LOCK_NAME}
     files = {file: data for file, data in render(pinned).items() if file not in edited}
     try:
-        with exclusively(str(folder.resolve())):
+        with taking_turns(folder):
             write_folder(files, folder, owned=files)
     except OSError as error:
         message = f"the base's digest could not be recorded in the lock: {error.strerror}"

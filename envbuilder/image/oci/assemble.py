@@ -19,11 +19,12 @@ from envbuilder.core.lock import LOCK_NAME, Lock, Package
 from envbuilder.core.network import open_session
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
+from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress
 from envbuilder.image.local import local_path
 from envbuilder.image.oci.base import Base, Contents, contents_of
 from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel
-from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical, exclusively
+from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical
 from envbuilder.image.sbom import SBOM_NAME, sbom
 from envbuilder.lock.addresses import locate
 from envbuilder.lock.lockfile import lock_file
@@ -77,7 +78,7 @@ def assemble(
     env.setdefault("PATH", _USUAL_PATH)
     python = _python(lock, contents, env["PATH"])
     # Runs share partial downloads, and each deletes a large wheel once it has made its layer.
-    with exclusively("the cache's wheels", progress):
+    with taking_turns(store.folder, progress):
         layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
     bill = sbom(lock, {name: text for layer in layers for name, text in layer.metadata.items()})
     layers.append(_layer(store, partial(_environment, lock, python, contents, bill)))

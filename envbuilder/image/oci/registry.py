@@ -17,6 +17,7 @@ from envbuilder.core.errors import Refused, Unavailable
 from envbuilder.core.files import to_plain
 from envbuilder.core.network import cause_of
 from envbuilder.core.sources import Sources
+from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress, silent
 from envbuilder.image.oci.login import logins_for
 from envbuilder.image.oci.store import (
@@ -26,7 +27,6 @@ from envbuilder.image.oci.store import (
     Store,
     canonical,
     digest_of,
-    exclusively,
     parse_document,
 )
 from envbuilder.image.oci.transport import RegistryError, registry_session
@@ -92,7 +92,7 @@ class Repository:
 
     def fetch_blobs(self, blobs: Sequence[Descriptor], store: Store) -> None:
         """What arrived of a blob is kept, for the next try and for the next run."""
-        with self._reporting(), exclusively("the cache's base images", self._progress):
+        with self._reporting(), taking_turns(store.folder, self._progress):
             downloads = {
                 blob.digest: Download(
                     path=store.folder / "partial" / blob.short,

@@ -4,12 +4,10 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from filelock import FileLock, Timeout
 from msgspec import Meta, Struct
 
 from envbuilder.core.download import file_sha256
@@ -17,7 +15,7 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.files import from_plain, read_bytes, to_plain
 from envbuilder.core.folder import write_folder
 from envbuilder.core.scratch import scratch_folder
-from envbuilder.core.value import Progress, silent
+from envbuilder.core.turns import taking_turns
 from envbuilder.host.document import parse_json
 from envbuilder.wheels.cache import cache_folder
 
@@ -61,21 +59,6 @@ def parse_document(content: bytes, name: str) -> Document:
     return from_plain(
         parse_json(content.decode(errors="replace"), name), Document, name, "It is not an OCI image."
     )
-
-
-@contextmanager
-def exclusively(subject: str, progress: Progress = silent) -> Iterator[None]:
-    """Keep out every other run that shares this cache and names the same `subject`. A killed run holds nothing."""
-    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(subject.encode()).hexdigest())
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        progress(f"Waiting for another envbuilder, which is at work on {subject}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 class Store:
@@ -129,7 +112,7 @@ class Store:
     def name(self, manifest: Descriptor, tag: str, notes: dict[str, str] | None = None) -> None:
         """Last of all, so that a layout which was cut short names nothing."""
         entry = {**to_plain(manifest), "annotations": {REF_NAME: tag, **(notes or {})}}
-        with exclusively(str(self.folder.resolve())):
+        with taking_turns(self.folder):
             others = [entry for entry in self.listed() if (entry.annotations or {}).get(REF_NAME) != tag]
             index = {"schemaVersion": 2, "mediaType": INDEX, "manifests": [*others, entry]}
             files = {"oci-layout": canonical({"imageLayoutVersion": "1.0.0"}), "index.json": canonical(index)}
