@@ -95,9 +95,9 @@ def test_an_interruption_leaves_no_container(engine, tmp_path, work, number):
     }[work]
     imports = (
         "from envbuilder.containers.engine import *; from envbuilder.containers.protocol import *; "
-        "signal.signal(2, signal.default_int_handler)"
+        "from envbuilder.core.signals import interruptible; signal.signal(2, signal.default_int_handler)"
     )
-    script = f"import signal; {imports}; open_builder({engine.name!r}).{call}"
+    script = f"import signal; {imports}\nwith interruptible(): open_builder({engine.name!r}).{call}"
     with subprocess.Popen(
         [sys.executable, "-u", "-c", script],
         cwd=tmp_path,

@@ -191,11 +191,13 @@ def test_a_job_that_runs_an_image_asks_for_memory_that_its_node_has(matrix, monk
 
     def granted(node, *options):
         command = Slurm(matrix, Limits(1, 60, 60), options).launcher(Job(node, "", image="lora.sif"))
-        script = "echo ${SLURM_MEM_PER_NODE:-default}"
+        script = "scontrol show job $SLURM_JOB_ID | grep -o 'MinMemory[A-Za-z]*=[0-9A-Z]*'"
         return subprocess.run(
             command, input=script, capture_output=True, text=True, check=True
         ).stdout.strip()
 
     with cluster(nodes, monkeypatch):
-        assert [granted(node.name) for node in nodes] == ["16384", "4000", "default"]
-        assert granted("large", "--mem-per-cpu=2G") == "default"
+        assert [granted(node.name) for node in nodes] == [
+            f"MinMemoryNode={size}" for size in ("16G", "4000M", "0")
+        ]
+        assert granted("large", "--mem-per-cpu=2G") == "MinMemoryCPU=2G"

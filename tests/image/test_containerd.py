@@ -45,7 +45,7 @@ def test_a_built_image_is_tested_and_pushed_and_a_base_from_an_archive_is_not_pi
     cli, tiny_lock, containerd_docker, registry
 ):
     with serve() as index:
-        tiny_lock(index)
+        tiny_lock(index, wheel("user", "1.0", ["torch"]))
         flags = (
             "--network",
             "host",
@@ -61,6 +61,8 @@ def test_a_built_image_is_tested_and_pushed_and_a_base_from_an_archive_is_not_pi
     built = json.loads(result.stdout)
     assert (built["tested"], services.pushed(registry)) == (True, ["lora:1"])
     assert "not-attached" not in result.stdout
+    graph = json.loads(Path(built["sbom"]).read_text())["dependencies"]
+    assert {"ref": "package:user", "dependsOn": ["package:torch"]} in graph
     assert read_lock(Path("gpu-env")).base_pin is None
 
 
