@@ -20,8 +20,8 @@ from envbuilder.image.bundle_manifest import BASE, build_files, is_bundle, read_
 from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions, check_options, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
-from envbuilder.image.site import certificates, mirror_variables, secret_variables
 from envbuilder.image.sbom import SBOM_NAME, image_metadata, sbom
+from envbuilder.image.site import certificates, mirror_variables, secret_variables
 from envbuilder.lock.assemble import stored_request
 from envbuilder.lock.changes import changed_inputs
 from envbuilder.lock.lockfile import read_lock
