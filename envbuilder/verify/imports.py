@@ -92,6 +92,8 @@ class Imports(Frame):
         parent = self.world.module(name.rpartition(".")[0])
         if parent and any(filter(None, map(self._has_file, parents_of(name)))):
             provider, lack = parent.package.name, f"which {parent.package} does not have"
+        elif owner := self.world.packages.get(self.world.setting.owners.get(name, "")):
+            provider, lack = owner.name, f"which {owner} does not have"
         elif self.world.was_standard(name):
             provider, lack = PYTHON, f"which Python {self.world.setting.python} does not have"
         else:

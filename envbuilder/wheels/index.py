@@ -283,7 +283,8 @@ class Index:
             body = b"".join(self.client.chunks(response, _MAX_PAGE_BYTES))
         if "json" not in response.headers.get("Content-Type", ""):
             links = _html_links(body, response.url)
-            if not (links or b"pypi:repository-version" in body or b"Links for" in body):
+            files = any(split_file_name(link.filename) for link in links)
+            if not (files or b"pypi:repository-version" in body or b"Links for" in body):
                 raise Unreachable("the index answers with a page that lists no files")
             return links
         try:

@@ -130,6 +130,7 @@ class Index(ThreadingHTTPServer):
         self.hashes = True  # whether links state a sha256
         self.project_pages = True  # off, the variants' folders are flat, as at some mirrors
         self.prefix = ""  # such as "/TOKEN": every path must start with it
+        self.fails = None  # takes a request's path and Range header, and says whether it gets a 503
         self.portal = None  # a page that answers every request
         self.served = {}  # by file name: other bytes to send than the page promises
         self.delays = {}  # by path: the seconds before each answer
@@ -156,6 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
         login = base64.b64encode(f"{USER}:{index.password}".encode()).decode()
         if index.password and self.headers["Authorization"] != f"Basic {login}":
             return self.answer(401, headers={"WWW-Authenticate": 'Basic realm="index"'})
+        if index.fails and index.fails(path, self.headers["Range"]):
+            return self.answer(503)
         if index.portal:
             return self.answer(200, index.portal, {"Content-Type": "text/html"})
         if not path.startswith(f"{index.prefix}/"):
