@@ -218,7 +218,7 @@ class FileProof:
         findings = {
             finding: placed
             for finding in judged.findings
-            for placed in (self._placed(finding) if finding in own else [finding])
+            for placed in (self._placed(finding, judged) if finding in own else [finding])
         }
         worthwhile = any(
             finding.severity == "error" or (finding in own and finding.known_failure) for finding in findings
@@ -234,12 +234,14 @@ class FileProof:
             for finding, placed in findings.items()
         ], advice
 
-    def _placed(self, finding: Finding) -> Iterator[Finding]:
+    def _placed(self, finding: Finding, judged: PinnedSet) -> Iterator[Finding]:
         """The reader may have another copy of what the file does not name, so its faults are no errors."""
         own = [self.lines[name] for name in finding.packages if name in self.lines]
         guesses = [name for name in finding.packages if name in self.guessed]
         unnamed = [name for name in guesses if name not in self.lines]
-        if unnamed and finding.severity != "error" and not (own and finding.known_failure):
+        problem = judged.problem_of(finding)
+        main = problem and problem.breaks and problem.breaks[0].entry.rank != "public" and finding.known_failure
+        if unnamed and finding.severity != "error" and not (own and main):
             return
         line = min(
             own, key=lambda line: name_of(line) in self.guessed, default=next(iter(self.lines.values()))

@@ -56,7 +56,6 @@ FIELDS: dict[type, list[str]] = {
     Requirement: ["name", "specifier"],
 }
 _WIDE_FORMAT = re.compile(r"[%:][^a-z}]*(\d{4}|[*{])")  # "%99999999d" would fill the memory
-_CONTAINERS: dict[type, type[Mutable]] = {list: List, set: Set, dict: Dict}
 _NEVER_FALSE = (Module, Function, Partial, Raised)
 KNOWN_OBJECT = Standard("object()")  # something of which only that it exists is known
 
@@ -284,6 +283,8 @@ def _adopted(frame: Frame, value: Any) -> Any:
         return UNKNOWN
     if kind is int and value.bit_length() > 128:
         return UNKNOWN
-    if kind in _CONTAINERS:
-        return frame.new(_CONTAINERS[kind], value)
+    if kind is dict:
+        return frame.new(Dict, {key: _adopted(frame, item) for key, item in value.items()})
+    if kind in (list, set):
+        return frame.new(List if kind is list else Set, [_adopted(frame, item) for item in value])
     return value if kind in SCALARS or kind is tuple or isinstance(value, Mutable) else UNKNOWN

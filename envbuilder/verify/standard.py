@@ -1,5 +1,6 @@
 """The parts of the standard library with which packages import each other and test what is installed."""
 
+import json
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -387,6 +388,7 @@ MODELS: dict[str, Model] = {
     "collections.OrderedDict": BUILTINS["dict"],
     **{f"operator.{name}": pure(getattr(operator, name)) for name in ("lt", "le", "eq", "ne", "ge", "gt")},
     **{f"re.{name}": _regex(getattr(re, name)) for name in ("compile", *REGEX_METHODS)},
+    "json.loads": pure(json.loads),
     "re.escape": pure(re.escape),
     # Not of the standard library, but as steady: see quirks.py.
     "packaging.version.Version": _version,
