@@ -240,7 +240,9 @@ class FileProof:
         guesses = [name for name in finding.packages if name in self.guessed]
         unnamed = [name for name in guesses if name not in self.lines]
         problem = judged.problem_of(finding)
-        main = problem and problem.breaks and problem.breaks[0].entry.rank != "public" and finding.known_failure
+        main = (
+            problem and problem.breaks and problem.breaks[0].entry.rank != "public" and finding.known_failure
+        )
         if unnamed and finding.severity != "error" and not (own and main):
             return
         line = min(
@@ -252,7 +254,8 @@ class FileProof:
             and len(own) < len(finding.packages)
             and self.contents.nature == "request"
         )
-        lenient = unnamed or finding.code == "outside-extra" or may_be_there
+        on_another_python = "python" in finding.packages and not self.packages.known
+        lenient = unnamed or finding.code == "outside-extra" or may_be_there or on_another_python
         yield replace(
             finding,
             severity="warning" if lenient else finding.severity,

@@ -13,7 +13,7 @@ from envbuilder.core.request import UserRequirement
 from envbuilder.core.urls import without_credentials
 from envbuilder.core.versions import allows, exact_version, parse_requirement, requirement_name
 from envbuilder.lock.pin import unworkable
-from envbuilder.lock.repair import Attempt, Search, Unsolved, without_range
+from envbuilder.lock.repair import Attempt, Blocked, Search, Unsolved, without_range
 from envbuilder.repair.loop import Loop
 from envbuilder.rules.demands import applies, name_of
 
@@ -22,7 +22,13 @@ _MOST_TRIES = 6
 Changes = dict[UserRequirement, str | None]  # each line's new text, or None to drop it
 
 
-def refusal_of(attempt: Attempt) -> Refused:
+def refusal_for(search: Search, failure: Refused | Unsolved | Blocked) -> Refused:
+    if isinstance(failure, Unsolved):
+        return _refusal_of_conflict(search, failure)
+    return _refusal_of_errors(failure.attempt) if isinstance(failure, Blocked) else failure
+
+
+def _refusal_of_errors(attempt: Attempt) -> Refused:
     """Return the refusal of a request that resolves, and has errors that only the user's own pins keep there."""
     attempt.search.progress("Your own pins allow no set that works: looking for the smallest change to them")
     repaired = Loop().repair(dataclasses.replace(attempt, may_change_pins=True))
@@ -40,7 +46,7 @@ def refusal_of(attempt: Attempt) -> Refused:
     return unworkable(attempt.verdict, attempt.resolution.target, remedy)
 
 
-def conflict(search: Search, unsolved: Unsolved) -> Refused:
+def _refusal_of_conflict(search: Search, unsolved: Unsolved) -> Refused:
     """Return the refusal of a request for which uv finds no solution."""
     resolution, failure = unsolved.resolution, unsolved.failure
     account = re.sub(r"\A.*?No solution found[^\n]*\n\W*(cause: )?", "", failure.message, flags=re.S)

@@ -23,10 +23,10 @@ from envbuilder.core.value import Progress
 from envbuilder.core.variables import with_login_variables
 from envbuilder.core.versions import version
 from envbuilder.lock.behind import held_back, reasons_for_moves
-from envbuilder.lock.conflict import conflict, refusal_of
+from envbuilder.lock.conflict import refusal_for
 from envbuilder.lock.pin import Outcome
 from envbuilder.lock.prebuilt import Prebuilt, glibc_raised
-from envbuilder.lock.repair import Search, Unsolved
+from envbuilder.lock.repair import Blocked, Search, Unsolved
 from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
 from envbuilder.lock.sources import complete, with_request
@@ -70,10 +70,10 @@ class Online:
                 return standing
             try:
                 outcome = self._resolved(verdict.stack, target)
-            except Refused:
+            except (Refused, Unsolved, Blocked) as failure:
                 if raised := self._with_newer_glibc(target):
                     return raised
-                raise
+                raise refusal_for(self.search, failure) from None
             if target.glibc_assumed and self._compiles_for_glibc(outcome.verdict.stack, target):
                 return self._with_newer_glibc(target) or outcome
             return outcome
@@ -112,12 +112,7 @@ class Online:
         prebuilt = Prebuilt(request, target, self.matrix, self.resolver_for, self.progress)
         stack, request = prebuilt.choose(stack, kept)
         target, self._prebuilt_glibc = prebuilt.target, prebuilt.glibc_floors
-        try:
-            attempt = self.search.best(stack, target, request, {**dict(request.preferred), **kept})
-        except Unsolved as unsolved:
-            raise conflict(self.search, unsolved) from None
-        if attempt.blockers:
-            raise refusal_of(attempt)
+        attempt = self.search.best(stack, target, request, {**dict(request.preferred), **kept})
         resolver = attempt.resolution.resolver
         packages = tuple(resolver.finish(attempt.solution))
         verdict = replace(attempt.verdict, stack=replace(attempt.verdict.stack, packages=packages))
@@ -171,7 +166,7 @@ class Online:
         if verdict is None:
             return None
         self.progress(f"Trying again without the assumption of glibc {target.glibc}")
-        with suppress(Refused):
+        with suppress(Refused, Unsolved, Blocked):
             outcome = self._resolved(replace(verdict.stack, packages=()), roomy)
             floors = [
                 (self._prebuilt_glibc.get(package.name) or tag_glibc(package.file or ""), package)

@@ -37,6 +37,13 @@ class Unsolved(Exception):
         self.resolution, self.failure = resolution, failure
 
 
+class Blocked(Exception):
+    """The best attempt still has errors."""
+
+    def __init__(self, attempt: "Attempt") -> None:
+        self.attempt = attempt
+
+
 @dataclass
 class Search:
     """What the attempts of one lock share."""
@@ -52,13 +59,13 @@ class Search:
     def best(
         self, stack: Stack, target: Target, request: Request, preferences: Mapping[str, str]
     ) -> "Attempt":
-        """Return the first start that can be repaired, or else the best of them. Raises `Unsolved`."""
+        """Return the first start that can be repaired. Raises `Unsolved` or `Blocked`."""
         loop, tried = Loop(), []
         for start in self._starts(self.resolution(stack, target, request, preferences)):
             tried.append(loop.repair(start))
             if not tried[-1].blockers:
-                break
-        return min(reversed(tried), key=rank)
+                return tried[-1]
+        raise Blocked(min(reversed(tried), key=rank))
 
     def _starts(self, resolution: Resolution) -> Iterator["Attempt"]:
         """Yield the resolutions to start from, each made only when the one before has failed."""

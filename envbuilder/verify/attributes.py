@@ -59,7 +59,8 @@ def _is_stored_later(kind: Class, name: str) -> bool:
     """Return whether a function in the files of a class or its bases may change this attribute."""
     sources = (base.module.source for base in kind.lineage if type(base) is Class)
     return any(
-        source and (name in source.effects.stored or name in source.effects.mutated) for source in sources
+        source and ({name, "*"} & source.effects.stored or name in source.effects.mutated)
+        for source in sources
     )
 
 

@@ -59,6 +59,8 @@ class Imports(Frame):
             return world.may_be_supplied(name.rpartition(".")[2]) or not package.distribution.built
         if not (parent.source and package.distribution.built):
             return True
+        if not parent.source.statements and world.may_be_supplied(name.rpartition(".")[2]):
+            return True  # an empty __init__.py, which the parts of one namespace may each bring
         ancestors = filter(None, map(world.module, parents_of(name)))
         if any(module.open_path for module in ancestors) and not quirks.is_file_only(name):
             return True

@@ -35,7 +35,11 @@ def check(cli, monkeypatch):
         Path("pins.txt").write_text("\n".join(pins))
         result = cli("check", "pins.txt", *flags, "--torch-index-url", closed.torch_url, "--json")
         reply = json.loads(result.stdout)
-        said = [(found["severity"], found["message"]) for found in reply["findings"] if found["severity"] != "note"]
+        said = [
+            (found["severity"], found["message"])
+            for found in reply["findings"]
+            if found["severity"] != "note"
+        ]
         return result.exit_code, said, reply["files"][0]["proof"]
 
     return run
