@@ -12,7 +12,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.request import UserRequirement
 from envbuilder.core.urls import without_credentials
 from envbuilder.core.versions import allows, exact_version, parse_requirement, requirement_name
-from envbuilder.lock.pin import unworkable
+from envbuilder.lock.outcome import unworkable
 from envbuilder.lock.repair import Attempt, Blocked, Search, Unsolved, without_range
 from envbuilder.repair.loop import Loop
 from envbuilder.rules.demands import applies, name_of

@@ -24,7 +24,7 @@ from envbuilder.core.variables import with_login_variables
 from envbuilder.core.versions import version
 from envbuilder.lock.behind import held_back, reasons_for_moves
 from envbuilder.lock.conflict import refusal_for
-from envbuilder.lock.pin import Outcome
+from envbuilder.lock.outcome import Outcome
 from envbuilder.lock.prebuilt import Prebuilt, glibc_raised
 from envbuilder.lock.repair import Blocked, Search, Unsolved
 from envbuilder.lock.resolution import Resolution, wheels_beside

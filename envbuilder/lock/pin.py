@@ -2,32 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envbuilder.core.coverage import Coverage
-from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.errors import BadInput
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
-from envbuilder.core.lock import Cap, Lock, ProofRecord
+from envbuilder.core.lock import Lock, ProofRecord
 from envbuilder.core.request import Request
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Verdict
 from envbuilder.core.value import Progress, silent
 from envbuilder.core.variables import expanded, name_token
 from envbuilder.lock.assemble import assemble, package_notes, stored_request
+from envbuilder.lock.outcome import Outcome, unworkable
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 from envbuilder.matrix.evidence import digest
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import judged
-
-
-class Outcome(NamedTuple):
-    verdict: Verdict
-    target: Target  # with its glibc raised, where ours was a wrong guess
-    caps: tuple[Cap, ...] = ()
-    coverage: Coverage | None = None  # of the proof, if one was made
 
 
 def pin(
@@ -88,15 +80,6 @@ def pin(
     ):
         lock = replace(lock, base_pin=previous.base_pin)  # it stays until --upgrade
     return lock, [*verdict.findings, *package_notes(lock)]
-
-
-def unworkable(verdict: Verdict, target: Target, remedy: str = "") -> Refused:
-    return Refused(
-        f"what {verdict.stack.name} resolves to with this request would not work on {target.label}",
-        remedy or "Loosen the pins that hold those packages there.",
-        code="no-stack",
-        findings=verdict.blockers,
-    )
 
 
 def overlay_names(matrix: Matrix, folder: Path) -> tuple[str, ...]:

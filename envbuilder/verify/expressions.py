@@ -21,7 +21,7 @@ from envbuilder.verify.containers import (
     truth,
     update_dict,
 )
-from envbuilder.verify.faults import Consulted, Raised, raised
+from envbuilder.verify.faults import Consulted, Fault, Raised, raised
 from envbuilder.verify.standard import as_data, get_standard_item, set_standard_item, standard_contains
 from envbuilder.verify.values import (
     INPUT,
@@ -60,6 +60,10 @@ _OTHER_BUILTINS = (
     "anext",
     "EncodingWarning",
     "WindowsError",
+    "__builtins__",
+    "__debug__",
+    "__cached__",
+    "__annotations__",
 )
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
@@ -116,19 +120,25 @@ class Expressions(Calls):
         module = self.module
         if name in _BUILTINS and name not in _OTHER_BUILTINS:
             return _BUILTINS[name]
-        # Only at the top of a module, and under a `try`, does it matter that a name is certainly unbound.
-        if (
-            self.world.open_tries
-            and not self.function
-            and name not in (*_OTHER_BUILTINS, *self.world.patched)
-        ):
-            unseen = (
-                module.open or module.star_sources or (module.source and module.source.effects.adds_globals)
-            )
-            if not unseen and name not in ("__builtins__", "__debug__", "__cached__", "__annotations__"):
+        unseen = module.open or module.star_sources or (module.source and module.source.effects.adds_globals)
+        if not (unseen or name in _OTHER_BUILTINS or name in self.world.patched):
+            if cause := module.skipped_names.get(name):
+                raise raised("NameError", self._skipped_name(name, cause))
+            if self.world.open_tries and not self.function:  # as in a test for a name that only a build sets
                 raise raised("NameError")
         self.risk("NameError")
         return UNKNOWN
+
+    def _skipped_name(self, name: str, cause: Consulted) -> Fault:
+        if cause.kind == "version" and (provider := self.world.packages.get(cause.name)):
+            return self.fault(
+                "missing-name",
+                provider.name,
+                name,
+                f"uses {name}, which it does not define beside {provider}",
+            )
+        detail = f"uses {name}, which it defines only if {cause.name} is installed"
+        return self.fault("missing-module", None, cause.name, detail)
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)

@@ -321,7 +321,9 @@ class Frame(ABC):
         if frame.module.package.name == provider:
             frame = self
         return Fault(
-            needs_extra=bool(owner and name in owner.optional_names),
+            needs_extra=bool(
+                owner and name in owner.skipped_names and owner.skipped_names[name].kind == "absent"
+            ),
             code=code,
             user=frame.module.package.name,
             provider=provider,

@@ -60,7 +60,7 @@ def link(
     """
     binaries = Binaries(packages, setting, named=explored)
     world = World(packages, setting, skipped=skipped, load_fault=binaries.load_fault, progress=progress)
-    linker = _Linker(world)
+    linker = _Linker(world, explored)
     # Every import comes before any study, so that no error depends on what a warning has loaded.
     values = [
         (entry, linker.imported(entry))
@@ -88,8 +88,9 @@ def link(
 
 
 class _Linker:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, named: Collection[str] = ()) -> None:
         self.world, self.studier = world, Studier(world)
+        self.named = set(named) - set(quirks.JUDGED_BY_THE_MATRIX)
         self.breaks: dict[tuple[object, ...], Break] = {}  # each fault with the first entry that it breaks
         self.absent: set[Entry] = set()
 
@@ -157,7 +158,8 @@ class _Linker:
                 and (always or (main and fault.provider != PYTHON))
             ):
                 # A function may well refuse an old version for a feature of its own.
-                if fault.code != "version-gate" or entry.rank != "public" or _takes_nothing(value):
+                wanted = entry.rank != "public" or fault.provider in self.named or _takes_nothing(value)
+                if fault.code != "version-gate" or wanted:
                     self.add(Break(fault=fault, entry=entry, use=label, always=always))
 
     def explore(self, package: PackageFiles) -> None:

@@ -12,7 +12,7 @@ from envbuilder.verify.containers import add_items, items_of, update_dict
 from envbuilder.verify.effects import Effects, FunctionNode, assigned_names, statements_in
 from envbuilder.verify.expressions import Expressions, doubt_of
 from envbuilder.verify.faults import Raised, TooLong, builtin_kinds
-from envbuilder.verify.frame import Jump, Path
+from envbuilder.verify.frame import Jump, Path, decisive_cause
 from envbuilder.verify.raising import catches, explain, may_catch
 from envbuilder.verify.values import (
     INPUT,
@@ -162,9 +162,9 @@ class Statements(Expressions):
     do_AsyncFunctionDef = do_FunctionDef
 
     def _annotate(self, annotation: ast.expr | None) -> None:
-        if annotation and not (
-            self.module.postpones_annotations or isinstance(annotation, ast.Name | ast.Constant)
-        ):
+        if not annotation or self.module.postpones_annotations or isinstance(annotation, ast.Constant):
+            return
+        if not isinstance(annotation, ast.Name) or annotation.id in self.module.skipped_names:
             self.evaluate(annotation)
 
     def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
@@ -245,8 +245,14 @@ class Statements(Expressions):
     def do_If(self, node: ast.If) -> Jump | None:
         first_cause = len(self.world.causes)
         if type(found := self.test(node.test)) is bool:
-            if not self.function and any(cause.kind == "absent" for cause in self.world.causes[first_cause:]):
-                self.module.optional_names |= assigned_names(node.orelse if found else node.body)
+            causes = self.world.causes[first_cause:]
+            if (
+                causes
+                and self.scope is self.module.scope
+                and (cause := decisive_cause(causes)).kind != "state"
+            ):
+                skipped = assigned_names(node.orelse if found else node.body)
+                self.module.skipped_names |= dict.fromkeys(sorted(skipped), cause)
             return self.run(node.body if found else node.orelse)
         return self.branch(doubt_of(found), partial(self.run, node.body), partial(self.run, node.orelse))
 

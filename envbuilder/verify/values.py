@@ -112,9 +112,8 @@ class Module:
     star_sources: list["Module"] = field(default_factory=list)  # it has every public name that these have
     lazy: LazyNames | None = None
     computed: Scope = field(default_factory=dict)  # the answers of its __getattr__
-    optional_names: set[str] = field(
-        default_factory=set
-    )  # it would bind these beside a package that is absent
+    # The names that it would bind beside another version of a package, or beside one that is absent.
+    skipped_names: dict[str, Consulted] = field(default_factory=dict)
     refused: set[str] = field(
         default_factory=set
     )  # the names for which its __getattr__ raises AttributeError
