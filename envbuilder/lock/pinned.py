@@ -82,48 +82,59 @@ class Examiner:
         *,
         pinned: Collection[str] = (),
         limits: Sequence[str] = (),
+        insist: bool = True,
     ) -> dict[str, Distribution] | None:
         """Return `known` with what an installer would add to it or change in it, or None if uv finds no solution.
 
-        The `pinned` keep their versions whatever others require, and the rest keep theirs where they can. Nothing is
-        built: a package that uv cannot take from the index stays as it is, and brings what its metadata requires.
+        The `pinned` keep their versions, and the rest keep theirs where they can. With `insist`, pins that exclude each
+        other are kept too. Nothing is built: a package with no wheel on the index stays, and brings what it requires.
         """
-        asked, overrides, preferences = [], [], {}
+        asked, left_out, pins, preferences = [], [], [], {}
         for name, text in lines.items():
             item, line = known.get(name), parse_requirement(text)
             if self._comes_with_torch(name):
                 continue
             if not line or line.url or (item and name in pinned and not self.is_wheel_of_the_index(item)):
-                overrides += (
-                    [f"{name}; sys_platform == 'none'"] if line else []
-                )  # or uv would look for its wheel
-                with needing_the_index():
-                    files = self.prover.files_of([item]) if item else []
-                needs = (
-                    need for package in files for need in requirements_for(package, question) if not need.url
-                )
-                asked += [f"{need.name}{_extras(need.extras)}{need.specifier}" for need in needs]
+                left_out += [f"{name}; sys_platform == 'none'"] if line else []
+                asked += self._needs_of(item, question) if item else []
                 continue
             stated = f"{name}{_extras(line.extras)}"
             asked.append(stated if name in pinned else f"{stated}{line.specifier}")
             if item and item.version:
                 preferences[name] = version(item.version).public
-                overrides += [f"{stated}=={preferences[name]}"] if name in pinned else []
-        problem = Problem(asked, limits, preferences, only_binary=frozenset({":all:"}), overrides=overrides)
+                pins += [f"{stated}=={preferences[name]}"] if name in pinned else []
+        wheels_only = Problem(
+            asked, limits, preferences, only_binary=frozenset({":all:"}), overrides=left_out
+        )
+        problems = [dataclasses.replace(wheels_only, lines=[*asked, *pins])]
+        problems += [dataclasses.replace(wheels_only, overrides=[*left_out, *pins])] if insist else []
         self.progress("Resolving what an installer would take")
-        with open_uv(self.sources) as uv, suppress(Refused, BadInput):
+        with open_uv(self.sources) as uv:
             resolver = Resolver(
                 self.python, None, self.index.target, uv=uv, matrix=self.matrix, torch_root="",
                 find_links=self.find_links, lock_folder=Path(), progress=self.progress,
             )  # fmt: skip
-            pins = resolver.solve(problem).pins
-            new = {
-                name: pin
-                for name, pin in pins.items()
-                if preferences.get(name) != pin and not self._comes_with_torch(name)
-            }
-            return {**known, **self.releases({name: pin for name, pin in new.items() if name not in pinned})}
+            for problem in problems:
+                with suppress(Refused, BadInput):
+                    found = resolver.solve(problem).pins.items()
+                    new = {
+                        name: pin
+                        for name, pin in found
+                        if preferences.get(name) != pin and name not in pinned
+                    }
+                    return {
+                        **known,
+                        **self.releases(
+                            {name: new[name] for name in new if not self._comes_with_torch(name)}
+                        ),
+                    }
         return None
+
+    def _needs_of(self, item: Distribution, question: Question) -> list[str]:
+        with needing_the_index():
+            (package,) = self.prover.files_of([item])
+        needs = (need for need in requirements_for(package, question) if not need.url)
+        return [f"{need.name}{_extras(need.extras)}{need.specifier}" for need in needs]
 
     def _comes_with_torch(self, name: str) -> bool:
         """uv resolves with the default index's torch, whose libraries another build does not have."""
@@ -189,36 +200,21 @@ class PinnedSet(Candidate):
         moving = {requirement_name(text) or "" for text in required}
         names = dict.fromkeys((*self.lines, *self.distributions, *sorted(moving)))
         lines = {name: _opened(self.lines.get(name, name)) for name in names}
-        stays = {
-            name
-            for name, item in self.distributions.items()
-            if name not in moving and (name == "torch" or self._cannot_be_resolved(item))
-        }
-        limits = [
-            *required,
-            *(
-                [f"torch=={version(self.versions['torch']).public}"]
-                if "torch" in stays & self.versions.keys()
-                else []
-            ),
-        ]
         examiner = self.examiner
+        with needing_the_index():
+            stays = [
+                name
+                for name, item in self.distributions.items()
+                if name not in moving and (name == "torch" or not examiner.is_wheel_of_the_index(item))
+            ]
         examiner.progress(f"Trying {', '.join(requirements)}")
-        # torch is held by a limit, not by an override, so that a release which needs another torch is not taken.
-        held = (
-            stays - {"torch"}
-            if "torch" in stays and not self._cannot_be_resolved(self.distributions["torch"])
-            else stays
+        found = examiner.resolve(
+            lines, self.distributions, self.question, pinned=stays, limits=required, insist=False
         )
-        found = examiner.resolve(lines, self.distributions, self.question, pinned=held, limits=limits)
         if found is None or _versions(found) == self.versions:
             return None
         judged_again = examiner.judge(self.lines, found, self.question)
         return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
-
-    def _cannot_be_resolved(self, item: Distribution) -> bool:
-        with needing_the_index():
-            return not self.examiner.is_wheel_of_the_index(item)
 
 
 class Advice(Value, frozen=True, kw_only=True):

@@ -63,7 +63,7 @@ def site_files(
     files = {DEFINITION_NAME: definition(lock, sources)} if lock.target.os == "linux" else {}
     path = folder / CONDA_LOCK
     if is_ours(path) if conda is None else conda:
-        from envbuilder.lock.conda_lock import conda_heading, conda_lock
+        from envbuilder.lock.render.conda_lock import conda_heading, conda_lock
 
         if (
             not anew
