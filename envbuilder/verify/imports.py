@@ -25,7 +25,6 @@ from envbuilder.verify.values import (
     Standard,
     unwrapped,
 )
-from envbuilder.wheels.distribution import Unreachable, Unreadable
 
 
 class Imports(Frame):
@@ -129,24 +128,18 @@ class Imports(Frame):
         world, package = self.world, module.package
         module.state, module.born = "running", world.tick()
         world.loaded.append(module)
-        try:
+        followed = not module.path and package.name not in world.skipped
+        with world.or_unreadable(package, module.path):
             if package.name in world.skipped:
-                module.open = True
+                pass
             elif module.path.endswith(".py"):
                 module.source = package.source(module.path)
                 self.run_module(module)
                 quirks.adjust_module(self, module)
-            elif module.path:
-                module.open = True
-                if fault := world.load_fault(module):
-                    module.failure = raised("ImportError", replace(fault, module=module.name))
-        except Unreachable:
-            raise
-        except Unreadable as error:
-            world.unreadable.setdefault(package.name, str(error))
-            module.open = True
-        finally:
-            module.state = "done"
+                followed = True
+            elif module.path and (fault := world.load_fault(module)):
+                module.failure = raised("ImportError", replace(fault, module=module.name))
+        module.state, module.open = "done", module.open or not followed
         above, _, last = module.name.rpartition(".")
         if above and not module.failure and (parent := world.module(above)):
             parent.attributes[last] = module

@@ -16,7 +16,7 @@ from envbuilder.verify.entries import Entry, is_public, public_modules
 from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.statements import MAX_STATEMENT_STEPS, Statements
-from envbuilder.verify.study import Studier
+from envbuilder.verify.study import Studier, Use
 from envbuilder.verify.values import MISSING, Class, Decorated, Function, Module, unwrapped
 from envbuilder.verify.world import Setting, World
 
@@ -110,7 +110,11 @@ class _Linker:
         frame = Statements(world, program, program.scope)
         world.running, world.goes_on = [program], entry.rank == "required"
         try:
-            with world.aside(MAX_STATEMENT_STEPS), suppress(TooLong):
+            with (
+                world.or_unreadable(package, entry.module),
+                world.aside(MAX_STATEMENT_STEPS),
+                suppress(TooLong),
+            ):
                 module = frame.import_module(entry.module)
                 return unwrapped(frame.import_name(module, entry.name)) if entry.name else module
         except Raised as error:
@@ -151,7 +155,10 @@ class _Linker:
         if type(value) not in (Class, Function) or value.module.package.name != entry.package:
             return
         main = entry.rank in ("required", "main")
-        for fault, label, always in self.studier.uses(value, main=main):
+        uses: list[Use] = []
+        with self.world.or_unreadable(value.module.package, value.module.path):
+            uses += self.studier.uses(value, main=main)
+        for fault, label, always in uses:
             if (
                 fault.provider not in (None, fault.user)
                 and not fault.needs_extra

@@ -36,7 +36,6 @@ from envbuilder.verify.values import (
     opaque_of,
     unwrapped,
 )
-from envbuilder.wheels.distribution import Unreadable
 
 MAX_STATEMENT_STEPS = 200_000  # for one statement at the top of a module
 _OWN_FOLDER = Standard("os.path.abspath()")
@@ -78,10 +77,7 @@ class Statements(Expressions):
         if any(changed == "sys.path" for _, changed in source.effects.import_state):
             world.extends_path.add(module.package.name)
         with world.importing(module):
-            try:
-                type(self)(world, module, module.scope)._run_top_level(source.statements)
-            except RecursionError:
-                raise Unreadable(f"{module.path} nests too deeply") from None
+            type(self)(world, module, module.scope)._run_top_level(source.statements)
         module.open_path |= module.scope.get("__path__") is not path or (path is not None and len(path) > 1)
         for stored in module.scope.values():  # an empty container is there for other code to fill
             if isinstance(stored, Mutable) and not stored:

@@ -15,6 +15,7 @@ from envbuilder.core.versions import allows_python
 from envbuilder.verify.faults import Consulted, Fault, Raised
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.values import MISSING, UNKNOWN, Module, Opaque
+from envbuilder.wheels.distribution import Unreachable, Unreadable
 
 # By each release's "What's new", at docs.python.org.
 _STANDARD_MODULES_BY_RANGE = {
@@ -106,6 +107,20 @@ class World:
         finally:
             self.steps, self.deadline, self.risks, self.open_tries, self.doubtful_since = saved
             del self.causes[causes:], self.suspects[suspects:]
+
+    @contextmanager
+    def or_unreadable(self, package: PackageFiles, what: str) -> Iterator[None]:
+        """List a package as unreadable if a file of it is, or if its code trips the proof. Any Python may come."""
+        try:
+            yield
+        except Unreachable:
+            raise
+        except Unreadable as error:
+            self.unreadable.setdefault(package.name, str(error))
+        except RecursionError:
+            self.unreadable.setdefault(package.name, f"{what} nests too deeply")
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, SyntaxError) as error:
+            self.unreadable.setdefault(package.name, f"{what} could not be followed ({type(error).__name__})")
 
     @contextmanager
     def importing(self, module: Module) -> Iterator[None]:
