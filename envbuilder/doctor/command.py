@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from envbuilder.containers.engine import ENGINES
 from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.lock import DEFAULT_FOLDER
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.core.sources import Sources
 from envbuilder.doctor.result import Diagnosis
@@ -16,7 +17,9 @@ from envbuilder.doctor.run import DEFAULT_TIMEOUT, DoctorOptions, doctor
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
 from envbuilder.lock.options import offline_option, source_options
 from envbuilder.lock.place import project_python
+from envbuilder.lock.settings import find_settings
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import parse_waivers
 
 _COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
 _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, allow_dash=True)
@@ -54,6 +57,7 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
     metavar="S",
     help="Seconds for each import or kernel.",
 )
+@click.option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable.")
 @offline_option
 @source_options
 @target_options
@@ -66,6 +70,7 @@ def command(
     log: Path | None,
     report: Path | None,
     timeout: int,
+    ignore: tuple[str, ...],
     offline: bool,
     sources: Sources,
     target: TargetFlags,
@@ -92,6 +97,8 @@ def command(
         timeout=timeout,
         torch_index_url=sources.torch_index_url,
         sources=None if offline else sources,
+        ignore=parse_waivers(ignore),
+        in_project=not (python or image) and find_settings(DEFAULT_FOLDER) is not None,
     )
     diagnosis = doctor(options, target, matrix, progress)
     if report:
@@ -143,6 +150,8 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         click.echo(f"Python {environment.python} at {environment.executable}{inside}\n")
         for link, line in zip(diagnosis.chain, diagnosis.chain_lines(), strict=True):
             click.secho(line, fg=_COLOURS.get(link.status))
+        if diagnosis.coverage:
+            click.echo(f"\nThe proof of the installed files: {diagnosis.coverage}")
         click.echo()
         print_findings(diagnosis.findings)
         if diagnosis.findings:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from envbuilder.core.shell import command_line
 from envbuilder.core.urls import without_credentials
-from envbuilder.doctor.environment import FAMILY, Environment, release_of
+from envbuilder.doctor.environment import FAMILY, Environment
 from envbuilder.doctor.installs import overlaid
 from envbuilder.doctor.remedy import Change, Remedy
 from envbuilder.lock.torch_index import OFFICIAL, root_of
@@ -14,9 +14,27 @@ from envbuilder.lock.torch_index import OFFICIAL, root_of
 _CONDA_TORCH = ("libtorch", "pytorch-cpu", "pytorch-gpu", "torchtriton")
 
 
-def remedy_command(remedy: Remedy, environment: Environment, torch_index: str | None = None) -> str | None:
+def remedy_command(
+    remedy: Remedy, environment: Environment | None, torch_index: str | None = None, *, by_add: bool = False
+) -> str | None:
+    """With `by_add` a project's lock is changed, unless the remedy takes more than other releases."""
+    specs = [f"{change.package}{change.spec}" for change in remedy.changes]
+    other_build = (
+        remedy.build
+        and remedy.build.index == "torch"
+        and any(item.package in FAMILY for item in remedy.changes)
+    )
+    by_add = (
+        by_add
+        and not other_build
+        and all(item.spec is not None and not item.is_reinstall for item in remedy.changes)
+    )
+    in_one = ["envbuilder", "add", *specs] if by_add else ["python", "-m", "pip", "install", *specs]
+    if environment is None:
+        return command_line(in_one) if specs else None
+    installs = [in_one] if by_add and specs else _installs(remedy, environment, torch_index)
     steps = [_setting(name, value, environment) for name, value in remedy.variables.items()]
-    steps += [command_line(argv, environment.os) for argv in _installs(remedy, environment, torch_index)]
+    steps += [command_line(argv, environment.os) for argv in installs]
     # Windows PowerShell 5 has no &&.
     return ("; " if environment.windows else " && ").join(steps) or None
 
@@ -100,10 +118,7 @@ class _Pip:
     def install(self, changes: Sequence[Change], specs: list[str], index: list[str]) -> Iterator[list[str]]:
         # An installer takes 2.4.1+cpu, or damaged files, to satisfy ==2.4.1.
         again = {
-            change.package: spec
-            for change, spec in zip(changes, specs, strict=True)
-            if change.before
-            and release_of((change.spec or "").removeprefix("==")) == release_of(change.before)
+            change.package: spec for change, spec in zip(changes, specs, strict=True) if change.is_reinstall
         }
         if self.uv:
             index = [*index, *(f"--reinstall-package={name}" for name in again)]

@@ -1,9 +1,8 @@
 """All that is wrong with an environment: what the rules say, and what only a look can show."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
+from envbuilder.core.coverage import Coverage
 from envbuilder.core.finding import Finding, by_severity, errors
 from envbuilder.core.hardware import Gpu, Target
 from envbuilder.core.value import Value
@@ -13,8 +12,10 @@ from envbuilder.doctor.environment import FAMILY, Environment, pins_of
 from envbuilder.doctor.installs import install_findings
 from envbuilder.doctor.trials import weighed, with_failures
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.judge import is_waived, judged
 from envbuilder.rules.rules import judge
 from envbuilder.rules.triton import TRITON_CODES
+from envbuilder.verify.question import Question
 
 _OF_BINARIES = (
     "missing-library",
@@ -30,6 +31,9 @@ class Case(Value, frozen=True, kw_only=True):
     target: Target
     host_findings: tuple[Finding, ...] = ()  # from describing the target
     proved: tuple[Finding, ...] = ()  # from reading the installed files
+    question: Question | None = None  # what that proof was asked
+    coverage: Coverage | None = None
+    ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
     cards: tuple[Gpu, ...] = ()  # each GPU, where the target is this machine
 
 
@@ -55,26 +59,25 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
         *libraries.link_findings(environment),
         *machine.compiler_findings(environment, pins, matrix),
         *install_findings(environment, torch_broken=torch_broken),
-        *ruled,
-        *_proved(case, ruled),
+        *judged(ruled, (_weighed_proof(finding, environment) for finding in case.proved)),
         *libraries.override_findings(environment, pins),
     ]
     findings = with_failures(findings, environment, matrix)
     if target.wsl:
         findings = [machine.for_wsl(finding) for finding in findings]
-    return by_severity(map(_said_of_installed, findings))
+    return by_severity(
+        _said_of_installed(finding) for finding in findings if not is_waived(finding, case.ignore)
+    )
 
 
-def _proved(case: Case, ruled: list[Finding]) -> Iterator[Finding]:
-    """Without what a rule has said of the same packages."""
-    said = [set(finding.packages) for finding in ruled if finding.severity != "note"]
-    for finding in case.proved:
-        if finding.severity == "note" or set(finding.packages) not in said:
-            user = finding.packages[0 if finding.code in _OF_BINARIES else -1]
-            spared = (
-                finding.severity == "error" and case.environment.passed(user) and finding.code in _OF_BINARIES
-            )
-            yield replace(finding, severity="warning") if spared else finding
+def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
+    """A library that was seen to load has found on the system what no wheel holds."""
+    spared = (
+        finding.severity == "error"
+        and finding.code in _OF_BINARIES
+        and environment.passed(finding.packages[0])
+    )
+    return replace(finding, severity="warning") if spared else finding
 
 
 def _said_of_installed(finding: Finding) -> Finding:

@@ -166,6 +166,10 @@ def release_of(number: str) -> str:
     return re.split(r"\.?[^\d.]", number)[0]
 
 
+def minor_of(python: Dotted) -> Dotted:
+    return Dotted(f"{python.major}.{python.minor}")
+
+
 def pins_of(environment: Environment, target: Target, matrix: Matrix) -> Pins:
     named = paired_packages(matrix)
     found = {

@@ -177,6 +177,7 @@ class _Reader:
         return Reading(
             finding=self._finding(message, self._either(provider, "has it", frame), provider, user),
             scripts=(*failing_import(failure.frames), scripts[failure.form]),
+            provider=provider,
         )
 
     def missing_on_object(self) -> Reading:
@@ -228,7 +229,9 @@ class _Reader:
             remedy = f"Update the code that defines it, or use the {user} that this code was written for."
         else:
             remedy = "Change the call, or use the release of that function's package that it was written for."
-        return Reading(finding=self._finding(message, remedy, provider, user), scripts=scripts)
+        return Reading(
+            finding=self._finding(message, remedy, provider, user), scripts=scripts, provider=provider
+        )
 
     def _callee(self, frame: Frame | None) -> str | None:
         """The full name of the function that refused the call. Before 3.10, Python names a method without its class."""

@@ -15,12 +15,18 @@ from envbuilder.doctor.forms import read_failure
 from envbuilder.doctor.installers import explain_installer
 from envbuilder.doctor.origins import Origins
 from envbuilder.doctor.reading import Reading
+from envbuilder.doctor.remedy import LogOutcome
 from envbuilder.doctor.scan import Match, Scan
 from envbuilder.doctor.signatures import evidence_of, explain
 from envbuilder.doctor.tracebacks import python_of, read_frames
 from envbuilder.doctor.trials import NO_CODE
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import NUMPY_EXCHANGE
+
+_OUTCOMES = {
+    "fixed": "The command below changes the packages so that this goes away.",
+    "unfixed": "No other release was found that clears this and fits the other packages: change the code that fails.",
+}
 
 
 class Log(Value, frozen=True, kw_only=True):
@@ -86,6 +92,15 @@ def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Find
             )
         )
     return findings
+
+
+def with_outcome(findings: Sequence[Finding], outcome: LogOutcome) -> tuple[Finding, ...]:
+    """What the repair loop found outranks the usual remedy for the log's last error."""
+    remedy = _OUTCOMES.get(outcome)
+    last = max(errors(findings), key=lambda finding: finding.line or 0, default=None)
+    return tuple(
+        replace(finding, remedy=remedy) if remedy and finding is last else finding for finding in findings
+    )
 
 
 def borne_out(findings: Sequence[Finding], scan: Scan, evidence: set[str], matrix: Matrix) -> list[Finding]:

@@ -1,6 +1,8 @@
-"""Which packages to move: those that the judge blames, within their fixes' ranges. `Search` picks the releases."""
+"""What doctor proposes to the repair loop by the rules alone, and what each move costs."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -9,12 +11,13 @@ from msgspec.structs import replace
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.pins import Pins
-from envbuilder.core.versions import allows
+from envbuilder.core.versions import allows, parse_requirement
 from envbuilder.core.wheels import Release, TorchBuild
 from envbuilder.doctor.environment import FAMILY
 from envbuilder.doctor.fixes import range_for
 from envbuilder.doctor.nearest import nearest_builds, release_distances
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.loop import Candidate, Loop, Move
 from envbuilder.rules.companions import suiting
 from envbuilder.rules.hardware import build_findings
 from envbuilder.rules.pairs import paired_packages
@@ -28,8 +31,9 @@ Displaces = Callable[[Pins, frozenset[str]], int]
 
 _Moves = frozenset[tuple[str, str | None]]  # a range for a package to be in, or None to remove it
 _REMOVABLE = "xformers"  # profiles go without it, which is better than letting it move torch
+_REMOVAL = f"{_REMOVABLE}; sys_platform == 'none'"
 _WARNING_LEFT, _ERROR_LEFT = 3, 100  # in units of one package changed
-_TRIES, _BUILDS = 120, 12
+_BUILDS = 12
 
 
 class Plan(NamedTuple):
@@ -38,6 +42,48 @@ class Plan(NamedTuple):
     pins: Pins
     changed: frozenset[str]
     left: list[Finding]
+
+
+@dataclass
+class _Proposal(Candidate):
+    """A candidate of the repair loop that the rules alone judge, with releases from the matrix."""
+
+    plan: Callable[[_Moves], Plan]
+    movable: Collection[str]
+    moves: _Moves
+    stuck: frozenset[str] = frozenset()  # the codes of errors that no move can clear
+
+    def __post_init__(self) -> None:
+        self.findings, self.proof = self.plan(self.moves).left, None
+
+    @property
+    def blockers(self) -> list[Finding]:
+        return [finding for finding in super().blockers if finding.code not in self.stuck]
+
+    def may_move(self, name: str, finding: Finding) -> bool:
+        return name in self.movable and (name, None) not in self.moves
+
+    def ways_by_rule(self, finding: Finding) -> list[tuple[str, ...]]:
+        """Return a move for each package that the finding blames, the cheapest first."""
+        names = [name for name in finding.packages if self.may_move(name, finding)]
+        ways = [f"{name}{range_for(finding, name) or ''}" for name in names]
+        ways += [_REMOVAL] if _REMOVABLE in names else []
+        ways = [way for way in ways if self._with([way]) != self.moves]
+        return [(way,) for way in sorted(ways, key=lambda way: self.plan(self._with([way]))[:2])]
+
+    def moved(self, moves: Sequence[Move]) -> "_Proposal | None":
+        wider = self._with([text for move in moves for text in move.requirements])
+        # A warning is not worth a change that costs more than it does.
+        if not self.blockers and self.plan(wider).cost >= self.plan(self.moves).cost:
+            return None
+        return dataclasses.replace(self, moves=wider)
+
+    def _with(self, requirements: Sequence[str]) -> _Moves:
+        lines = filter(None, map(parse_requirement, requirements))
+        moves = self.moves | {(line.name, str(line.specifier)) for line in lines}
+        if _REMOVAL in requirements:
+            return frozenset(move for move in moves if move[0] != _REMOVABLE) | {(_REMOVABLE, None)}
+        return moves
 
 
 class Planner:
@@ -72,29 +118,16 @@ class Planner:
         return ".".join(str(self.installed.python).split(".")[:2])
 
     def _best_for(self, build: TorchBuild | None, cost: int, reinstall: frozenset[str]) -> Plan:
-        """With another torch `build`, or else the installed one. The most promising plan is widened first."""
-        start: _Moves = frozenset((name, "") for name in reinstall)
-        plans = {start: self._plan(start, build, cost)}
-        pending = [start]
-        while pending and len(plans) < _TRIES:
-            moves = pending.pop()
-            least = min(plan.cost for plan in plans.values())
-            for wider in self._widened(moves, plans[moves], build):
-                if wider not in plans and cost + len(dict(wider)) <= least:
-                    plans[wider] = self._plan(wider, build, cost)
-                    pending.append(wider)
-            pending.sort(key=lambda moves: plans[moves][:2], reverse=True)
-        return min(plans.values(), key=lambda plan: plan[:2])
-
-    def _widened(self, moves: _Moves, plan: Plan, build: TorchBuild | None) -> Iterator[_Moves]:
+        """With another torch `build`, or else the installed one."""
+        plan = cache(lambda moves: self._plan(moves, build, cost))
         # Wheels cannot join conda's torch.
         fixed = FAMILY if build is None and "torch" in self.installed.conda else ("torch",)
-        for finding in plan.left:
-            for name in finding.packages:
-                if name in self.matrix.tracked and name not in fixed and (name, None) not in moves:
-                    yield moves | {(name, range_for(finding, name) or "")}
-                    if name == _REMOVABLE:
-                        yield frozenset(move for move in moves if move[0] != name) | {(name, None)}
+        start = _Proposal(
+            plan, self.matrix.tracked.keys() - set(fixed), frozenset((name, "") for name in reinstall)
+        )
+        stuck = frozenset(finding.code for finding in start.findings if not start.ways_by_rule(finding))
+        best = Loop().repair(dataclasses.replace(start, stuck=stuck))
+        return min(plan(start.moves), plan(best.moves), key=lambda plan: plan[:2])
 
     def _plan(self, moves: _Moves, build: TorchBuild | None, cost: int) -> Plan:
         pins = self._with_torch(build) if build else self.installed

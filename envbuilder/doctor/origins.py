@@ -73,16 +73,26 @@ class Origins:
         return None
 
     def exported_as(self, name: str, modules: Sequence[str]) -> str | None:
-        """The full name under which one of the usual packages, or of `modules`, exports the class `name`."""
+        """The full name of the class `name`: in a usual package, in one of `modules`, or in one installed package."""
         for module in dict.fromkeys((*_USUAL_EXPORTERS, *modules)):
-            package = self.package_of(module)
-            if self.installed and package not in self.versions:
-                continue
-            for node in self._nodes(package, f"{module}/__init__.py"):
-                listed = isinstance(node, ast.Constant) and node.value == name  # in a lazy module's table
-                if listed or (isinstance(node, ast.alias | ast.ClassDef) and node.name == name):
-                    return f"{module}.{name}"
-        return None
+            package = self.package_of(module) if module in modules else module.replace("_", "-")
+            if (package in self.versions or not self.installed) and self._exports(package, module, name):
+                return f"{module}.{name}"
+        homes = [
+            module
+            for distribution in self.installed
+            for module in _modules_that_mention(distribution, name)
+            if self._exports(distribution.name, module, name)
+        ]
+        return f"{homes[0]}.{name}" if len(homes) == 1 else None
+
+    def _exports(self, package: str, module: str, name: str) -> bool:
+        """A lazy module lists its names as strings."""
+        return any(
+            (isinstance(node, ast.Constant) and node.value == name)
+            or (isinstance(node, ast.alias | ast.ClassDef) and node.name == name)
+            for node in self._nodes(package, f"{module}/__init__.py")
+        )
 
     def newest(self, package: str) -> str | None:
         releases = self.index.final_releases(package) if self.index else []
@@ -103,3 +113,11 @@ class Origins:
             if distribution and file in distribution.files():
                 return ast.walk(ast.parse(distribution.read(file)))
         return iter(())
+
+
+def _modules_that_mention(distribution: Distribution, name: str) -> Iterator[str]:
+    with suppress(Unreadable):
+        for path in distribution.files():
+            module, _, file = path.partition("/")
+            if file == "__init__.py" and name.encode() in distribution.read(path):
+                yield module

@@ -1,27 +1,24 @@
 """Put an installed environment to the proof, from its own folders."""
 
-from pathlib import Path
-
-from envbuilder.core.coverage import not_judged
+from envbuilder.core.coverage import Coverage, not_judged
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Progress
-from envbuilder.doctor.environment import Environment
+from envbuilder.doctor.environment import Environment, minor_of
+from envbuilder.doctor.subjects import files_of
 from envbuilder.matrix.store import Matrix
 from envbuilder.verify.prove import Prover
 from envbuilder.verify.question import Question, with_stack
 from envbuilder.wheels.index import Index
-from envbuilder.wheels.installed import installed_in
 
 MAX_OWN = 30
 
 
 def prove_installed(
     environment: Environment, target: Target, index: Index, matrix: Matrix, progress: Progress
-) -> tuple[list[Finding], dict[str, str]]:
-    """The findings; and the main module of each package that builds on the stack, which is worth importing."""
-    folders = dict.fromkeys(distribution.folder for distribution in environment.distributions)
-    found = installed_in(map(Path, folders))
+) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
+    """Return the findings, the coverage, what was asked, and the main module of each package that builds on the stack."""
+    found = files_of(environment)
     prover = Prover(index, matrix, progress)
     packages = {package.name: package for package in prover.files_of(found)}
     stack = {name for name, row in matrix.tracked.items() if row.declares} | {"huggingface-hub"}
@@ -33,7 +30,7 @@ def prove_installed(
     needed = {name for package in packages.values() for name in package.required}
     own = sorted(own, key=lambda package: package.name in needed)[:MAX_OWN]
     question = Question(
-        python=environment.python,
+        python=minor_of(environment.python),
         target=target,
         named=tuple(package.name for package in own if package.name not in needed),
         mentioned=tuple(package.name for package in own if package.name in needed),
@@ -45,6 +42,5 @@ def prove_installed(
     omissions = not_judged(
         {name: why for name, why in proof.coverage.unreadable.items() if name in roots}, "unreadable"
     )
-    return [*proof.findings, *omissions], {
-        package.name: package.main_modules[0] for package in own if package.main_modules
-    }
+    modules = {package.name: package.main_modules[0] for package in own if package.main_modules}
+    return [*proof.findings, *omissions], proof.coverage, question, modules

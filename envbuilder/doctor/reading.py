@@ -1,5 +1,7 @@
 """What the last error of a log means, and what it asks of a repair."""
 
+from collections.abc import Mapping
+
 from envbuilder.core.finding import Finding
 from envbuilder.core.value import Value
 
@@ -9,9 +11,26 @@ class Reading(Value, frozen=True, kw_only=True):
     scripts: tuple[str, ...] = ()  # small programs that fail in the same way, the most faithful first
     requirements: tuple[str, ...] = ()  # ranges that the error itself demands
     versions: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); those that the error itself shows
+    provider: str | None = None  # the package that the last script demands something of
     needs_trials: bool = (
         False  # the cause may be the machine or the installation, which only a full look shows
     )
+
+    def is_about(self, name: str) -> bool:
+        """Whether a fault that lacks this name is the log's. An error that names nothing may be any fault."""
+        needed = self.finding.needed
+        return (
+            not needed
+            or not set(name.split(".")).isdisjoint(needed.split(".")[-1:])
+            or needed.startswith(f"{name}.")
+        )
+
+    def is_of_other_packages(self, installed: Mapping[str, str]) -> bool:
+        """Whether an installer refused versions that are not installed."""
+        differs = any(
+            installed.get(name, "").partition("+")[0] != number for name, number in self.versions.items()
+        )
+        return self.finding.code == "conflict" and differs
 
     @property
     def is_about_versions(self) -> bool:

@@ -1,6 +1,7 @@
-"""The smallest change that fixes an environment: of its variables first, then of its packages."""
+"""The smallest change that the rules propose for an environment: of its variables, then of its packages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -12,10 +13,10 @@ from envbuilder.core.wheels import TorchBuild
 from envbuilder.doctor import installs, libraries
 from envbuilder.doctor.dependencies import Dependencies
 from envbuilder.doctor.diagnose import Case, diagnose
-from envbuilder.doctor.environment import FAMILY, Environment, pins_of
+from envbuilder.doctor.environment import FAMILY, Environment, pins_of, release_of
 from envbuilder.doctor.fixes import range_for
 from envbuilder.doctor.machine import hiding_variables
-from envbuilder.doctor.moves import Planner
+from envbuilder.doctor.moves import Judge, Planner
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import BNB_LIBRARY
 from envbuilder.rules.additions import run_time_additions
@@ -25,11 +26,18 @@ _UNTIDY = ("two-torches", "conda-pip-mix")
 # One more requirement fixes these, on a package whose releases the matrix need not list.
 _BY_REQUIREMENT = ("missing-dependency", "conflict", "mkl", "datasets-mismatch")
 
+# What the changes do for the error that ends a log. It is "unseen" where the packages' files do not show it.
+LogOutcome = Literal["", "fixed", "unfixed", "unseen"]
+
 
 class Change(Value, frozen=True, kw_only=True):
     package: str
     before: str | None = None
     spec: str | None = None  # "==1.26.4", a range, "" for any release, or None to remove it
+
+    @property
+    def is_reinstall(self) -> bool:
+        return release_of((self.spec or "").removeprefix("==")) == release_of(self.before or "-") != ""
 
 
 class Remedy(Value, frozen=True, kw_only=True):
@@ -38,6 +46,19 @@ class Remedy(Value, frozen=True, kw_only=True):
     build: TorchBuild | None = None  # the torch that results
     displaced: dict[str, str] = {}  # noqa: RUF012 (the user's other packages, and the need left unmet)
     unfixed: tuple[Finding, ...] = ()  # errors that no command of ours fixes
+    fixed: tuple[Finding, ...] = ()  # errors that the changes of packages are meant to fix
+    unchecked: str = ""  # why the changes were judged by the rules alone, and not resolved
+    unreadable: tuple[str, ...] = ()  # changed packages whose files the proof could not read
+    log: LogOutcome = ""
+
+
+def in_order(changes: Iterable[Change]) -> tuple[Change, ...]:
+    return tuple(sorted(changes, key=lambda change: (change.package not in FAMILY, change.package)))
+
+
+def rules_for(case: Case, findings: Sequence[Finding], matrix: Matrix) -> Judge:
+    """Return the rules' judge of other pins for this environment."""
+    return _Packages(case, findings, matrix).to_fix
 
 
 def prescribe(case: Case, findings: Sequence[Finding], matrix: Matrix) -> Remedy:
@@ -107,16 +128,11 @@ class _Packages:
         _, _, pins, changed, _ = planner.smallest(tracked)
         changes = {name: f"=={pins.versions[name]}" if name in pins.versions else None for name in changed}
         changes |= {name: f"=={self.start.versions[name]}" for name in reinstall - changed - set(FAMILY)}
-        remaining = self._to_fix(pins, changed)
+        remaining = self.to_fix(pins, changed)
         for finding in filter(self._by_requirement, remaining):
             name = finding.packages[0]
             specs = (changes.get(name), range_for(finding, name))
             changes[name] = ",".join(dict.fromkeys(filter(None, specs)))
-        for finding in errors(self.findings):
-            fixes = (parse_requirement(fix.require[0]) for fix in finding.fixes if fix.require)
-            fix = next((line for line in fixes if line and line.name != "torch"), None)
-            if fix and finding in self.proved and changes.keys().isdisjoint(finding.packages):
-                changes[fix.name] = str(fix.specifier)
         folders = []
         for requirement, library in self._preloads(pins, changed):
             if (parsed := parse_requirement(requirement)) and parsed.name not in pins:
@@ -128,13 +144,14 @@ class _Packages:
         ]
         return Remedy(
             variables={"LD_LIBRARY_PATH": ":".join(dict.fromkeys(folders))} if folders else {},
-            changes=tuple(
+            changes=in_order(
                 Change(package=name, before=self.start.versions.get(name), spec=changes[name])
-                for name in sorted(changes, key=lambda name: (name not in FAMILY, name))
+                for name in changes
             ),
             build=pins.build,
             displaced=self.dependencies.displaced(pins, changed),
             unfixed=tuple(dict.fromkeys(unfixed)),
+            fixed=tuple(finding for finding in errors(self.findings) if finding not in unfixed),
         )
 
     def _reinstalls(self) -> Iterator[str]:
@@ -148,7 +165,7 @@ class _Packages:
     def _ruled(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
         return [*judge(pins, self.target, self.matrix), *self.dependencies.findings(pins, changed)]
 
-    def _to_fix(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
+    def to_fix(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
         """What is left alone keeps the diagnosis's verdict, in which the trials had a say."""
         found = []
         for finding in self._ruled(pins, changed):
@@ -163,7 +180,7 @@ class _Packages:
         return finding.code in _BY_REQUIREMENT and finding.packages[0] not in self.matrix.tracked
 
     def _for_planner(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
-        return [finding for finding in self._to_fix(pins, changed) if not self._by_requirement(finding)]
+        return [finding for finding in self.to_fix(pins, changed) if not self._by_requirement(finding)]
 
     def _displaces(self, pins: Pins, changed: frozenset[str]) -> int:
         return len(self.dependencies.displaced(pins, changed))
@@ -181,6 +198,8 @@ class _Packages:
         """Of an error that no rule foretold, and that the planner therefore never saw."""
         if _key(finding) in self.standing:
             return False
-        if finding.code in (*_UNTIDY, "damaged-install") or finding in self.proved:
+        if finding in self.proved:  # only the repair loop can clear it
+            return True
+        if finding.code in (*_UNTIDY, "damaged-install"):
             return not changes.keys() & finding.packages
         return not (preloads and finding.code == "bnb-unloadable")

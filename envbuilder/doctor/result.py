@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envbuilder.core.coverage import Coverage
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Value
@@ -20,6 +21,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
     image: str | None = None
     chain: tuple[Link, ...] = ()
     findings: tuple[Finding, ...] = ()
+    coverage: Coverage | None = None  # of the proof, where the whole environment was examined
     log: tuple[Finding, ...] = ()
     remedy: Remedy = Remedy()
     command: str | None = None
@@ -47,6 +49,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
             ],
             "first_broken": self.first_broken,
             "findings": [finding.as_json() for finding in (*self.log, *self.findings)],
+            "proof": self.coverage and self.coverage.as_json(),
             "trials": {
                 name: {"error": outcome.error, "ending": outcome.ending, "output": outcome.output}
                 for name, outcome in trials.items()
@@ -58,6 +61,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
                     {"package": change.package, "before": change.before, "spec": change.spec}
                     for change in remedy.changes
                 ],
+                "unchecked": remedy.unchecked or None,
                 "displaced": remedy.displaced,
                 "unmended": [finding.code for finding in remedy.unfixed],
             },
@@ -71,12 +75,12 @@ class Diagnosis(Value, frozen=True, kw_only=True):
     def closing_lines(self) -> Iterator[str]:
         """The verdict, and the command last, where it is easiest to copy."""
         if self.environment is None:
-            yield f"No environment helped to choose between causes: {self.left_out}."
-            yield "Activate the one that wrote the log, or give --python or --image."
+            yield from self._closing_of_log_alone()
             return
         remedy, broken = self.remedy, errors(self.findings)
         if left := ", ".join(dict.fromkeys(finding.code for finding in remedy.unfixed)):
             yield f"No command from here fixes {left}: see above."
+        yield from self._why_the_log_has_no_fix()
         if not self.command:
             if self.log and not self.environment.trials:
                 yield "Nothing was imported. `envbuilder doctor` without --log examines the whole environment."
@@ -89,9 +93,16 @@ class Diagnosis(Value, frozen=True, kw_only=True):
                 yield f"No error was found in the environment.{gpu}"
                 yield "To be sure, train a tiny model in it: `envbuilder smoke`."
             return
-        what = "the rest" if left else "it" if broken else "what will fail of the warnings"
+        what = (
+            "the rest"
+            if left
+            else "it"
+            if broken or remedy.log == "fixed"
+            else "what will fail of the warnings"
+        )
         steps = [f"{'unset' if value is None else 'set'} {name}" for name, value in remedy.variables.items()]
         yield f"The smallest change that fixes {what}: {', '.join([*steps, *map(_step, remedy.changes)])}."
+        yield self._basis()
         for name, need in remedy.displaced.items():
             yield f"Your {name} asks for {need}, which it will then not have."
         if self.image:
@@ -104,6 +115,33 @@ class Diagnosis(Value, frozen=True, kw_only=True):
         yield f"Nothing was changed. Run this{shell}, then `envbuilder smoke`:"
         yield ""
         yield f"    {self.command}"
+
+    def _closing_of_log_alone(self) -> Iterator[str]:
+        yield f"No environment was used: {self.left_out}."
+        yield from self._why_the_log_has_no_fix()
+        if not self.command:
+            yield "Activate the one that wrote the log, or give --python or --image: that chooses between causes."
+            return
+        yield f"The smallest change that fixes it: {', '.join(map(_step, self.remedy.changes))}."
+        yield f"{self._basis()} Versions that the log does not show were taken to be the newest that fit."
+        yield "Nothing was changed. Run this where the log was written:"
+        yield ""
+        yield f"    {self.command}"
+
+    def _why_the_log_has_no_fix(self) -> Iterator[str]:
+        if self.remedy.log == "unseen":
+            yield "The packages' files do not show the log's error, so no other release can be checked against it."
+        elif self.log and self.remedy.unchecked and not self.command:
+            yield f"No other release was looked for: {self.remedy.unchecked}."
+
+    def _basis(self) -> str:
+        remedy = self.remedy
+        if not remedy.changes:
+            return "No package has to change."
+        if remedy.unchecked:
+            return f"Only the matrix's rules have judged that, and it was not resolved: {remedy.unchecked}."
+        unread = f", which could not read {', '.join(remedy.unreadable)}" if remedy.unreadable else ""
+        return f"That resolves, and passes the rules and the proof{unread}."
 
 
 def _step(change: Change) -> str:

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from envbuilder.containers.engine import Vendor, open_engine
 from envbuilder.core.errors import BadInput, EnvbuilderError, Unavailable
-from envbuilder.core.finding import Finding
+from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress, Value, silent
+from envbuilder.doctor.advice import checked
 from envbuilder.doctor.chain import chain
 from envbuilder.doctor.commands import remedy_command
 from envbuilder.doctor.diagnose import Case, diagnose
-from envbuilder.doctor.environment import Environment, Outcome, pins_of
+from envbuilder.doctor.environment import Environment, Outcome, minor_of, pins_of
 from envbuilder.doctor.examine import survey, with_trials
 from envbuilder.doctor.log import (
     Log,
@@ -26,14 +27,17 @@ from envbuilder.doctor.log import (
     read_log,
     target_evidence,
     why_not_the_writer,
+    with_outcome,
 )
 from envbuilder.doctor.machine import driver_fails, for_wsl
 from envbuilder.doctor.origins import Origins, known_packages
 from envbuilder.doctor.proof import prove_installed
+from envbuilder.doctor.reading import Reading
 from envbuilder.doctor.remedy import prescribe
 from envbuilder.doctor.result import Diagnosis
 from envbuilder.doctor.scan import Scan, scan
 from envbuilder.doctor.signatures import phrases
+from envbuilder.doctor.subjects import Subject, files_of, subject_of_environment, subject_of_log
 from envbuilder.host.detect import detect_host
 from envbuilder.host.fields import MACHINES
 from envbuilder.host.python import find_python
@@ -41,9 +45,9 @@ from envbuilder.host.target import TargetFlags
 from envbuilder.lock.sources import complete
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import GPU_START
+from envbuilder.repair.judge import is_waived
 from envbuilder.smoke.runner import Container, Interpreter
 from envbuilder.wheels.index import Index
-from envbuilder.wheels.installed import installed_in
 
 DEFAULT_TIMEOUT = 120
 _USUAL_PYTHON = Dotted("3.11")  # the most releases have a wheel for it
@@ -64,10 +68,12 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
     timeout: float = DEFAULT_TIMEOUT  # seconds for each trial
     torch_index_url: str | None = None
     sources: Sources | None = None  # with none, no other release is looked up
+    ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
+    in_project: bool = False  # there is an envbuilder.yaml, and `python` is its environment's if it is given
 
     def index(self, python: Dotted, target: Target) -> Index:
         sources = complete(self.sources) if self.sources else Sources()
-        return Index(sources, Dotted(f"{python.major}.{python.minor}"), target, offline=self.sources is None)
+        return Index(sources, minor_of(python), target, offline=self.sources is None)
 
 
 class _Found(NamedTuple):
@@ -86,24 +92,33 @@ def doctor(
     if str(options.log) == flags.host == "-":
         raise BadInput("--log and --host both name standard input", "Give a file for one of them.")
     if options.log is None:
-        return _diagnosis(examine(options, flags, matrix, progress), options, matrix)
+        return _diagnosis(examine(options, flags, matrix, progress), options, matrix, progress)
     log_name = "standard input" if str(options.log) == "-" else str(options.log)
     scanned = _scan(options.log, log_name, matrix, progress)
     found = _survey(options, flags, matrix, progress)
     if isinstance(found, Target):
         return _of_log_alone(
-            log_name, scanned, found, None, "no Python for this target is on PATH", options, matrix
+            log_name, scanned, found, None, "no Python for this target is on PATH", options, matrix, progress
         )
     case = found.case
     origins = _origins(case, scanned, options, matrix)
     if not (options.python or options.image) and (
         why := why_not_the_writer(origins, scanned, case.environment)
     ):
-        return _of_log_alone(log_name, scanned, case.target, case.environment.python, why, options, matrix)
+        return _of_log_alone(
+            log_name, scanned, case.target, case.environment.python, why, options, matrix, progress
+        )
     log = read_log(log_name, scanned, origins)
+    if log.reading and log.reading.is_of_other_packages(
+        pins_of(case.environment, case.target, matrix).versions
+    ):
+        why = "the installer was asked for other versions than are installed"
+        return _of_log_alone(
+            log_name, scanned, case.target, case.environment.python, why, options, matrix, progress
+        )
     if not log.reading or log.reading.needs_trials:
         case = _examine(found, options, matrix, progress)
-    return _diagnosis(case, options, matrix, log)
+    return _diagnosis(case, options, matrix, progress, log)
 
 
 def examine(options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent) -> Case:
@@ -112,17 +127,45 @@ def examine(options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress
     return _examine(found, options, matrix, progress)
 
 
-def _diagnosis(case: Case, options: DoctorOptions, matrix: Matrix, log: Log | None = None) -> Diagnosis:
-    return replace(judge_case(case, matrix, log, options.torch_index_url), image=options.image)
+def _diagnosis(
+    case: Case, options: DoctorOptions, matrix: Matrix, progress: Progress, log: Log | None = None
+) -> Diagnosis:
+    diagnosis = replace(judge_case(case, matrix, log, options.torch_index_url), image=options.image)
+    reading, remedy = log.reading if log and errors(diagnosis.log) else None, diagnosis.remedy
+    worthwhile = any(finding.severity == "error" or finding.known_failure for finding in case.proved)
+    if not (worthwhile or remedy.changes or (reading and reading.is_about_versions)):
+        return diagnosis
+    subject = subject_of_environment(case, diagnosis.findings, reading, matrix, readable=not options.image)
+    return _advised(diagnosis, subject, reading, options, matrix, progress)
+
+
+def _advised(
+    diagnosis: Diagnosis,
+    subject: Subject,
+    reading: Reading | None,
+    options: DoctorOptions,
+    matrix: Matrix,
+    progress: Progress,
+) -> Diagnosis:
+    """With the remedy as the repair loop leaves it, and with its command."""
+    if options.sources:
+        remedy = checked(diagnosis.remedy, subject, reading, complete(options.sources), matrix, progress)
+    else:
+        remedy = replace(diagnosis.remedy, unchecked="--offline")
+    if not diagnosis.environment and remedy.log != "fixed":
+        remedy = replace(remedy, changes=())  # nothing else is known to be wrong there
+    # A project that has no environment yet does not own the active one.
+    by_add = options.in_project and bool(options.python or not diagnosis.environment)
+    command = remedy_command(remedy, diagnosis.environment, options.torch_index_url, by_add=by_add)
+    return replace(diagnosis, remedy=remedy, command=command, log=with_outcome(diagnosis.log, remedy.log))
 
 
 def _origins(case: Case, scanned: Scan, options: DoctorOptions, matrix: Matrix) -> Origins:
     environment = case.environment
-    folders = dict.fromkeys(Path(distribution.folder) for distribution in environment.distributions)
     return Origins(
         matrix,
         versions=pins_of(environment, case.target, matrix).versions | scanned.versions,
-        installed=() if options.image else installed_in(folders),
+        installed=() if options.image else files_of(environment),
         index=options.index(environment.python, case.target) if options.sources else None,
         python=environment.python,
     )
@@ -136,13 +179,21 @@ def _of_log_alone(
     why: str,
     options: DoctorOptions,
     matrix: Matrix,
+    progress: Progress,
 ) -> Diagnosis:
     """`python` is the active one, and `why` says why its environment is not used."""
     python = python_in(scanned) or python
     index = options.index(python or _USUAL_PYTHON, target) if options.sources else None
     log = read_log(name, scanned, Origins(matrix, scanned.versions, index=index, python=python))
     found = log_findings(log, target_evidence(target), matrix)
-    return Diagnosis(target=target, log=tuple(map(for_wsl, found) if target.wsl else found), left_out=why)
+    found = [finding for finding in found if not is_waived(finding, options.ignore)]
+    diagnosis = Diagnosis(
+        target=target, log=tuple(map(for_wsl, found) if target.wsl else found), left_out=why
+    )
+    if not (errors(found) and log.reading and log.reading.is_about_versions):
+        return diagnosis
+    subject = subject_of_log(scanned.versions, log.reading, python or _USUAL_PYTHON, target, matrix)
+    return _advised(diagnosis, subject, log.reading, options, matrix, progress)
 
 
 def judge_case(
@@ -155,12 +206,14 @@ def judge_case(
         evidence = case_evidence(case, findings, matrix)
         of_log = log_findings(log, evidence, matrix)
         findings = borne_out(findings, log.scan, evidence, matrix)
+        of_log = [finding for finding in of_log if not is_waived(finding, case.ignore)]
     remedy = prescribe(case, findings, matrix)
     return Diagnosis(
         target=case.target,
         environment=case.environment,
         chain=tuple(chain(case, findings, matrix)),
         findings=tuple(findings),
+        coverage=case.coverage,
         log=tuple(map(for_wsl, of_log) if case.target.wsl else of_log),
         remedy=remedy,
         command=remedy_command(remedy, case.environment, torch_index_url),
@@ -213,7 +266,10 @@ def _survey(
             return target
         raise
     return _Found(
-        Case(environment=environment, target=target, host_findings=tuple(found)), runner, here, on_gpu
+        Case(environment=environment, target=target, host_findings=tuple(found), ignore=options.ignore),
+        runner,
+        here,
+        on_gpu,
     )
 
 
@@ -222,8 +278,9 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
     environment, target = found.case.environment, found.case.target
     proved: list[Finding] = [_IN_IMAGE]
     own: dict[str, str] = {}
+    coverage = question = None
     if not options.image:
-        proved, own = prove_installed(
+        proved, coverage, question, own = prove_installed(
             environment, target, options.index(environment.python, target), matrix, progress
         )
     environment = with_trials(
@@ -238,7 +295,15 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
     )
     cards = detect_host(matrix).gpus if found.here and target.gpus else ()
     target = replace(target, gpus=target.gpus or environment.trials.get(GPU_START, Outcome()).gpus)
-    return replace(found.case, environment=environment, target=target, proved=tuple(proved), cards=cards)
+    return replace(
+        found.case,
+        environment=environment,
+        target=target,
+        proved=tuple(proved),
+        coverage=coverage,
+        question=question,
+        cards=cards,
+    )
 
 
 def _with_platform(target: Target, environment: Environment, flags: TargetFlags, *, in_image: bool) -> Target:

@@ -197,6 +197,15 @@ class PinnedSet(Candidate):
     def with_requirements(self, requirements: Sequence[str]) -> "PinnedSet | None":
         """Return the nearest set that meets these too, judged. None if there is none, or if it is this one."""
         required = tuple(dict.fromkeys((*self.required, *requirements)))
+        self.examiner.progress(f"Trying {', '.join(requirements)}")
+        found = self.resolved_with(required)
+        if found is None or _versions(found) == self.versions:
+            return None
+        judged_again = self.examiner.judge(self.lines, found, self.question)
+        return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
+
+    def resolved_with(self, required: Sequence[str]) -> dict[str, Distribution] | None:
+        """Return the nearest set that meets these requirements, not yet judged. None if there is none."""
         moving = {requirement_name(text) or "" for text in required}
         names = dict.fromkeys((*self.lines, *self.distributions, *sorted(moving)))
         lines = {name: _opened(self.lines.get(name, name)) for name in names}
@@ -207,14 +216,9 @@ class PinnedSet(Candidate):
                 for name, item in self.distributions.items()
                 if name not in moving and (name == "torch" or not examiner.is_wheel_of_the_index(item))
             ]
-        examiner.progress(f"Trying {', '.join(requirements)}")
-        found = examiner.resolve(
+        return examiner.resolve(
             lines, self.distributions, self.question, pinned=stays, limits=required, insist=False
         )
-        if found is None or _versions(found) == self.versions:
-            return None
-        judged_again = examiner.judge(self.lines, found, self.question)
-        return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
 
 
 class Advice(Value, frozen=True, kw_only=True):
