@@ -28,6 +28,8 @@ from benchmarks.primer_truth import Installation, import_package, locked_pins
 
 TARGET = ("--gpu", "a100", "--driver", "570")
 MIN_TRUE_WARNINGS = 0.8
+# An import on a CPU cannot decide these.
+OF_THE_GPU = ("driver-too-old", "gpu-too-old", "gpu-too-new", "no-gpu-code", "cpu-build", "bnb-no-code")
 STATES = ("checked", "assumed", "unreadable")
 
 
@@ -136,7 +138,8 @@ def run_case(case: Path, work: Path, cold: bool) -> Result:
             record(log, f"{verdict} {label}", finding["message"], finding["trigger"], evidence)
         else:
             result.untestable[label] += 1
-            imports = imports_of(finding, installation) if severity == "error" else ()
+            testable = severity == "error" and finding["code"] not in OF_THE_GPU
+            imports = imports_of(finding, installation) if testable else ()
             record("no-trigger.txt", label, finding["message"], *imports)
     installation.delete()
     return result
