@@ -15,6 +15,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.folder import write_folder
 from envbuilder.core.image_names import default_name
 from envbuilder.core.lock import Lock
+from envbuilder.core.output import heartbeat
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
@@ -178,7 +179,8 @@ def _load(engine: Builder, image: Assembled, store: Store, progress: Progress) -
         for name, listing in listings.items():
             files[name] = scratch / name
             files[name].write_bytes(canonical(listing))
-        engine.load(tar_stream(files))
+        with heartbeat(f"{engine.name} is still loading it", progress):
+            engine.load(tar_stream(files))
     if found := find():
         return found
     raise engine_failed(

@@ -21,6 +21,7 @@ from envbuilder.core.lock import Package
 from envbuilder.core.request import Request
 from envbuilder.core.value import Dotted
 from tests.rig import services
+from tests.rig.base import base_layout
 from tests.rig.fixtures import BASE
 from tests.rig.index import File, sdist, serve, source_tree, wheel
 from tests.rig.site import PASSWORD, bare_site, leaks  # noqa: F401
@@ -271,3 +272,27 @@ def test_build_scripts_and_layers_get_no_password_token_or_variable(
     ]
     saved = b"".join(docker.from_env().images.get(NAME).save())
     assert (token in result.output, token.encode() in saved) == (False, False)
+
+
+def test_podman_loads_tests_and_tags_an_assembled_image(
+    tiny_lock, cli, base, podman_engine, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    with serve() as index:
+        tiny_lock(index)
+        flags = (
+            "--engine",
+            "none",
+            "--base-image",
+            base_layout(base, Path("base")),
+            "--index-url",
+            index.url,
+        )
+        result = cli("docker", "build", *flags, "-t", "lora:1", "--json")
+    assert result.exit_code == 0, result.output
+    built = json.loads(result.stdout)
+    assert (built["tested"], podman_engine.inspect("lora:1").id) == (True, built["id"])
+    names = subprocess.check_output(
+        ["podman", "image", "inspect", "--format={{.RepoTags}}", "lora:1"], text=True
+    )
+    assert names == "[localhost/lora:1]\n"

@@ -177,27 +177,3 @@ def test_a_whole_stack_passes_under_every_runtime(
             [(check["name"], check["seconds"]) for check in checks if check["status"] == "passed"],
         )
         assert {"versions", "lora"} <= {check["name"] for check in checks if check["status"] == "passed"}
-
-
-def test_podman_loads_tests_and_tags_an_assembled_image(
-    tiny_lock, cli, base, podman_engine, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
-    with serve() as index:
-        tiny_lock(index, TOOL)
-        flags = (
-            "--engine",
-            "none",
-            "--base-image",
-            base_layout(base, Path("base")),
-            "--index-url",
-            index.url,
-        )
-        result = cli("docker", "build", *flags, "-t", "lora:1", "--json")
-    assert result.exit_code == 0, result.output
-    built = json.loads(result.stdout)
-    assert (built["tested"], podman_engine.inspect("lora:1").id) == (True, built["id"])
-    names = subprocess.check_output(
-        ["podman", "image", "inspect", "--format={{.RepoTags}}", "lora:1"], text=True
-    )
-    assert names == "[localhost/lora:1]\n"
