@@ -131,7 +131,7 @@ def test_a_release_newer_than_the_cached_index_page_is_fetched(cli, index, full_
 
 
 def test_a_copy_from_the_cache_that_fails_midway_is_reported(cli, index, full_cache):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "second"], check=True)
+    subprocess.run([STACK_INTERPRETER, "-m", "venv", "--without-pip", "second"], check=True)
     (next(Path("second").glob("lib/*/site-packages")) / "extra").write_text("where a folder must go")
     result = install(cli, index, "--venv", "second", "--force")
     assert (result.exit_code, "Failed to install" in result.stderr, index.requests) == (1, True, [])
