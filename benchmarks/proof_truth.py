@@ -6,7 +6,6 @@ import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +51,15 @@ def remembered(folder: Path, key: object, compute: Callable[[], Any]) -> Any:
     return json.loads(path.read_text())
 
 
-def plain_uv(case: Case, work: Path, day: date | None = None) -> list[str]:
-    """What uv alone resolves: with the same torch, or else as of a day. Empty where it finds no solution."""
+def plain_uv(case: Case, work: Path) -> list[str]:
+    """What uv alone resolves with the same torch. Empty where it finds no solution."""
 
     def compile_pins() -> list[str]:
-        # bitsandbytes and Triton once needed these two and did not say so.
-        base = ("torch", "scipy", "setuptools") if day else (f"torch=={case.torch}",)
-        lines = "\n".join([*base, *PROFILE, *case.requirements])
+        lines = "\n".join([f"torch=={case.torch}", *PROFILE, *case.requirements])
         options = ("--python-version", PYTHON, "--no-header", "--no-annotate")
-        dated = [f"--exclude-newer={day}"] if day else []
-        return uv("pip", "compile", "-", *options, *dated, text=lines).stdout.split()
+        return uv("pip", "compile", "-", *options, text=lines).stdout.split()
 
-    return remembered(work / "resolved", (day or case.torch, case.requirements), compile_pins)
+    return remembered(work / "resolved", (case.torch, case.requirements), compile_pins)
 
 
 def failure_of(pins: list[str], case: Case, work: Path) -> str:

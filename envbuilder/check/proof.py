@@ -273,8 +273,5 @@ def _remedy(finding: Finding, advice: Advice | None) -> str:
             return f"Add {' and '.join(own or new)}."
         rest = ", with the other changes below" if own and len(own) < len(advice.requirements) else ""
         return f"Use {' and '.join(own or advice.requirements)}{rest}."
-    waiver = (
-        f"--ignore {finding.code}:{finding.packages[-1]}" if finding.packages else f"--ignore {finding.code}"
-    )
-    unfixed = "No other release was found to fit." if finding.severity == "error" else ""
-    return finding.remedy or f"{unfixed} If you do not use that, {waiver} waives this.".strip()
+    unfixed = "No other release was found to fit. " if finding.severity == "error" and finding.found else ""
+    return f"{unfixed}{finding.remedy}" or "No other release was found to fit."

@@ -34,6 +34,7 @@ class Consulted(NamedTuple):
 
     kind: Literal["version", "absent", "state"]  # state: an environment variable, or a table that can change
     name: str = ""
+    by: str = ""  # the package whose code looked for an absent module
 
 
 class Raised(Exception):

@@ -72,6 +72,7 @@ class Frame(ABC):
         )  # what an `except` block is handling
         self.depth: int = caller.depth + 1 if caller else 0
         self.line = 0
+        self.guard_depth = 0  # the number of decided tests that were true, and whose bodies are running
         self.first_cause = len(world.causes)  # earlier causes have no bearing on this frame's variables
         self.journal: Scope | None = None  # the old value of each variable that the current branch has set
         self.returned: list[Any] = []

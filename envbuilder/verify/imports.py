@@ -11,7 +11,7 @@ from envbuilder.verify import quirks
 from envbuilder.verify.containers import items_of
 from envbuilder.verify.faults import PYTHON, Consulted, Fault, Raised, raised
 from envbuilder.verify.frame import Frame
-from envbuilder.verify.package import parents_of
+from envbuilder.verify.package import PackageFiles, parents_of
 from envbuilder.verify.standard import absolute_name, is_known_name
 from envbuilder.verify.values import (
     MISSING,
@@ -95,11 +95,24 @@ class Imports(Frame):
             provider, lack = parent.package.name, f"which {parent.package} does not have"
         elif owner := self.world.packages.get(self.world.setting.owners.get(name, "")):
             provider, lack = owner.name, f"which {owner} does not have"
+        elif tester := self._misleading_tester(name):
+            provider, lack = (
+                tester.name,
+                f"which is not installed, though its test for that passes with {tester}",
+            )
         elif self.world.was_standard(name):
             provider, lack = PYTHON, f"which Python {self.world.setting.python} does not have"
         else:
             provider, lack = None, "which no package of the set has"
         return self.fault("missing-module", provider, name, f"imports {name}, {lack}", f"import {name}")
+
+    def _misleading_tester(self, name: str) -> PackageFiles | None:
+        """Return another package whose code has just found this module absent, for a guard that then imports it."""
+        testers = {
+            cause.by for cause in self.world.causes[self.first_cause :] if cause.name == name and cause.by
+        }
+        others = sorted(testers - {self.module.package.name})
+        return self.world.packages[others[0]] if others and self.guard_depth else None
 
     def _has_file(self, name: str) -> bool:
         return bool((module := self.world.module(name)) and module.path)

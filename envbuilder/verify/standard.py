@@ -155,7 +155,7 @@ def _find_spec(frame: Frame, name: Any, package: Any = None) -> Any:
         return opaque_of(name)
     found = frame.find_module(name)
     if found is MISSING:
-        frame.world.causes.append(Consulted("absent", name))
+        frame.world.causes.append(Consulted("absent", name, frame.module.package.name))
         return None
     return UNKNOWN if type(found) is Opaque else KNOWN_OBJECT
 

@@ -249,7 +249,11 @@ class Statements(Expressions):
             ):
                 skipped = assigned_names(node.orelse if found else node.body)
                 self.module.skipped_names |= dict.fromkeys(sorted(skipped), cause)
-            return self.run(node.body if found else node.orelse)
+            self.guard_depth += found
+            try:
+                return self.run(node.body if found else node.orelse)
+            finally:
+                self.guard_depth -= found
         return self.branch(doubt_of(found), partial(self.run, node.body), partial(self.run, node.orelse))
 
     def do_Match(self, node: ast.Match) -> Jump | None:

@@ -68,7 +68,8 @@ def _finding(
         severity="error" if first.is_error else "warning",
         message=f"{user} {fault.detail} ({place}), so {broken} {'fails' if first.always else 'can fail'}"
         + (f"; likewise {more}" if more else ""),
-        remedy=_remedy(fault, supplier),
+        remedy=_remedy(fault, supplier)
+        or f"If you do not use that, --ignore {fault.code}:{fault.user} waives this.",
         needed=f"glibc >={fault.name}" if fault.code == "glibc-too-old" else fault.name,
         found=str(provider) if provider else None,
         source=f"{place} in {user}",
@@ -105,6 +106,6 @@ def _remedy(fault: Fault, supplier: str | None) -> str:
         return f"Use another Python, or another release of {fault.user}."
     if fault.code == "missing-library" and not fault.provider:
         return "The system must have it."
-    if fault.code == "missing-module" and not (fault.provider or supplier):
-        return f"Add the package that has {fault.name}."
+    if fault.code == "missing-module" and not fault.provider:
+        return f"Add {supplier}." if supplier else f"Add the package that has {fault.name}."
     return _BUILD_REMEDIES.get(fault.code, "").format(user=fault.user, provider=fault.provider)
