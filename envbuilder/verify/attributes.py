@@ -58,9 +58,9 @@ def is_ordinary(kind: Class) -> bool:
 def _is_stored_later(kind: Class, name: str) -> bool:
     """Return whether a function in the files of a class or its bases may change this attribute."""
     sources = (base.module.source for base in kind.lineage if type(base) is Class)
-    names = {name} if name.startswith("__") else {name, "*"}
     return any(
-        source and (names & source.effects.stored or name in source.effects.mutated) for source in sources
+        source and ({name, "*"} & source.effects.stored or name in source.effects.mutated)
+        for source in sources
     )
 
 

@@ -74,6 +74,7 @@ class Frame(ABC):
         self.line = 0
         self.guard_depth = 0  # the number of decided tests that were true, and whose bodies are running
         self.first_cause = len(world.causes)  # earlier causes have no bearing on this frame's variables
+        self.statement_cause = self.first_cause  # the first of the statement that is running
         self.journal: Scope | None = None  # the old value of each variable that the current branch has set
         self.returned: list[Any] = []
         self.may_have_returned = Doubt.NONE  # an earlier branch may have left the function

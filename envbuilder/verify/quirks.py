@@ -23,7 +23,6 @@ from envbuilder.verify.values import (
     Doubt,
     Extent,
     Function,
-    Instance,
     Maybe,
     Module,
     Standard,
@@ -236,12 +235,12 @@ class LazyTable:
         )
 
     def _load(self, frame: Frame, place: str, name: str) -> Any:
-        """The class's own `_get_module` is followed, since it decides which exception a failed import becomes."""
-        if type(loader := unwrapped(self.kind.scope.get("_get_module"))) is Function:
-            instance = Instance(self.kind, frame.world.clock, {"__name__": self.module.name})
-            inner = frame.call(loader, [instance, place], {})
-        else:
+        try:
             inner = frame.import_module(f"{self.module.name}.{place}")
+        except Raised as error:
+            # In older releases, `_get_module` turns whatever an import raises into a RuntimeError.
+            wraps = any(dotted_name(node) == "RuntimeError" for node in self._nodes_of("_get_module"))
+            raise (raised("RuntimeError", *error.faults) if wraps else error) from None
         found = frame.attribute(inner, name)
         return Maybe(UNKNOWN) if found is MISSING else found
 
@@ -281,14 +280,20 @@ class LazyTable:
     @cached_property
     def _derived_endings(self) -> tuple[str, ...]:
         """The endings of names that the class may answer with another name's value, such as "TokenizerFast"."""
-        hook = unwrapped(self.kind.scope.get("__getattr__"))
-        if type(hook) is not Function or not hook.module.source or isinstance(hook.node, ast.Lambda):
-            return ("",)
-        calls = (node for node in ast.walk(hook.module.source.whole(hook.node)) if isinstance(node, ast.Call))
+        calls = (node for node in self._nodes_of("__getattr__") if isinstance(node, ast.Call))
         tested = (
             call.args[0] for call in calls if dotted_name(call.func).endswith(".endswith") and call.args
         )
         return tuple(str(node.value) for node in tested if isinstance(node, ast.Constant))
+
+    def _nodes_of(self, method: str) -> Iterator[ast.AST]:
+        function = unwrapped(self.kind.scope.get(method))
+        if (
+            type(function) is Function
+            and function.module.source
+            and not isinstance(function.node, ast.Lambda)
+        ):
+            yield from ast.walk(function.module.source.whole(function.node))
 
 
 def _folder_word(place: str) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from envbuilder.verify.calls import exception_kinds
-from envbuilder.verify.faults import Fault, Raised
+from envbuilder.verify.faults import Consulted, Fault, Raised
 from envbuilder.verify.frame import ANY_EXCEPTION, Frame, decisive_cause
 from envbuilder.verify.values import Class, Doubt, Standard
 
@@ -57,6 +57,18 @@ def explain(frame: Frame, error: Raised) -> Raised:
     return explained
 
 
+def _bearing_on(frame: Frame, outermost: Frame) -> list[Consulted]:
+    """Return what was consulted on the way to a `raise`.
+
+    An earlier statement of the same block does not bear on a function that raises, unless it is a test around its call.
+    """
+    causes = frame.world.causes
+    if frame is outermost:
+        return causes[frame.first_cause :]
+    earlier = causes[outermost.first_cause : outermost.statement_cause] if outermost.guard_depth else []
+    return [*(cause for cause in earlier if cause.kind != "state"), *causes[outermost.statement_cause :]]
+
+
 def _blame(frame: Frame, error: Raised) -> Fault | None:
     """A `raise` is blamed on the version or the absence that the running statement consulted last."""
     frames = [frame]
@@ -66,7 +78,7 @@ def _blame(frame: Frame, error: Raised) -> Fault | None:
     text = " ".join(error.text.split())
     text = "".join(filter(str.isprintable, text[:_MAX_SAID])) + ("…" if len(text) > _MAX_SAID else "")
     said = f": {text}" if text.strip("…") else ""
-    causes = [cause for cause in frame.world.causes[frames[-1].first_cause :] if cause.name != user.name]
+    causes = [cause for cause in _bearing_on(frame, frames[-1]) if cause.name != user.name]
     cause = decisive_cause(causes) if causes else None
     outer = next(item for item in frames if item.module.package is user)
     if cause and cause.kind == "version" and (provider := frame.world.packages.get(cause.name)):

@@ -45,7 +45,7 @@ _IGNORED = (ast.Pass, ast.Global, ast.Nonlocal)
 class Statements(Expressions):
     def run(self, block: Sequence[ast.stmt]) -> Jump | None:
         for node in block:
-            self.line = node.lineno
+            self.line, self.statement_cause = node.lineno, len(self.world.causes)
             self.step()
             if method := _METHODS.get(type(node)):
                 if jump := method(self, node):

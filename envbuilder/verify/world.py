@@ -147,6 +147,9 @@ class World:
             found = next((Module(name, item, item.modules[name]) for item in with_file or suppliers), None)
             if found and len({item.files[item.modules[name]] for item in with_file}) > 1:
                 found.state, found.open = "done", True  # two wheels hold it, and either may be installed last
+            package = self.packages.get(name)  # one that is unreadable still has its well-known module
+            if not found and package and package.unreadable and self.setting.owners.get(name) == name:
+                found = Module(name, package, f"{name}/__init__.py", state="done", open=True)
             self._modules[name] = found
         return self._modules[name]
 

@@ -12,4 +12,4 @@ rows:
        requests: requests, six: six, scipy: scipy, numpy: numpy, pandas: pandas, packaging: packaging, psutil: psutil,
        tqdm: tqdm, pytz: pytz, click: click, rich: rich, einops: einops, matplotlib: matplotlib, jinja2: jinja2,
        sentencepiece: sentencepiece, typing_extensions: typing-extensions, importlib_metadata: importlib-metadata,
-       torchvision: torchvision, torchaudio: torchaudio, httpx: httpx, urllib3: urllib3, pydantic: pydantic}
+       torch: torch, torchvision: torchvision, torchaudio: torchaudio, httpx: httpx, urllib3: urllib3, pydantic: pydantic}
