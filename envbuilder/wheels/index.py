@@ -35,6 +35,7 @@ from envbuilder.wheels.remote import Client, RemoteFile
 if TYPE_CHECKING:
     import requests
 
+_WEB = ("http://", "https://")
 _MAX_PAGE_BYTES = 64 * 2**20
 _ANCHOR_KEYS = ("requires-python", "upload-time")  # no standard has the second; torch's index gives it
 SOURCE_RANK = 10**6  # after every wheel
@@ -167,7 +168,7 @@ class Index:
         url = expanded(url)
         if url.startswith("file:"):
             return local_archive(_local_path(url), name, version)
-        if not url.startswith(("http://", "https://")):
+        if not url.startswith(_WEB):
             return Absent(name, version, "it comes from a repository, and has no file to read")
         file = file or unquote(urlsplit(url).path.rpartition("/")[2])
         stated = re.fullmatch("[0-9a-f]{64}", sha256 or url.partition("#sha256=")[2])
@@ -194,7 +195,7 @@ class Index:
             raise Unreachable(f"the index does not list {file}")
 
         found: Distribution
-        if not package.sha256 or any(not place.startswith("http") for place in self._find_links):
+        if not package.sha256 or any(not place.startswith(_WEB) for place in self._find_links):
             try:
                 found = self.at_url(name, version, locate(), package.sha256, file)
             except Unreadable as error:
@@ -272,7 +273,7 @@ class Index:
     def page(self, url: str) -> list[Link]:
         with self._locks[url]:
             if url not in self._pages:
-                self._pages[url] = self._fetch(url) if url.startswith("http") else _local_page(url)
+                self._pages[url] = self._fetch(url) if url.startswith(_WEB) else _local_page(url)
             return self._pages[url]
 
     def _fetch(self, url: str) -> list[Link]:
@@ -292,7 +293,7 @@ class Index:
         except msgspec.DecodeError:
             raise Unreachable("the index's page for it is damaged") from None
         for link in links:
-            if not link.url.startswith("http"):
+            if not link.url.startswith(_WEB):
                 link.url = urljoin(response.url, link.url)
         return links
 

@@ -132,6 +132,7 @@ class Index(ThreadingHTTPServer):
         self.prefix = ""  # such as "/TOKEN": every path must start with it
         self.fails = None  # takes a request's path and Range header, and says whether it gets a 503
         self.portal = None  # a page that answers every request
+        self.portal_type = "text/html"
         self.served = {}  # by file name: other bytes to send than the page promises
         self.delays = {}  # by path: the seconds before each answer
         self.cut_after = {}  # by file name: how many bytes each answer sends before it breaks off
@@ -160,7 +161,7 @@ class _Handler(BaseHTTPRequestHandler):
         if index.fails and index.fails(path, self.headers["Range"]):
             return self.answer(503)
         if index.portal:
-            return self.answer(200, index.portal, {"Content-Type": "text/html"})
+            return self.answer(200, index.portal, {"Content-Type": index.portal_type})
         if not path.startswith(f"{index.prefix}/"):
             return self.answer(404)
         folder, _, name = path.removeprefix(index.prefix).strip("/").partition("/")

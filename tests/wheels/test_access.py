@@ -1,3 +1,4 @@
+import json
 import os
 import zipfile
 
@@ -85,3 +86,11 @@ def test_local_and_installed_files_read_alike(tmp_path):
         assert (str(found), found.read("big/z.py")) == ("big-one 1.0", b"z = 2\n")
         with pytest.raises(Unreadable, match="larger than 1 MiB"):
             found.read("big/lib.so", 2**20)
+
+
+def test_a_relative_link_may_start_with_http(server):
+    name = "httpx-1.0-py3-none-any.whl"
+    server.portal = json.dumps({"files": [{"filename": name, "url": name}]}).encode()
+    server.portal_type = "application/vnd.pypi.simple.v1+json"
+    (link,) = index_of(server).releases("httpx").values()
+    assert link.url.endswith(f"/simple/httpx/{name}")
