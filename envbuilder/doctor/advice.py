@@ -20,6 +20,7 @@ from envbuilder.doctor.subjects import Subject
 from envbuilder.lock.pinned import Examiner, PinnedSet, advise, subject_of
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 from envbuilder.matrix.store import Matrix
+from envbuilder.repair.loop import Move
 from envbuilder.verify.prove import needing_the_index
 from envbuilder.verify.question import SCRIPTS
 from envbuilder.wheels.distribution import Distribution
@@ -41,6 +42,27 @@ def checked(
             return _Repair(proposal, subject, reading, sources, matrix, progress).remedy()
     except Unavailable as error:
         return replace(proposal, unchecked=error.message)
+
+
+def _nearest(requirement: str, start: PinnedSet) -> Distribution | None:
+    """Return the release in the range that is nearest to the set's, or the newest if the set has none."""
+    name, line = requirement_name(requirement) or "", parse_requirement(requirement)
+    index, now = start.examiner.index, start.versions.get(name)
+    fitting = [item for item in index.final_releases(name) if line and allows(str(line.specifier), str(item))]
+    later = [item for item in fitting if now and item >= version(version(now).public)]
+    return index.release(name, str(later[0] if later else fitting[-1])) if fitting else None
+
+
+class _SmallSteps(PinnedSet):
+    """Moves the user's own packages to the nearest release in a range, where a resolver would take the newest."""
+
+    def moved(self, moves: Sequence[Move]) -> "_SmallSteps | None":
+        ranges = [text for move in moves for text in move.requirements]
+        own = (_nearest(text, self) for text in ranges if requirement_name(text) in self.lines)
+        pins = [f"{item.name}=={item.version}" for item in own if item]
+        found = self.with_requirements([*ranges, *pins]) or (self.with_requirements(ranges) if pins else None)
+        # Only the ranges bind later moves.
+        return found and dataclasses.replace(_SmallSteps(**vars(found)), required=(*self.required, *ranges))
 
 
 @dataclass
@@ -174,7 +196,7 @@ class _Repair:
             elif change.spec is not None:
                 requirements.append(f"{change.package}{change.spec}")
         for demand in demands:
-            name, nearest = requirement_name(demand) or "", self._nearest(demand, start)
+            name, nearest = requirement_name(demand) or "", _nearest(demand, start)
             if nearest and not examiner.is_wheel_of_the_index(nearest):
                 found[name] = nearest  # uv builds nothing here, so it takes only the sdist's requirements
             else:
@@ -192,21 +214,11 @@ class _Repair:
             return None
         return dataclasses.replace(examiner.judge(lines, resolved, start.question), required=tuple(kept))
 
-    def _nearest(self, demand: str, start: PinnedSet) -> Distribution | None:
-        """Return the release in the range that is nearest to the set's, or the newest if the set has none."""
-        name, line, index = requirement_name(demand) or "", parse_requirement(demand), self._examiner.index
-        fitting = [
-            item for item in index.final_releases(name) if line and allows(str(line.specifier), str(item))
-        ]
-        now = start.versions.get(name)
-        later = [item for item in fitting if now and item >= version(version(now).public)]
-        return index.release(name, str(later[0] if later else fitting[-1])) if fitting else None
-
     def _finished(
         self, start: PinnedSet, proposed: PinnedSet, changes: Sequence[Change], failure: Finding | None
     ) -> Remedy | None:
         """Let the loop go on from the proposed set. None if the result has an error that the start had not."""
-        advice = advise(proposed)
+        advice = advise(_SmallSteps(**vars(proposed)))
         cleared = advice.cleared if advice else ()
         left = {subject_of(finding) for finding in errors(proposed.findings) if finding not in cleared}
         if not left <= set(map(subject_of, errors(start.findings))):

@@ -120,7 +120,7 @@ GONE = "ImportError: cannot import name 'Gone' from 'lib' (/x/site-packages/lib.
     ("shown", "having", "advised"),
     [
         ("lib==0.8", range(3, 6), "0.5"),
-        ("lib==0.1", range(3, 6), "0.5"),
+        ("lib==0.1", range(3, 6), "0.3"),
         ("", range(3, 6), "0.5"),
         ("", range(6, 9), "0.8"),
         ("lib==0.4", range(3, 6), None),
