@@ -70,6 +70,11 @@ def _dict(frame: Frame, value: Any = (), /, **keywords: Any) -> Any:
     return made
 
 
+def _from_keys(frame: Frame, keys: Any, value: Any = None) -> Any:
+    items, extent = items_of(keys)
+    return _dict(frame, frame.new(List, [(key, value) for key in items], extent))
+
+
 def _len(frame: Frame, value: Any) -> Any:
     items, extent = items_of(value)
     return opaque_of(value) if extent else len(items)
@@ -255,6 +260,7 @@ BUILTINS: dict[str, Model] = {
     "set": _collection(Set),
     "tuple": _tuple,
     "dict": _dict,
+    "dict.fromkeys": _from_keys,
     "len": _len,
     "zip": _over_items(zip),
     "enumerate": _over_items(enumerate),

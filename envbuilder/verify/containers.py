@@ -250,7 +250,9 @@ def _call_dict_method(
         if name == ("pop" if found else "setdefault"):
             set_item(frame, value, first, MISSING if found else default)
         return result
-    if name == "get":
+    if name == "setdefault" and is_key(first) and value.extent is Extent.AT_MOST:
+        set_item(frame, value, first, default, certain=False)
+    elif name == "get":
         get_item(frame, value, UNKNOWN)
     else:
         frame.escape((value, *arguments))

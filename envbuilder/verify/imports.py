@@ -61,7 +61,9 @@ class Imports(Frame):
         if not parent.source.statements and world.may_be_supplied(name.rpartition(".")[2]):
             return True  # an empty __init__.py, which the parts of one namespace may each bring
         ancestors = filter(None, map(world.module, parents_of(name)))
-        if any(module.open_path for module in ancestors) and not quirks.is_file_only(name):
+        if quirks.is_file_only(name):
+            return False
+        if any(module.open_path for module in ancestors):
             return True
         return any(self._may_find(finder, name) for finder in world.finders.get(package.name, ()))
 

@@ -177,6 +177,8 @@ def _torch_libraries(torch: Distribution) -> list[bytes]:
 
 def is_file_only(module: str) -> bool:
     """Return whether a module exists only if a file supplies it, though its package makes other modules as it runs."""
+    if module.startswith("transformers."):  # from version 5 it keeps the old names of these as aliases
+        return not (module.endswith("_fast") or ".tokenization_" in module)
     return module.startswith("torch.") and not module.startswith(("torch._C", "torch.ops", "torch.classes"))
 
 

@@ -183,14 +183,11 @@ def _metadata(frame: Frame, name: Any) -> Any:
 def _packages_distributions(frame: Frame) -> Any:
     found: dict[str, list[str]] = {}
     for package in frame.world.packages.values():
-        for name in package.modules:
+        for name in package.modules or [package.name.replace("-", "_")]:
             if "." not in name:
                 found.setdefault(name, []).append(package.name)
-    known = frame.world.setting.complete and not any(
-        item.unreadable for item in frame.world.packages.values()
-    )
     mapping = {name: frame.new(List, owners) for name, owners in found.items()}
-    return frame.new(Dict, mapping) if known else Standard("importlib.distributions")
+    return frame.new(Dict, mapping) if frame.world.setting.complete else Standard("importlib.distributions")
 
 
 def get_standard_item(frame: Frame, owner: Standard, key: Any) -> Any:
