@@ -61,8 +61,10 @@ class _SmallSteps(PinnedSet):
         own = (_nearest(text, self) for text in ranges if requirement_name(text) in self.lines)
         pins = [f"{item.name}=={item.version}" for item in own if item]
         found = self.with_requirements([*ranges, *pins]) or (self.with_requirements(ranges) if pins else None)
+        if found is None:
+            return None
         # Only the ranges bind later moves.
-        return found and dataclasses.replace(_SmallSteps(**vars(found)), required=(*self.required, *ranges))
+        return dataclasses.replace(_SmallSteps(**vars(found)), required=(*self.required, *ranges))
 
 
 @dataclass
