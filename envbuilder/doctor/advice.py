@@ -112,12 +112,9 @@ class _Repair:
 
     def _rules(self, versions: Mapping[str, str]) -> Sequence[Finding]:
         pins = self.subject.pins
-        changed = frozenset(
-            name
-            for name, number in versions.items()
-            if release_of(number) != release_of(pins.versions.get(name, ""))
-            or (version(number).local and name in FAMILY and number != pins.versions[name])
-        )
+        # An installed torch states its build in its code, and perhaps not in its metadata.
+        before = {item.name: item.version for item in self.subject.installed} or pins.versions
+        changed = frozenset(name for name, number in versions.items() if number != before.get(name))
         removed = {
             change.package for change in self.proposal.changes if change.spec is None
         } - versions.keys()
@@ -192,9 +189,12 @@ class _Repair:
         build, examiner = self.proposal.build, self._examiner
         requirements, kept, nearest_pins = [], [], []
         for change in changes:
-            if change.package in FAMILY and change.spec and build and build.index == "torch":
-                number = f"{change.spec.removeprefix('==')}+{build.variant}"
-                found |= examiner.releases({change.package: number})
+            if change.package in FAMILY and change.spec and build:
+                # To a resolver, two builds of one release are the same.
+                local = f"+{build.variant}" if build.index == "torch" else ""
+                found |= examiner.releases({change.package: change.spec.removeprefix("==") + local})
+                lines[change.package] = f"{change.package}{change.spec}"
+                requirements += [] if local else [lines[change.package]]
             elif change.spec is not None:
                 requirements.append(f"{change.package}{change.spec}")
         for demand in demands:

@@ -113,6 +113,34 @@ def test_the_programs_own_failure_ends_in_a_command_that_fixes_it(
     assert output_of(python, program, tmp_path) == ""
 
 
+def torch(number, cuda):
+    facts = f"__version__ = {number!r}\ncuda = {cuda!r}\n"
+    return wheel(
+        "torch", number, files={"torch/__init__.py": "from torch import version", "torch/version.py": facts}
+    )
+
+
+@pytest.mark.parametrize(
+    ("installed", "cuda", "gpu", "ending"),
+    [
+        ("2.7.1+cpu", None, "a100", " torch==2.7.1"),
+        ("2.10.0+cu128", "12.8", "1080ti", " torch==2.10.0+cu126"),
+    ],
+)
+def test_another_build_of_torch_goes_through_the_loop(
+    cli, index, venv, tmp_path, installed, cuda, gpu, ending
+):
+    index.add(torch("2.7.1", "12.6"), torch("2.10.0", "12.8"))
+    index.add(torch("2.10.0+cu126", "12.6"), folder="cu126")
+    python = venv(torch(installed, cuda).save(tmp_path))
+    sources = ("--index-url", index.url, "--torch-index-url", index.torch_url)
+    result = cli("doctor", "--python", python, "--gpu", gpu, "--driver", "570", *sources, "--json")
+    remedy = json.loads(result.stdout)["remedy"]
+    assert remedy["unchecked"] is None
+    assert not {"cpu-build", "gpu-too-old"} & set(remedy["unmended"])
+    assert remedy["command"].endswith(ending)
+
+
 GONE = "ImportError: cannot import name 'Gone' from 'lib' (/x/site-packages/lib.py)"
 
 
