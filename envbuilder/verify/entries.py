@@ -8,7 +8,6 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.value import Value
 from envbuilder.verify import quirks
 from envbuilder.verify.package import NOT_FOR_IMPORT, PackageFiles
-from envbuilder.wheels.distribution import Unreachable, Unreadable
 
 # required: it must import. main: a package's makers or the matrix name it. exported: the package's top module offers
 # it. public: any other module or name with no leading underscore.
@@ -57,12 +56,9 @@ def own_entries(package: PackageFiles, extras: Collection[str], rank: Rank = "re
 
 def described_entries(package: PackageFiles) -> list[Entry]:
     """Return what the examples in a package's own description import from it."""
-    try:
-        text = package.distribution.info("METADATA") or package.distribution.info("PKG-INFO")
-    except Unreachable:
-        raise
-    except Unreadable:
+    if package.unreadable:
         return []
+    text = package.distribution.info("METADATA") or package.distribution.info("PKG-INFO")
     found = []
     for module, names, whole in _EXAMPLE.findall(text):
         listed = re.findall(r"(?:^|[(,])\s*(\w+)", names.partition("#")[0])

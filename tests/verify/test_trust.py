@@ -246,3 +246,11 @@ def test_lock_repairs_a_public_module_of_a_named_package(run, mirror):
         lib("2.0"),
     )
     assert run("lock", "--with=user")["pins"]["lib"] == "1.0"
+
+
+def test_a_named_wheel_whose_own_server_is_out_of_reach_is_listed(check, mirror):
+    mirror.add(lib("2.0"))
+    with serve() as closed:
+        pass
+    reply = check(f"user @ {closed.url}/user-1.0-py3-none-any.whl\nlib==2.0")
+    assert list(reply["files"][0]["proof"]["unreadable"]) == ["user"]
