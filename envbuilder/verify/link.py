@@ -139,7 +139,8 @@ class _Linker:
 
     def _is_between_packages(self, fault: Fault, entry: Entry) -> bool:
         """A corner may refuse a version on purpose, or hold generated code for each generation of its provider."""
-        deliberate = entry.rank == "public" and not fault.probe and fault.code in ("version-gate", "bad-call")
+        generated = fault.provider in quirks.GENERATES_CODE and not fault.probe
+        deliberate = entry.rank == "public" and (fault.code == "version-gate" or generated)
         return fault.provider not in (None, fault.user) and not (deliberate or fault.needs_extra)
 
     def _is_forgotten(self, fault: Fault, entry: Entry) -> bool:

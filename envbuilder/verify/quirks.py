@@ -50,6 +50,8 @@ CATALOGUES = ("transformers.models.", "diffusers.pipelines.", "diffusers.modular
 JUDGED_BY_THE_MATRIX = ("torch", "triton")
 # Their libraries are chosen at run time by the CUDA version, which the matrix's rules judge.
 CHOOSES_ITS_LIBRARY = (*JUDGED_BY_THE_MATRIX, "bitsandbytes")
+# Other packages hold a generated file for each generation of these, and import only one.
+GENERATES_CODE = ("protobuf",)
 # Their wheels hold every library that they link, which are large.
 SELF_CONTAINED = ("numpy", "scipy", "pandas", "pyarrow")
 
