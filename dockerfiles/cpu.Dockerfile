@@ -99,5 +99,5 @@ LABEL org.opencontainers.image.title="cpu" \
       envbuilder.python="3.12" \
       envbuilder.torch="2.16.0" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="cc6fc665ea7481a756f68ecd1e82cc05ab420392e31c7ffcab930809115bfa8f"
+      envbuilder.lock-sha256="93e15c27194eedd115405f47bd52110aaf1bef4b7c346eb68b69548e1cd895e7"
 CMD ["python"]

@@ -89,5 +89,5 @@ LABEL org.opencontainers.image.title="torch1.13.1-cu117-peft0.4" \
       envbuilder.min-driver="450.80.02" \
       envbuilder.architectures="5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="2d4f5d7dbb83d7c5a5f49dd70a0fbd5f20e4e8d309145382e5a0007088b19c58"
+      envbuilder.lock-sha256="a2961b22d36d9edb5162429a51f59da3f55a6401c12bd9b6ee092427481f8ff7"
 CMD ["python"]

@@ -88,5 +88,5 @@ LABEL org.opencontainers.image.title="torch1.13.1-cu117" \
       envbuilder.min-driver="450.80.02" \
       envbuilder.architectures="5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="75a100511264bc09840364c21d0fe3d925eb7aca7ce12b84ff732d3bec118d41"
+      envbuilder.lock-sha256="23b8a807b5e06cb19638f598c53b272ed24551f2087ed4369b8c166fbd069193"
 CMD ["python"]

@@ -117,5 +117,5 @@ LABEL org.opencontainers.image.title="torch2.10.0-cu128" \
       envbuilder.min-driver="525.60.13" \
       envbuilder.architectures="7.0 7.5 8.0 8.6 8.9 9.0 10.0 10.3 12.0 12.1" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="198f1337758af7068ab87a0595892ee5753a3d96d654f6277fad3236938f2de7"
+      envbuilder.lock-sha256="cd9b94b999c08c72b207e08b689de78b461f2f5bd615aa1f3ab7b7e8a6560018"
 CMD ["python"]

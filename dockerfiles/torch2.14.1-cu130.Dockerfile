@@ -118,5 +118,5 @@ LABEL org.opencontainers.image.title="torch2.14.1-cu130" \
       envbuilder.min-driver="580" \
       envbuilder.architectures="7.5 8.0 8.6 8.9 9.0 10.0 10.3 12.0 12.1" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="dac845e24f1506656a98c779c1cfb779ca3ac32603ab0fbceebd93a839c29f46"
+      envbuilder.lock-sha256="bdc9585a362f4545480e5ee819975e3e3d9db94782e484fe5148b26759b99b66"
 CMD ["python"]

@@ -118,5 +118,5 @@ LABEL org.opencontainers.image.title="torch2.16.0-cu132" \
       envbuilder.min-driver="580" \
       envbuilder.architectures="7.5 8.0 8.6 8.9 9.0 10.0 10.3 12.0 12.1" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="5657cb7c3074230c703ef639b06e4d77fbe6339ebf8a2b256a9f5561a76b4b84"
+      envbuilder.lock-sha256="1f6616aae8bed02322e5add3c8f50b4fe455f5273070262dd04ff50e97437e39"
 CMD ["python"]

@@ -111,5 +111,5 @@ LABEL org.opencontainers.image.title="torch2.4.1-cu121" \
       envbuilder.min-driver="525.60.13" \
       envbuilder.architectures="5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="b86ff1adec85bf38a551233e375828b1b7a8983a1604cd275d1aa3ab77396aa4"
+      envbuilder.lock-sha256="3a3ca4c65cadd3334d911494699628a53e30e1856f258bf8e9ea324ce1fe4ee2"
 CMD ["python"]

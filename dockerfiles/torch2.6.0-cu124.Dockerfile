@@ -113,5 +113,5 @@ LABEL org.opencontainers.image.title="torch2.6.0-cu124" \
       envbuilder.min-driver="525.60.13" \
       envbuilder.architectures="5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="6f3c2074067e331ab1446fbe4226e94319add98a661f84f932d4a0b12feea60c"
+      envbuilder.lock-sha256="dc26e5099d1770c594a9a375757ad289f80b568cc53814d88595a45dc81a93f1"
 CMD ["python"]

@@ -114,5 +114,5 @@ LABEL org.opencontainers.image.title="torch2.7.1-cu126" \
       envbuilder.min-driver="525.60.13" \
       envbuilder.architectures="6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0" \
       envbuilder.evidence="cpu" \
-      envbuilder.lock-sha256="004601a4da9d2217ac775543df9cedc95a33cc4fac018d182ffd342cf41a4ceb"
+      envbuilder.lock-sha256="a9821d5bdb793dab372ed87ea46810527bfe41a6bc18adc0e896dbcc6910e5db"
 CMD ["python"]

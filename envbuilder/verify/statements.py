@@ -480,7 +480,8 @@ class Statements(Expressions):
     def _swallowed_by(self, manager: Any) -> Any:
         """Return the exceptions that a context manager swallows: None if none, UNKNOWN if it may swallow any."""
         if type(manager) is Partial and manager.callee == Standard("contextlib.suppress"):
-            return manager.arguments
+            groups = (kind if type(kind) is tuple else (kind,) for kind in manager.arguments)
+            return tuple(kind for group in groups for kind in group)
         if (type(manager) is Standard and manager.path.endswith("()")) or manager is INPUT:
             return None
         leave = self.attribute(manager, "__exit__") if type(manager) is Instance else None

@@ -165,7 +165,7 @@ class Index:
     def at_url(
         self, name: str, version: str, url: str, sha256: str | None = None, file: str | None = None
     ) -> Distribution:
-        url = expanded(url)
+        url = expanded(url) if self.sources.trusted else url
         if url.startswith("file:"):
             return local_archive(_local_path(url), name, version)
         if not url.startswith(_WEB):
