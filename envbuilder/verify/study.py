@@ -85,6 +85,7 @@ class Studier:
                 faults += ((fault, False) for fault in suspected if fault.code != "version-gate")
         finally:
             world.read_only_before = 0
+        faults = [pair for pair in faults if not _guards_a_feature(pair[0], function)]
         # What another package raises for its own reasons may well depend on a state that is not known here.
         return [pair for pair in faults if pair[0].probe or pair[0].code == "version-gate"], callees
 
@@ -98,6 +99,14 @@ class Studier:
                     if type(made) is Class and made.module.package is not kind.module.package:
                         instance.scope[name] = Instance(made, 0, open=True, default=INPUT)
         return self._instances[kind]
+
+
+def _guards_a_feature(fault: Fault, function: Function) -> bool:
+    """Return whether a method itself refuses a version, which leaves the rest of its class in working order."""
+    node = function.node
+    inside = fault.file == function.module.path and node.lineno <= fault.line <= (node.end_lineno or 0)
+    is_method = function.owner is not None and not function.name.startswith("__")
+    return fault.code == "version-gate" and inside and is_method
 
 
 def _own_methods(kind: Class, *, inherited: bool) -> dict[str, Function]:

@@ -11,6 +11,7 @@ from uv import find_uv_bin
 
 from tests.doctor.test_failures import LOGS, with_pins
 from tests.rig.index import sdist, serve, wheel
+from tests.rig.locks import STACK_INTERPRETER, require_stack_python
 
 USES = "from huggingface_hub import cached_download"
 
@@ -33,8 +34,8 @@ def index(monkeypatch, bare_site):
 def venv(index, tmp_path):
     """Installs into a new environment, and returns its Python."""
 
-    def install(*requirements):
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, tmp_path / "env"], check=True)
+    def install(*requirements, python=sys.executable):
+        subprocess.run(["uv", "venv", "--quiet", "--python", python, tmp_path / "env"], check=True)
         subprocess.run(
             ["uv", "pip", "install", "--quiet", "--python", tmp_path / "env", *requirements], check=True
         )
@@ -132,7 +133,8 @@ def test_another_build_of_torch_goes_through_the_loop(
 ):
     index.add(torch("2.7.1", "12.6"), torch("2.10.0", "12.8"))
     index.add(torch("2.10.0+cu126", "12.6"), folder="cu126")
-    python = venv(torch(installed, cuda).save(tmp_path))
+    require_stack_python()
+    python = venv(torch(installed, cuda).save(tmp_path), python=STACK_INTERPRETER)
     sources = ("--index-url", index.url, "--torch-index-url", index.torch_url)
     result = cli("doctor", "--python", python, "--gpu", gpu, "--driver", "570", *sources, "--json")
     remedy = json.loads(result.stdout)["remedy"]

@@ -11,7 +11,7 @@ import pytest
 from envbuilder.lock.lockfile import read_lock
 from tests.rig.index import sdist, wheel
 from tests.rig.layout import paper_base
-from tests.rig.locks import THIS_PYTHON
+from tests.rig.locks import STACK_PYTHON, require_stack_python
 from tests.rig.site import add_stack, mirror_flags
 
 # c10::Error's constructor, as torch's headers name it under each C++ ABI (flash-attention#1644, #1783).
@@ -62,7 +62,7 @@ def site(cli, mirror, matrix, tmp_path):
 
         def lock(self, *flags, name="flash-attn"):
             target = ("--gpu", "3090", "--driver", "470", "--profile", "lora", "--stack", "torch2.7.1-cu118")
-            ours = ("--python", THIS_PYTHON, "--matrix", "site", "--prebuilt", "ours", "--with", name)
+            ours = ("--python", STACK_PYTHON, "--matrix", "site", "--prebuilt", "ours", "--with", name)
             result = cli("lock", *target, *ours, *mirror_flags(mirror), *flags, "--json")
             assert result.exit_code == 0, result.output
             self.findings = json.loads(result.stdout)["findings"]
@@ -129,6 +129,7 @@ def test_an_sdist_brings_its_own_releases_requirements(site, mirror):
 
 
 def test_a_renamed_wheel_installs_equals_its_pin_and_goes_into_an_image(site, cli, mirror):
+    require_stack_python()
     built = site.publish("2.8.3", "cu11torch2.7cxx11abiTRUE")
     assert "flash_attn-2.8.3.dist-info/METADATA" in zipfile.ZipFile(io.BytesIO(built.content)).namelist()
     site.lock()
