@@ -49,6 +49,7 @@ class Request(Value, frozen=True, kw_only=True):
     prebuilt: str | None = None
     only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
     ignore: tuple[str, ...] = ()  # the findings that are waived: CODE or CODE:PACKAGE
+    code: tuple[str, ...] = ()  # the user's scripts, notebooks and folders, which the packages must fit
     # What the user's files and flags say besides. A lock stores none of it.
     index_url: str | None = None
     torch_index_url: str | None = None

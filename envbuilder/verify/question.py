@@ -27,6 +27,7 @@ class Question(Value, frozen=True, kw_only=True):
         str, ...
     ] = ()  # pinned, but perhaps only for another package: a failing import is a warning
     scripts: tuple[str, ...] = ()  # Python sources that must run
+    code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
     extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it); those that were asked for, by package
     complete: bool = True  # whether the set is all that is installed
     cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set
