@@ -13,6 +13,7 @@ from envbuilder.core.shell import command_line
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
+from envbuilder.hub.options import code_option
 from envbuilder.lock.options import offline_option, source_options
 from envbuilder.lock.request import parse_python
 from envbuilder.matrix.store import Matrix
@@ -22,6 +23,7 @@ from envbuilder.matrix.store import Matrix
 @click.argument(
     "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path, readable=False)
 )
+@code_option
 @target_options
 @click.option("--python", metavar="VERSION", help="Where the files do not say.")
 @click.option("--container", is_flag=True, help="Judge glibc by envbuilder's image, not by the host.")
@@ -40,6 +42,7 @@ from envbuilder.matrix.store import Matrix
 @json_option
 def command(
     files: tuple[Path, ...],
+    code: tuple[str, ...],
     target: TargetFlags,
     python: str | None,
     container: bool,
@@ -67,6 +70,7 @@ def command(
         target,
         matrix,
         python=None if python is None else parse_python(python),
+        code=code,
         container=container,
         strict_driver=strict_driver,
         ignore=ignore,

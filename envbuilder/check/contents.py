@@ -41,3 +41,4 @@ class Contents(Value, frozen=True, kw_only=True):
     bases: tuple[Base, ...] = ()
     variables: dict[str, tuple[str, Place]] = {}  # noqa: RUF012 (msgspec copies it); the final image's ENV
     findings: tuple[Finding, ...] = ()
+    code: tuple[str, ...] = ()  # from --code: the paths of the user's code, which these packages must fit

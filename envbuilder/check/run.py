@@ -74,6 +74,7 @@ def check_files(
     matrix: Matrix,
     *,
     python: Dotted | None = None,
+    code: Sequence[str] = (),
     container: bool = False,
     strict_driver: bool = False,
     ignore: Collection[str] = (),
@@ -81,9 +82,14 @@ def check_files(
     progress: Progress = silent,
 ) -> Checked:
     """A file that cannot be read is a finding, so the others are still judged. With no `sources`, no wheel is read."""
+    if code and sources is None:
+        raise BadInput(
+            "--code needs the packages' files from the index, and --offline forbids that",
+            "Leave out --offline, or run `envbuilder doctor --code` where the packages are installed.",
+        )
     sources = sources and replace(sources, trusted=False)
     checker = _Checker(
-        flags, matrix, python, container, strict_driver, parse_waivers(ignore), sources, progress
+        flags, matrix, python, tuple(code), container, strict_driver, parse_waivers(ignore), sources, progress
     )
     files = [checker.check(path) for path in dict.fromkeys(_files(paths))]
     found = dict.fromkeys(
@@ -113,6 +119,7 @@ class _Checker:
     flags: TargetFlags
     matrix: Matrix
     python: Dotted | None
+    code: tuple[str, ...]
     container: bool
     strict_driver: bool
     ignore: Collection[str]
@@ -217,7 +224,7 @@ class _Checker:
     ) -> tuple[list[Finding], dict[str, str], Coverage, tuple[str, ...]]:
         """Return all findings, the versions that were read, the state of each package, and the changes to advise."""
         ignore = (*self.ignore, *(contents.lock.request.ignore if contents.lock else ()))
-        if contents.lock and contents.lock.coverage.assumed:
+        if contents.lock and contents.lock.coverage.assumed and not self.code:
             return judged(ruled, (), ignore), {}, contents.lock.coverage, ()
         if self.sources is None or offline or not packages.lines:
             return (
@@ -228,7 +235,9 @@ class _Checker:
             )
         from envbuilder.check.proof import FileProof
 
-        file_proof = FileProof(contents, packages, self.sources, ignore, self.progress)
+        file_proof = FileProof(
+            replace(contents, code=self.code), packages, self.sources, ignore, self.progress
+        )
         pinned = file_proof.judge(ruled)
         findings, advice = file_proof.placed(pinned)
         coverage, first = pinned.proof.coverage, next(iter(packages.lines.values()))

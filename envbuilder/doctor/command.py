@@ -15,6 +15,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.doctor.result import Diagnosis
 from envbuilder.doctor.run import DEFAULT_TIMEOUT, DoctorOptions, doctor
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
+from envbuilder.hub.options import code_option
 from envbuilder.lock.options import offline_option, source_options
 from envbuilder.lock.place import project_python
 from envbuilder.lock.settings import find_settings
@@ -31,6 +32,7 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
     metavar="PATH",
     help="An interpreter or its environment.  [default: the project's, else the active one]",
 )
+@code_option
 @click.option("--image", metavar="IMAGE", help="Examine this image, or this .sif file.")
 @click.option("--engine", type=click.Choice(ENGINES), help="[default: docker; apptainer for a .sif]")
 @click.option(
@@ -65,6 +67,7 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
 @json_option
 def command(
     python: str | None,
+    code: tuple[str, ...],
     image: str | None,
     engine: str | None,
     log: Path | None,
@@ -85,12 +88,18 @@ def command(
         raise BadInput("--python or --image is empty", "If it comes from a variable, set that variable.")
     if engine and not image:
         raise BadInput("--engine says how to run an image, and none is named", "Add --image IMAGE.")
+    if code and image:
+        raise BadInput(
+            "--code needs the installed packages' files, and doctor cannot read those of an image",
+            "Save the image's `pip freeze` to a file, and run `envbuilder check FILE --code PATH`.",
+        )
     if report:
         _require_writable(report, log, as_json)
     if str(log) == "-" and sys.stdin.isatty():
         progress("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).")
     options = DoctorOptions(
         python=python or (None if image else project_python()),
+        code=code,
         image=image,
         engine=engine,
         log=log,

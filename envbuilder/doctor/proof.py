@@ -15,7 +15,13 @@ MAX_OWN = 30
 
 
 def prove_installed(
-    environment: Environment, target: Target, index: Index, matrix: Matrix, progress: Progress
+    environment: Environment,
+    target: Target,
+    index: Index,
+    matrix: Matrix,
+    progress: Progress,
+    *,
+    code: tuple[str, ...] = (),
 ) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
     """Return the findings, the coverage, what was asked, and the main module of each package that builds on the stack."""
     found = files_of(environment)
@@ -34,6 +40,7 @@ def prove_installed(
         target=target,
         named=tuple(package.name for package in own if package.name not in needed),
         mentioned=tuple(package.name for package in own if package.name in needed),
+        code=code,
         complete=not environment.conda_packages,
     )
     question = with_stack(question, packages, matrix)

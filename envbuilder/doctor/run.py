@@ -62,6 +62,7 @@ _IN_IMAGE = Finding(
 
 class DoctorOptions(Value, frozen=True, kw_only=True):
     python: str | None = None  # by default the active one; inside the image, where there is one
+    code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
     image: str | None = None
     engine: str | None = None
     log: Path | None = None  # - is standard input
@@ -102,7 +103,7 @@ def doctor(
         )
     case = found.case
     origins = _origins(case, scanned, options, matrix)
-    if not (options.python or options.image) and (
+    if not (options.python or options.image or options.code) and (
         why := why_not_the_writer(origins, scanned, case.environment)
     ):
         return _of_log_alone(
@@ -116,7 +117,7 @@ def doctor(
         return _of_log_alone(
             log_name, scanned, case.target, case.environment.python, why, options, matrix, progress
         )
-    if not log.reading or log.reading.needs_trials:
+    if options.code or not log.reading or log.reading.needs_trials:
         case = _examine(found, options, matrix, progress)
     return _diagnosis(case, options, matrix, progress, log)
 
@@ -281,7 +282,12 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
     coverage = question = None
     if not options.image:
         proved, coverage, question, own = prove_installed(
-            environment, target, options.index(environment.python, target), matrix, progress
+            environment,
+            target,
+            options.index(environment.python, target),
+            matrix,
+            progress,
+            code=options.code,
         )
     environment = with_trials(
         found.runner,

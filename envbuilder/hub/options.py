@@ -1,0 +1,11 @@
+"""The options that tell `check` and `doctor` what will run in the environment."""
+
+import click
+
+code_option = click.option(
+    "--code",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(exists=True),
+    help="Your script, notebook or folder, which the packages must fit. It is read and never run. Repeatable.",
+)
