@@ -89,8 +89,7 @@ def test_the_limits_in_the_reference_are_those_of_the_code():
     from envbuilder.host import detect, listings
     from envbuilder.image import local
     from envbuilder.requirements import entry, pip
-    from envbuilder.verify import source
-    from envbuilder.wheels import archives, distribution, remote
+    from envbuilder.wheels import archives, distribution, remote, syntax
 
     limits = [
         *(files.MAX_BYTES, files.MAX_DEPTH, detect.MAX_HOST_BYTES, listings.MAX_GPUS),
@@ -99,7 +98,7 @@ def test_the_limits_in_the_reference_are_those_of_the_code():
         *(
             distribution.MAX_FILES,
             distribution.MAX_MEMBER_BYTES,
-            source.MAX_TOKENS,
+            syntax.MAX_TOKENS,
             remote.MAX_DOWNLOAD_BYTES,
         ),
         *(archives.MAX_SDIST_BYTES, archives.MAX_UNPACKED_BYTES),

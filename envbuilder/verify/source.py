@@ -5,22 +5,14 @@ then dropped. A body is parsed again, from the lines that the first tree gave, w
 """
 
 import ast
-import io
-import symtable
-import sys
-import tokenize
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from importlib.util import decode_source
-from itertools import islice
 from typing import NamedTuple
 
 from envbuilder.core.value import Value
 from envbuilder.verify.effects import Effects, FunctionNode, statements_in, writes_own_globals
-from envbuilder.wheels.distribution import Unreadable
-
-MAX_TOKENS = 600_000  # parsing takes up to a kilobyte of memory for each
+from envbuilder.wheels.syntax import parse, parse_file, parsing, without_type_parameters
 
 
 class Body(NamedTuple):
@@ -40,30 +32,16 @@ class SourceFile:
     def __init__(self, path: str, content: bytes, summary: Summary | None = None) -> None:
         """`summary` is that of an earlier reading of the same bytes. Raises `Unreadable`."""
         self.path, self._content = path, content
-        try:
-            self.statements, self.summary = (_parse(summary.skeleton), summary) if summary else self._read()
-        except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError) as error:
-            raise Unreadable(
-                f"{path} cannot be parsed ({str(error)[:80] or 'it nests too deeply'})"
-            ) from None
+        with parsing(path):
+            self.statements, self.summary = (parse(summary.skeleton), summary) if summary else self._read()
         self.effects = self.summary.effects
         for node in _outer_statements(self.statements):
             if isinstance(node, FunctionNode):
                 node.body = []
 
     def _read(self) -> tuple[list[ast.stmt], Summary]:
-        text, newer_syntax = decode_source(self._content), False
-        if len(text) > MAX_TOKENS and _has_too_many_tokens(text):
-            raise Unreadable(f"{self.path} has more than {MAX_TOKENS:,} tokens")
-        try:
-            if sys.version_info < (3, 11) and max(map(len, text.split("\n"))) > 10_000:
-                symtable.symtable(
-                    text, "", "exec"
-                )  # raises RecursionError where 3.10's ast.parse would crash
-            statements = _parse(text)
-        except SyntaxError:  # the target's Python may have type parameters, and ours may not
-            text, newer_syntax = _without_type_parameters(text), True
-            statements = _parse(text)
+        written = decode_source(self._content)
+        statements, text = parse_file(self.path, written)
         effects, lines = Effects(), text.split("\n")
         for node in _outer_statements(statements):
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -74,7 +52,7 @@ class SourceFile:
                 if node.name not in ("__getattr__", "__dir__") and _mentions_namespace(node, lines):
                     effects.adds_globals = effects.adds_globals or writes_own_globals(node)
                 _blank_body(node, lines)
-        return statements, Summary(skeleton="\n".join(lines), effects=effects, newer_syntax=newer_syntax)
+        return statements, Summary(skeleton="\n".join(lines), effects=effects, newer_syntax=text != written)
 
     def body(self, function: FunctionNode) -> Body:
         return _body(self, function)
@@ -86,7 +64,7 @@ class SourceFile:
         lines = self.lines_of(function)
         indented = lines[0].lstrip("\f")[:1].isspace()
         before = "\n" * (function.lineno - 2) + "if 1:\n" if indented else "\n" * (function.lineno - 1)
-        parsed = _parse(before + "\n".join(lines) + "\n\n")
+        parsed = parse(before + "\n".join(lines) + "\n\n")
         return next(node for node in statements_in(parsed) if isinstance(node, FunctionNode))
 
     def lines_of(self, function: FunctionNode) -> list[str]:
@@ -95,7 +73,7 @@ class SourceFile:
     @cached_property
     def _lines(self) -> list[str]:
         text = decode_source(self._content)
-        return (_without_type_parameters(text) if self.summary.newer_syntax else text).split("\n")
+        return (without_type_parameters(text) if self.summary.newer_syntax else text).split("\n")
 
 
 def _outer_statements(block: Sequence[ast.stmt]) -> Iterator[ast.AST]:
@@ -143,51 +121,3 @@ def _yields(block: Sequence[ast.AST]) -> bool:
         if not isinstance(node, FunctionNode | ast.Lambda):
             waiting += ast.iter_child_nodes(node)
     return False
-
-
-def _parse(text: str) -> list[ast.stmt]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of escapes in strings
-        return ast.parse(text).body
-
-
-def _has_too_many_tokens(text: str) -> bool:
-    count = 0
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        # Before Python 3.12 an f-string is one token, however many expressions it holds.
-        formatted = token.type == tokenize.STRING and "f" in token.string[:2].lower()
-        count += len(token.string) if formatted else 1
-        if count > MAX_TOKENS:
-            return True
-    return False
-
-
-def _without_type_parameters(text: str) -> str:
-    """Rewrite Python 3.12's `def f[T]`, `class C[T]` and `type X = …` for an older parser. Lines keep their numbers."""
-    tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
-    lines = [list(line) for line in text.split("\n")]
-
-    def replace(token: tokenize.TokenInfo, new: str) -> None:
-        for column in range(token.start[1], token.end[1]):
-            lines[token.start[0] - 1][column] = ""
-        lines[token.start[0] - 1][token.start[1]] = new
-
-    for at, (keyword, name, after) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
-        if keyword.string not in ("def", "class", "type") or name.type != tokenize.NAME:
-            continue
-        if after.string not in ("[", "=") or name.string in ("in", "if", "else", "or", "and", "is"):
-            continue
-        depth = 0
-        for token in islice(tokens, at + 2, None):
-            if depth == 0 and token.string != "[":
-                if keyword.string == "type":
-                    replace(keyword, "")
-                    lines[name.start[0] - 1][name.start[1] - 1] = ""
-                    replace(token, "= lambda:")
-                break
-            depth += {"[": 1, "]": -1}.get(token.string, 0)
-            if token.type == tokenize.NL:
-                lines[token.start[0] - 1].append("\\")
-            else:
-                replace(token, "")
-    return "\n".join(map("".join, lines))
