@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -131,7 +130,7 @@ class _Session(requests.Session):
         url = request.url or ""
         # One server may hold several indexes, each with its own login.
         known = [index for index in self._logins if server_of(index).lower() == server_of(url)]
-        nearest = max(known, key=lambda index: len(commonprefix([index, url])), default=None)  # noqa: RUF071
+        nearest = max(known, key=lambda index: _shared_length(index, url), default=None)
         login = self._logins[nearest] if nearest else requests.utils.get_netrc_auth(url)
         # As UTF-8, which uv sends too: requests' own Latin-1 cannot hold every password.
         return requests.auth.HTTPBasicAuth(*(part.encode() for part in login))(request) if login else request
@@ -157,6 +156,20 @@ class _Session(requests.Session):
             bypassed = requests.utils.should_bypass_proxies(url.geturl(), direct)
             options["proxies"] = {} if bypassed else {url.scheme: proxy}
         return super().send(request, **options)
+
+
+def _shared_length(one: str, other: str) -> int:
+    """Count the characters that two strings have in common at their start."""
+    return next(
+        (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
+    )
+
+
+def default_index() -> str:
+    """Return the address of the package index that is used when no mirror is set."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to load
+
+    return PYPI_SIMPLE_ENDPOINT
 
 
 def open_session(*urls: str | None, sources: Sources | None = None, patient: bool = True) -> requests.Session:

@@ -15,7 +15,7 @@ from packaging.version import Version
 
 from envbuilder.core.errors import Refused
 from envbuilder.core.hardware import Machine, Os
-from envbuilder.core.network import DEFAULT_INDEX, list_files, open_session
+from envbuilder.core.network import default_index, list_files, open_session
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress, Value
 from envbuilder.core.wheels import BnbWheel, Index, Release, TorchBuild
@@ -56,7 +56,7 @@ class Derivation:
                     added["torch.json"] += self._torch(session, _wheels(session, url, package), "torch")
             if self.torch_indexes:
                 continue
-            found = _wheels(session, self.sources.index_url or DEFAULT_INDEX, package)
+            found = _wheels(session, self.sources.index_url or default_index(), package)
             added[f"releases/{package.id}.json"] = self._releases(session, package, found)
             if package.id == "torch":
                 added["torch.json"] += self._torch(session, found, "default")
