@@ -129,7 +129,8 @@ class Installation:
 
     def _run(self, statement: str) -> str:
         _ = self.installed
-        command = [self.venv / "bin" / "python", "-I", "-c", f"{statement}\nimport os; os._exit(0)"]
+        options = ("-I", "-X", f"pycache_prefix={self.work / 'bytecode'}")  # it is shared between the cases
+        command = [self.venv / "bin" / "python", *options, "-c", f"{statement}\nimport os; os._exit(0)"]
         # Some packages call home on import. Nothing listens on this port.
         proxies = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
         env = {"PATH": os.defpath, "HOME": str(self.venv), "HF_HUB_OFFLINE": "1", **proxies}

@@ -28,7 +28,7 @@ def analyser_digest() -> str:
 
 @cache
 def _reader_digest() -> str:
-    files = (Path(__file__).with_name(name) for name in ("source.py", "effects.py"))
+    files = (Path(__file__).parent / name for name in ("source.py", "effects.py", "../wheels/syntax.py"))
     return digest(sys.version, [path.read_bytes() for path in files])
 
 
