@@ -148,7 +148,7 @@ def bundle_plan(place: Path, out: Path, sources: Sources, matrix: Matrix, **opti
         bundles.append(bundle(root / name, out / name, sources, matrix, siblings=siblings, **options))
         options |= {"weights": False, "model": None, "itself": False}  # once is enough
     files = {PLAN_NAME: dump_plan(plan), MAP_NAME: node_map(plan), REPORT_NAME: report_html(plan).encode()}
-    write_folder(files, out, owned=(PLAN_NAME, MAP_NAME) * holds_plan(out))
+    write_folder(files, out, owned=(PLAN_NAME, MAP_NAME) if holds_plan(out) else ())
     return bundles
 
 

@@ -98,7 +98,7 @@ def _print_results(results: list[ImageResult], folder: Path) -> None:
         (
             result.release or result.name,
             result.status,
-            (result.tag or "") + " (pushed)" * result.pushed,
+            (result.tag or "") + (" (pushed)" if result.pushed else ""),
             str(result.sif or ""),
             result.smoke.verdict if result.smoke else "",
         )

@@ -70,10 +70,10 @@ class Chooser:
         self._options += [_Option(own.stack, 1 << i, settled=True) for i, own in enumerate(self.own) if own]
         self._judged: dict[object, dict[int, bool]] = {}
 
-    def cover(self, needed: int, paying: int = 0) -> list[tuple[Stack, int]]:
-        """Each stack, best first, with the targets that get it. Those `paying` may lose their generation."""
+    def cover(self, needed: int, may_downgrade: int = 0) -> list[tuple[Stack, int]]:
+        """Each stack, best first, with the targets that get it. Targets in `may_downgrade` may get a torch below 2.6."""
         while True:
-            masks = [option.mask & self._allowed(option.stack, paying) for option in self._options]
+            masks = [option.mask & self._allowed(option.stack, may_downgrade) for option in self._options]
             chosen = smallest_cover(masks, needed)
             doubtful = [position for position in chosen if not self._options[position].settled]
             if not doubtful:
@@ -83,7 +83,7 @@ class Chooser:
         shares = []
         # The rank may put a proven old stack above a derived new one, but nobody pays without need.
         for position in sorted(
-            chosen, key=lambda position: bool(paying) and self._is_old(self._options[position].stack)
+            chosen, key=lambda position: bool(may_downgrade) and self._is_old(self._options[position].stack)
         ):
             shares.append((self._options[position].stack, masks[position] & needed))
             needed &= ~masks[position]
@@ -95,12 +95,12 @@ class Chooser:
         The cover's own stack may carry older companions for the sake of targets that went to another image.
         """
         found, mask = share
-        paying = mask if self._is_old(found) else 0
+        may_downgrade = mask if self._is_old(found) else 0
         wsl = all(self._targets[index].wsl for index in bits(mask))
         for stack in ranked(
             replace(self._bounds.platform, driver=driver, wsl=wsl), self._request, self._matrix
         ):
-            if mask & self._bound(stack) & self._allowed(stack, paying) == mask:
+            if mask & self._bound(stack) & self._allowed(stack, may_downgrade) == mask:
                 stack = self._completed(stack, mask)
                 if self._served(stack, mask) == mask:
                     return stack
@@ -113,8 +113,8 @@ class Chooser:
     def _is_old(self, stack: Stack) -> bool:
         return not is_current(stack.build.version)
 
-    def _allowed(self, stack: Stack, paying: int) -> int:
-        return ~(self.current & ~paying) if self._is_old(stack) else -1
+    def _allowed(self, stack: Stack, may_downgrade: int) -> int:
+        return ~(self.current & ~may_downgrade) if self._is_old(stack) else -1
 
     def _settle(self, position: int) -> None:
         option = self._options[position]

@@ -79,9 +79,11 @@ def joined(targets: list[Target], driver: Dotted | None) -> Target:
 
 
 def class_label(target: Target) -> str:
-    systems = ["WSL"] * target.wsl + ["Windows"] * (target.os == "windows")
+    systems = (["WSL"] if target.wsl else []) + (["Windows"] if target.os == "windows" else [])
     glibc = [f"glibc {target.glibc}"] if target.glibc else []
-    return ", ".join([target.label, *systems, *[target.machine] * (target.machine != "x86_64"), *glibc])
+    return ", ".join(
+        [target.label, *systems, *([target.machine] if target.machine != "x86_64" else []), *glibc]
+    )
 
 
 def _gpu_order(gpu: Gpu) -> tuple[str, tuple[int, ...], str]:

@@ -132,7 +132,9 @@ def _by_name(nodes: Sequence[Node]) -> list[dict[str, Any]]:
             hostnames.append(hostname)
         else:
             terms.append(name_term(node.name))
-    return [{"matchExpressions": [_among("kubernetes.io/hostname", hostnames)]}] * bool(hostnames) + terms
+    return (
+        [{"matchExpressions": [_among("kubernetes.io/hostname", hostnames)]}] if hostnames else []
+    ) + terms
 
 
 def _among(key: str, values: list[str]) -> dict[str, object]:

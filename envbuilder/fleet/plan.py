@@ -113,8 +113,8 @@ def plan_fleet(
         files = plan_files(plan, locks, sources)
         if not constraints:
             files[SETTINGS_NAME] = edited_settings(place / SETTINGS_NAME, settings, fresh=fresh)
-        ours = [f"{name}/{LOCK_NAME}" for name in locks] + [PLAN_NAME, MAP_NAME, SETTINGS_NAME] * holds_plan(
-            place
+        ours = [f"{name}/{LOCK_NAME}" for name in locks] + (
+            [PLAN_NAME, MAP_NAME, SETTINGS_NAME] if holds_plan(place) else []
         )
         optional = [f"{name}/{file}" for name in locks for file in OPTIONAL]
         write_folder(files, place, force, owned=ours, optional=optional)
@@ -149,7 +149,7 @@ class _Locker(NamedTuple):
         locks: dict[str, Lock] = {}
         for group in assignment.groups:
             machine = group.stack.build.machine
-            name = stem = group.stack.name + f"-{machine}" * (machine != "x86_64")
+            name = stem = group.stack.name + (f"-{machine}" if machine != "x86_64" else "")
             while name in locks:  # one torch with two sets of companions
                 name = f"{stem}-{int(name.removeprefix(stem)[1:] or 1) + 1}"
             locks[name] = self._lock(name, group, assignment, request)
@@ -242,4 +242,4 @@ def _leftovers(folder: Path, names: Iterable[str]) -> list[Finding]:
     found = sorted({path.parent.name for path in folder.glob(f"*/{LOCK_NAME}")}.difference(names))
     message = f"no longer in the plan: {', '.join(found)}"
     remedy = "Delete their folders, .sif files and modules once no job uses them."
-    return [Finding(code="image-unused", severity="note", message=message, remedy=remedy)] * bool(found)
+    return [Finding(code="image-unused", severity="note", message=message, remedy=remedy)] if found else []

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from envbuilder.core.errors import Refused
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.lock import EVIDENCE_WORDS
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.core.turns import taking_turns
@@ -25,7 +26,7 @@ _MOST_LINES = 20  # of one list; the files have them all
 _LONGEST_OPTION = 100
 
 
-@click.command("plan")
+@click.command("plan", cls=SectionedCommand)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--driver", metavar="VERSION", help="The NVIDIA driver of the nodes whose own is not listed.")
 @click.option(

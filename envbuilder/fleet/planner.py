@@ -105,14 +105,14 @@ class _Pool:
         return {position: own for kind, own in verdicts if own for position in self._members[kind]}
 
     def groups(self) -> list[Group]:
-        paying = self._chooser.current if self._fewest else 0
-        size = len(self._chooser.cover(self._placed, paying))
+        may_downgrade = self._chooser.current if self._fewest else 0
+        size = len(self._chooser.cover(self._placed, may_downgrade))
         for kind in self._by_size:
-            spared = paying & ~(1 << kind)
-            if spared != paying and len(self._chooser.cover(self._placed, spared)) == size:
-                paying = spared
+            spared = may_downgrade & ~(1 << kind)
+            if spared != may_downgrade and len(self._chooser.cover(self._placed, spared)) == size:
+                may_downgrade = spared
         groups = []
-        for share in self._chooser.cover(self._placed, paying):
+        for share in self._chooser.cover(self._placed, may_downgrade):
             positions = self._positions(share[1])
             drivers = (self._classes[position].target.driver for position in positions)
             groups.append(

@@ -69,7 +69,7 @@ def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, 
         prefer=request.prefer,
         strict_driver=request.strict_driver,
         packages=tuple(
-            "-e " * line.editable
+            ("-e " if line.editable else "")
             + (
                 str((place / name / line.requirement).resolve())
                 if line.requirement[0] == "."

@@ -144,7 +144,7 @@ def command(
     Exit status 1 means that a node gave no answer. It is saved too, with the reason.
     """
     # A dry run cannot ask for the nodes, so it shows the job that each would get.
-    jobs = probe_jobs(runner, nodes or ("NODE",) * dry_run, _image(runner, image))
+    jobs = probe_jobs(runner, nodes or (("NODE",) if dry_run else ()), _image(runner, image))
     if dry_run:
         print_jobs(runner, jobs, as_json)
         return

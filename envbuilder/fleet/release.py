@@ -123,8 +123,10 @@ class Maker:
             if built:
                 result = result._replace(status="built", smoke=built.smoke, findings=built.findings)
             if built and built.smoke and not built.passed:
-                remedy = f"Look inside with `{built.engine} run --rm -it {built.id[7:19]} bash`." * bool(
-                    built.engine
+                remedy = (
+                    f"Look inside with `{built.engine} run --rm -it {built.id[7:19]} bash`."
+                    if built.engine
+                    else ""
                 )
                 error = Refused(f"the smoke test {built.smoke.verdict}", remedy, code="smoke-failed")
                 return result._replace(status="failed", error=error)

@@ -20,7 +20,7 @@ class Cause(NamedTuple):
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
 def brief(names: Sequence[str], width: int = 70) -> str:
@@ -28,7 +28,7 @@ def brief(names: Sequence[str], width: int = 70) -> str:
     count = min(len(names), _MOST_FOLDED)
     while len(shown := fold(names[:count])) > width and count > 1:
         count //= 2
-    return shown + f" and {len(names) - count:,} more" * (len(names) > count)
+    return shown + (f" and {len(names) - count:,} more" if len(names) > count else "")
 
 
 def headline(plan: Plan) -> str:
@@ -36,8 +36,8 @@ def headline(plan: Plan) -> str:
     nodes = counted(placed + len(plan.unplaced), "GPU node")
     if not plan.images:
         return f"No image serves any of {nodes}" if plan.unplaced else "No node has a GPU"
-    share = f"{placed:,} of " if plan.unplaced else "all " * (placed > 1)
-    return f"{counted(len(plan.images), 'image')} serve{'s' * (len(plan.images) == 1)} {share}{nodes}"
+    share = f"{placed:,} of " if plan.unplaced else ("all " if placed > 1 else "")
+    return f"{counted(len(plan.images), 'image')} serve{'s' if len(plan.images) == 1 else ''} {share}{nodes}"
 
 
 def as_unplaced(node: Node) -> Unplaced:
@@ -54,7 +54,7 @@ def causes(unplaced: Iterable[Unplaced]) -> Iterator[Cause]:
     for reason, members in alike.items():
         places = list(dict.fromkeys(node.where for node in members if node.where))
         more = len(places) - _MOST_PLACES
-        shown = ", ".join(places[:_MOST_PLACES]) + f" and {more:,} more" * (more > 0)
+        shown = ", ".join(places[:_MOST_PLACES]) + (f" and {more:,} more" if more > 0 else "")
         yield Cause([node.node for node in members], f"{shown}: {reason}" if shown else reason)
 
 

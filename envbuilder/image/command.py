@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from envbuilder.containers.engine import BUILDERS
 from envbuilder.containers.gpus import AMD_DEVICES, CDI_DEVICE, SHARED_MEMORY
 from envbuilder.core.errors import BadInput
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.lock import DEFAULT_FOLDER, LOCK_NAME, Lock
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.image.build import (
@@ -37,7 +38,7 @@ def command() -> None:
     """Build the image, and smoke-test it."""
 
 
-@command.command("build")
+@command.command("build", cls=SectionedCommand)
 @click.argument("folder", metavar="[DIR]", default=DEFAULT_FOLDER, type=click.Path(path_type=Path))
 @click.option("-t", "--tag", metavar="NAME", help="[default: envbuilder-PROFILE:STACK]")
 @engine_option
@@ -131,7 +132,7 @@ def _print_built(built: BuiltImage, lock: Lock) -> None:
             )
         return
     untested = "" if built.smoke else ", with no smoke test"
-    click.echo(f"Built{' and pushed' * built.pushed} {built.tag} ({size}){untested}.")
+    click.echo(f"Built{' and pushed' if built.pushed else ''} {built.tag} ({size}){untested}.")
     for what, value in (
         ("Digest", built.digest),
         ("Layout", built.oci_dir),

@@ -7,7 +7,7 @@ import requests
 
 from envbuilder.core.errors import Unavailable
 from envbuilder.core.lock import Lock, Package
-from envbuilder.core.network import DEFAULT_INDEX, list_files, open_session
+from envbuilder.core.network import default_index, list_files, open_session
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_any_login, without_credentials, without_login
 from envbuilder.lock.sources import complete
@@ -19,7 +19,7 @@ _WORKERS = 8
 def locate(package: Package, lock: Lock, sources: Sources, session: requests.Session) -> str:
     if url := package_url(package, lock, sources):
         return url
-    indexes = (sources.index_url or DEFAULT_INDEX, *sources.extra_indexes, *lock.request.extra_indexes)
+    indexes = (sources.index_url or default_index(), *sources.extra_indexes, *lock.request.extra_indexes)
     for index in dict.fromkeys(map(without_login, indexes)):
         for file in list_files(session, index, package.name):
             if file.filename == package.file:

@@ -34,7 +34,7 @@ def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str |
         debian=sources.debian_mirror and _setting("DEBIAN_MIRROR", sources.debian_mirror),
         variables={key: shell_value(key, value) for key, value in image.variables.items()},
         tag=None if plain else tag or default_name(lock),
-        files=[LOCK_NAME, HASHED, *[PRELOAD_WHEEL] * bool(lock.preload)],
+        files=[LOCK_NAME, HASHED, *([PRELOAD_WHEEL] if lock.preload else [])],
     ).encode()
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+import shlex
+import sys
 import zlib
 
-from envbuilder.core.errors import Refused
+from envbuilder.core.errors import Refused, Unavailable
 from envbuilder.core.jinja import MARK
 from envbuilder.core.lock import Lock
 from envbuilder.core.network import Unreachable
@@ -33,8 +35,15 @@ def _specs(lock: Lock) -> list[str]:
 
 def conda_lock(lock: Lock, channel: str | None) -> bytes:
     """`channel` is a mirror of conda-forge. The file names conda-forge itself, which conda maps to a site's mirror."""
-    import rattler
-    from rattler import exceptions
+    try:
+        import rattler
+        from rattler import exceptions
+    except ModuleNotFoundError:
+        raise Unavailable(
+            "writing conda-explicit.txt needs the package py-rattler, which is not installed",
+            f"Run `{shlex.quote(sys.executable)} -m pip install py-rattler` (the extra `conda` of envbuilder), "
+            "or give --no-conda-lock.",
+        ) from None
 
     target, subdir = lock.target, _SUBDIRS[lock.target.os, lock.target.machine]
     system = {

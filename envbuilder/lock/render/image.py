@@ -31,7 +31,7 @@ def describe(lock: Lock) -> Image:
         variables |= {
             "PATH": f"{VENV}/bin:$PATH:{GKE_DRIVER}/bin",
             "LD_LIBRARY_PATH": ":".join(
-                [f"{GKE_DRIVER}/lib64", *[f"{HOME}/lib"] * bool(links), "$LD_LIBRARY_PATH"]
+                [f"{GKE_DRIVER}/lib64", *([f"{HOME}/lib"] if links else []), "$LD_LIBRARY_PATH"]
             ),
             "NVIDIA_VISIBLE_DEVICES": "all",
             "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
-import tomli_w
+import tomlkit
 from packaging.pylock import Pylock, PylockValidationError
 
 from envbuilder.core.errors import BadInput
@@ -33,11 +33,11 @@ def pylock_toml(lock: Lock, urls: Mapping[str, str]) -> bytes:
         "lock-version": "1.0",
         "created-by": "envbuilder",
         "requires-python": f"=={lock.stack.python}.*",
-        "environments": [platform_marker(lock)],
+        "environments": tomlkit.item([platform_marker(lock)]).multiline(True),
         "packages": sorted(entries, key=lambda entry: entry["name"]),
     }
     later = COMPILED if lock.compiled else None
-    return fill("pylock.toml", title=title(lock), later=later, document=tomli_w.dumps(document)).encode()
+    return fill("pylock.toml", title=title(lock), later=later, document=tomlkit.dumps(document)).encode()
 
 
 def known_urls(path: Path) -> dict[str, str]:

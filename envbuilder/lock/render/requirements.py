@@ -60,7 +60,7 @@ def groups(lock: Lock) -> dict[str, list[Package]]:
 
 def install_steps(lock: Lock) -> list[str]:
     return [
-        f"pip install --no-deps {'--no-build-isolation ' * (name == COMPILED)}-r {name}"
+        f"pip install --no-deps {'--no-build-isolation ' if name == COMPILED else ''}-r {name}"
         for name in groups(lock)
     ]
 
