@@ -22,7 +22,7 @@ from envbuilder.smoke.run import SmokeOptions, smoke_interpreter
 _HEADER = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
-def lend_pip(python: Path) -> None:
+def write_pip_wrappers(python: Path) -> None:
     """Without it, `pip` in the activated environment is the system's, and installs somewhere else."""
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", str(python.absolute())]
     for name in ("pip", "pip3"):
@@ -60,5 +60,5 @@ def import_findings(lock: Lock, python: Path, progress: Progress) -> Iterator[Fi
                 severity="error" if check.status == "failed" else "note",
                 message=f"{check.name}: {check.detail}",
                 remedy=check.remedy
-                or "`envbuilder doctor` looks for the cause." * (check.status == "failed"),
+                or ("`envbuilder doctor` looks for the cause." if check.status == "failed" else ""),
             )

@@ -19,7 +19,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.host.system import this_system
-from envbuilder.install.after import compiler_findings, import_findings, lend_pip
+from envbuilder.install.after import compiler_findings, import_findings, write_pip_wrappers
 from envbuilder.install.stamp import clear_stamp, scripts_folder, site_packages
 from envbuilder.install.sync import add, create_venv, reachable, remove, sync
 from envbuilder.lock.building import require_wheels
@@ -138,7 +138,7 @@ def install_lock(
             against = f"{stack.torch}+{stack.variant},{','.join(step['codes'])}"
             add(uv, venv.absolute(), [step["line"]], progress, against=against, env=variables)
     if "pip" not in lock.pins.keys() | (extra.keys() - removed.keys()):
-        lend_pip(installed.python)
+        write_pip_wrappers(installed.python)
     lost = [pin for name, pin in removed.items() if name in by_hand]
     warning = Finding(
         code="packages-removed",
@@ -146,14 +146,14 @@ def install_lock(
         message=f"removed what was installed by hand, and is not in the lock: {', '.join(lost)}",
         remedy="`envbuilder add` puts a package into the lock.",
     )
-    return replace(installed, removed=tuple(removed.values()), findings=(warning,) * bool(lost))
+    return replace(installed, removed=tuple(removed.values()), findings=(warning,) if lost else ())
 
 
 def _beyond(lock: Lock, venv: Path) -> tuple[dict[str, str], set[str]]:
     """What is installed and not locked, and which of that the last lock did not bring either."""
     found = metadata.distributions(path=[str(site) for site in site_packages(venv)])
     present = {str(canonicalize_name(one.name)): f"{one.name}=={one.version}" for one in found if one.name}
-    ours = {*lock.pins, *["envbuilder-preload"] * bool(lock.preload)}
+    ours = {*lock.pins, *(["envbuilder-preload"] if lock.preload else [])}
     extra = {name: pin for name, pin in sorted(present.items()) if name not in ours}
     with suppress(BadInput):
         return extra, extra.keys() - {"envbuilder-preload", *(read_lock(venv).pins if extra else ())}

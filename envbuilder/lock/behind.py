@@ -82,8 +82,8 @@ def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, f
     if not allows_python(files[0].requires_python or "", stack.python):
         return f"that needs Python {files[0].requires_python}, and the lock has {stack.python} (--python changes it)"
     if wheels and all(wheel_rank(file, index.target, stack.python) is None for file in wheels):
-        roomy = replace(index.target, glibc=None)
-        floors = [tag_glibc(file) for file in wheels if wheel_rank(file, roomy, stack.python) is not None]
+        any_glibc = replace(index.target, glibc=None)
+        floors = [tag_glibc(file) for file in wheels if wheel_rank(file, any_glibc, stack.python) is not None]
         if floor := min(filter(None, floors), default=None):
             ours = "was assumed (give --glibc, or --container)" if target.glibc_assumed else "is the target's"
             return f"that needs glibc {floor}, and {index.target.glibc} {ours}"
@@ -107,7 +107,7 @@ def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, f
         return "that needs " + ", ".join(
             f"{other}{needs[other]} (not {stack.pins[other]})" for other in unmet[:3]
         )
-    assumed = f", or with the glibc {target.glibc} that was assumed" * target.glibc_assumed
+    assumed = f", or with the glibc {target.glibc} that was assumed" if target.glibc_assumed else ""
     return (
         f"it was locked before, or what it requires does not go with this stack{assumed}; "
         f"`lock --upgrade-package {name}` tries it"

@@ -9,6 +9,7 @@ import click
 from msgspec.structs import replace
 
 from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.lock import DEFAULT_FOLDER, EVIDENCE_WORDS, Lock
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.core.shell import command_line
@@ -23,7 +24,7 @@ from envbuilder.lock.writing import lock_folder, project_turn, write_drafts
 from envbuilder.matrix.store import Matrix
 
 
-@click.command("lock")
+@click.command("lock", cls=SectionedCommand)
 @lock_options
 @click.option(
     "-o",
@@ -190,5 +191,5 @@ def _report_check(checked: Locked, as_json: bool) -> int:
         print_json({**checked.as_json(), "current": not checked.findings})
     else:
         print_findings(checked.findings)
-        click.echo(f"The files in {checked.folder} are {'not ' * bool(checked.findings)}current.")
+        click.echo(f"The files in {checked.folder} are {'not ' if checked.findings else ''}current.")
     return Refused.exit_status if checked.findings else 0

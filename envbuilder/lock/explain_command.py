@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from envbuilder.core.errors import Refused
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.lock import DEFAULT_FOLDER, EVIDENCE_WORDS
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.lock.explain import Explanation, explain
@@ -15,7 +16,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.rules.explain import Upgrade
 
 
-@click.command("explain")
+@click.command("explain", cls=SectionedCommand)
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, exists=True))
 @lock_options
 @json_option

@@ -80,13 +80,13 @@ class Online:
 
     def _compiles_for_glibc(self, stack: Stack, target: Target) -> bool:
         """Whether a package comes as source only because its wheel needs a newer glibc."""
-        index, roomy = self.resolver_for(stack, target).index, self._roomy(target)
+        index, with_image_glibc = self.resolver_for(stack, target).index, self._with_image_glibc(target)
         wheels = (file for package in stack.packages for file in wheels_beside(package, index))
         with suppress(Unreachable):  # the lock that is already made will do
-            return any(wheel_rank(file, roomy, stack.python) is not None for file in wheels)
+            return any(wheel_rank(file, with_image_glibc, stack.python) is not None for file in wheels)
         return False
 
-    def _roomy(self, target: Target) -> Target:
+    def _with_image_glibc(self, target: Target) -> Target:
         return replace(target, glibc=self.matrix.images["base"].glibc, glibc_assumed=False)
 
     def _as_it_stands(self, verdict: Verdict, target: Target) -> Outcome | None:
@@ -161,13 +161,13 @@ class Online:
 
     def _with_newer_glibc(self, target: Target) -> Outcome | None:
         """A glibc that we only assumed is no reason to refuse, or to compile."""
-        roomy = self._roomy(target)
-        verdict = select(roomy, self.request, self.matrix) if target.glibc_assumed else None
+        with_image_glibc = self._with_image_glibc(target)
+        verdict = select(with_image_glibc, self.request, self.matrix) if target.glibc_assumed else None
         if verdict is None:
             return None
         self.progress(f"Trying again without the assumption of glibc {target.glibc}")
         with suppress(Refused, Unsolved, Blocked):
-            outcome = self._resolved(replace(verdict.stack, packages=()), roomy)
+            outcome = self._resolved(replace(verdict.stack, packages=()), with_image_glibc)
             floors = [
                 (self._prebuilt_glibc.get(package.name) or tag_glibc(package.file or ""), package)
                 for package in outcome.verdict.stack.packages
@@ -178,11 +178,12 @@ class Online:
                 default=(None, None),
             )
             if not (floor and package and target.glibc and floor > target.glibc):
-                floor, package = roomy.glibc, None
+                floor, package = with_image_glibc.glibc, None
             needed_by = f"{package.name} {package.version}" if package else "this request"
             findings = (*outcome.verdict.findings, glibc_raised(needed_by, floor, target.glibc))
             return outcome._replace(
-                verdict=replace(outcome.verdict, findings=findings), target=replace(roomy, glibc=floor)
+                verdict=replace(outcome.verdict, findings=findings),
+                target=replace(with_image_glibc, glibc=floor),
             )
         return None
 

@@ -276,7 +276,7 @@ def parse_date(text: str) -> str:
     """A bare date means its end, in UTC."""
     try:
         spelled = re.sub(r"\A(\d{4})[/.](\d\d)[/.]", r"\1-\2-", text.strip().upper()).replace("Z", "+00:00")
-        moment = datetime.fromisoformat(spelled) + timedelta(seconds=86399 * (len(spelled) == 10))
+        moment = datetime.fromisoformat(spelled) + timedelta(seconds=86399 if len(spelled) == 10 else 0)
         return f"{moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
     except (ValueError, OverflowError):
         raise BadInput(

@@ -102,7 +102,7 @@ class Resolution:
             problem = problem.limited(*(f"{name}{spec}" for name, spec in chosen.ranges.items()))
         if build.index == "torch":
             # Some aarch64 wheels have no local version (pytorch/builder#1971), and the index is one variant's.
-            local = f"+{build.variant}" * (build.machine != "aarch64")
+            local = f"+{build.variant}" if build.machine != "aarch64" else ""
             problem = replace(problem, routed={"torch": f"=={build.version}{local}"})
         else:
             # == would also take another index's 1.13.1+cu116.

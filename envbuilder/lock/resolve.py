@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import tomli_w
+import tomlkit
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
@@ -19,7 +19,7 @@ from envbuilder.core.errors import Refused, Unavailable
 from envbuilder.core.files import parse_toml
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Package
-from envbuilder.core.network import DEFAULT_INDEX, open_session, sha256_of
+from envbuilder.core.network import default_index, open_session, sha256_of
 from envbuilder.core.platforms import MACOS, wheel_rank
 from envbuilder.core.urls import path_of, without_any_login, without_credentials
 from envbuilder.core.value import Dotted, Progress
@@ -94,7 +94,7 @@ class Resolver:
             # It needs packages that only its own index has. As the default, that index comes last, and so
             # shadows nothing. It answers 403 for what it lacks.
             self._index |= {"explicit": False, "default": True, "ignore-error-codes": [403]}
-            others = (*uv.sources.extra_indexes, uv.sources.index_url or DEFAULT_INDEX)
+            others = (*uv.sources.extra_indexes, uv.sources.index_url or default_index())
             self._settings["index"] = [*({"url": url} for url in others), self._index]
 
     def solve(self, problem: Problem) -> Solution:
@@ -130,7 +130,7 @@ class Resolver:
         output = self.uv.folder / "pylock.toml"
         # uv keeps the versions that it finds in its output file.
         preferred = [{"name": name, "version": pin} for name, pin in sorted(problem.preferences.items())]
-        output.write_text(tomli_w.dumps({"lock-version": "1.0", "created-by": "uv", "packages": preferred}))
+        output.write_text(tomlkit.dumps({"lock-version": "1.0", "created-by": "uv", "packages": preferred}))
         self._compile(problem, output)
         entries: list[dict[str, Any]] = parse_toml(output.read_text("utf-8"), "uv's output")["packages"]
         return entries
@@ -148,7 +148,7 @@ class Resolver:
                 "project": {"name": "the-stack", "version": "0", "dependencies": needs},
                 "tool": {"uv": routes},
             }
-            inputs.append(self.uv.file("pyproject.toml", [tomli_w.dumps(project)]))
+            inputs.append(self.uv.file("pyproject.toml", [tomlkit.dumps(project)]))
         systems = {
             "windows": "pc-windows-msvc",
             "macos": "apple-darwin",

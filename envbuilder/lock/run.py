@@ -101,8 +101,8 @@ def read_inputs(
 
 def _taken(flags: Settings, merged: Settings) -> list[str]:
     before, after = ({**to_plain(side.target), **to_plain(side.request)} for side in (flags, merged))
-    return [key for key in after if key not in before] + ["container"] * (
-        flags.container is None and bool(merged.container)
+    return [key for key in after if key not in before] + (
+        ["container"] if flags.container is None and bool(merged.container) else []
     )
 
 

@@ -85,9 +85,9 @@ def _floors(
         least.append(f"{name}{spec or f'>={pin}'}")
         # The newest torch may be for another driver: any later one that suits the target will do.
         newest.append(
-            f"torch>{pin}" + f",{spec}" * bool(spec)
+            f"torch>{pin}" + (f",{spec}" if spec else "")
             if name == "torch"
-            else f"{name}>={allowed[-1]}" + f",{spec}" * bool(spec)
+            else f"{name}>={allowed[-1]}" + (f",{spec}" if spec else "")
             if allowed
             else least[-1]
         )

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 from uv import find_uv_bin
 
 from envbuilder.core.errors import BadInput, EnvbuilderError, Refused
@@ -105,7 +105,7 @@ class Uv:
             *({**index, "url": self._expanded(index["url"])} for index in self._config["index"]),
             *({"name": f"login{at}", "url": root, "explicit": True} for at, root in enumerate(self._signed)),
         ]
-        text = tomli_w.dumps({**config, **proxies})
+        text = tomlkit.dumps({**config, **proxies})
         return self._keep("uv.toml", text, secret=without_credentials(text) != text)
 
     def run(self, *arguments: str | Path, progress: Progress = silent, env: Mapping[str, str] = {}) -> None:

@@ -34,7 +34,7 @@ def exported(path: Path, lock: Lock, folder: Path, matrix: Matrix) -> tuple[byte
         text = data.decode()
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8, so uv cannot read it either", "Save it as UTF-8.") from None
-    mark, crlf = "\ufeff" * text.startswith("\ufeff"), text.count("\r\n") == text.count("\n") > 0
+    mark, crlf = "\ufeff" if text.startswith("\ufeff") else "", text.count("\r\n") == text.count("\n") > 0
     text = text.removeprefix(mark).replace("\r\n", "\n") if crlf else text.removeprefix(mark)
     project = from_plain(parse_toml(text, path).get("project"), dict[str, Any] | None, path)  # type: ignore[arg-type]
     if not project:
@@ -88,7 +88,7 @@ class _Export:
             # "dev" is uv's default, which a list replaces.
             listed = [text for text in uv.get("default-groups", ()) if text not in self.ours]
             if uv.get("default-groups") != "all":
-                self._set(uv, "default-groups", [GROUP, *["dev"] * ("dev" in groups and not listed)])
+                self._set(uv, "default-groups", [GROUP, *(["dev"] if "dev" in groups and not listed else [])])
             self._set(self._table("dependency-groups"), GROUP, lacking, keep=True)
         yield from self._sources(canonicalize_name(project.get("name", "")))
         yield from self._indexes()

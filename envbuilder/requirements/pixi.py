@@ -90,7 +90,7 @@ def _requirement(name: str, found: _Dependency) -> str:
     name += f"[{','.join(found.extras)}]" if found.extras else ""
     if found.git:
         ref = found.rev or found.tag or found.branch
-        return f"{name} @ git+{found.git.removeprefix('git+')}" + f"@{ref}" * bool(ref)
+        return f"{name} @ git+{found.git.removeprefix('git+')}" + (f"@{ref}" if ref else "")
     if found.path:
         return found.path if found.path.startswith((".", "/")) else f"./{found.path}"
-    return f"{name} @ {found.url}" if found.url else name + found.version * (found.version != "*")
+    return f"{name} @ {found.url}" if found.url else name + (found.version if found.version != "*" else "")

@@ -51,7 +51,7 @@ def choose_companions(
 
         def preference(release: Release) -> tuple[bool, str]:
             late = _follows(name, matrix) and cutoff is not None and (release.released or "") > cutoff
-            return late or release.version != preferred.get(name), (release.released or "") * late
+            return late or release.version != preferred.get(name), (release.released or "") if late else ""
 
         return search.best(name, preference)
 

@@ -75,7 +75,7 @@ def payload_source() -> str:
 
 def payload_arguments(lock: Lock | None, options: SmokeOptions) -> list[str]:
     arguments = ["--timeout", str(options.check_limit)]
-    arguments += ["--quick"] * options.quick + ["--require-gpu"] * options.require_gpu
+    arguments += (["--quick"] if options.quick else []) + (["--require-gpu"] if options.require_gpu else [])
     arguments += ["--only", options.only] if options.only else []
     if lock is not None:
         expected = Expected(

@@ -69,8 +69,8 @@ class SmokeReport(msgspec.Struct, frozen=True, kw_only=True):
         if not self.gpus:
             return f"passed on the CPU; {NOT_ON_GPU}"
         cards = ", ".join(dict.fromkeys(gpu.name for gpu in self.gpus))
-        count = f"{len(self.gpus)} GPU" + "s" * (len(self.gpus) > 1)
-        return f"passed{' the quick test' * self.quick} on {count} ({cards})"
+        count = f"{len(self.gpus)} GPU" + ("s" if len(self.gpus) > 1 else "")
+        return f"passed{' the quick test' if self.quick else ''} on {count} ({cards})"
 
     def as_json(self) -> dict[str, object]:
         return {
