@@ -6,7 +6,6 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envbuilder.bundle.source import build_wheel
 from envbuilder.core.download import Download, fetch_all, file_sha256
 from envbuilder.core.errors import Refused
 from envbuilder.core.files import data_folder
@@ -15,8 +14,9 @@ from envbuilder.core.network import open_session
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress
 from envbuilder.image.bundle_manifest import BASE, SELF
-from envbuilder.image.daemonless import settle_base
+from envbuilder.image.daemonless import settle_inputs
 from envbuilder.image.oci.store import Store
+from envbuilder.image.source import build_wheel
 from envbuilder.lock.addresses import locate
 from envbuilder.lock.render.preload import pure_wheel
 from envbuilder.lock.resolve import Problem, Resolver
@@ -31,7 +31,7 @@ def carry_base(
     lock: Lock, folder: Path, out: Path, sources: Sources, progress: Progress
 ) -> tuple[Lock, dict[Path, str]]:
     """The lock with its base's digest, and the files of an OCI layout."""
-    lock, base, _ = settle_base(lock, folder, None, sources, progress)
+    lock, base, _ = settle_inputs(lock, folder, None, sources, progress)
     layout = Store(out / BASE)
     for digest in base.blobs:
         layout.copy(Store(), digest)

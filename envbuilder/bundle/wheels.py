@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.utils import parse_wheel_filename
 
-from envbuilder.bundle.source import PREBUILT, build_wheel
 from envbuilder.core.download import Download, Fetched, fetch_all, file_sha256
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
@@ -15,9 +14,12 @@ from envbuilder.core.lock import Lock, Package
 from envbuilder.core.network import open_session
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
+from envbuilder.image.built_wheels import is_intact
 from envbuilder.image.bundle_manifest import SOURCES, WHEELS
 from envbuilder.image.local import local_path
+from envbuilder.image.source import PREBUILT, build_wheel
 from envbuilder.lock.addresses import locate
+from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import PRELOAD_WHEEL, preload_package, preload_wheel
 
 
@@ -59,10 +61,17 @@ def gather(
     for package in lock.packages:
         path = local_path(package, folder) if package.path else None
         path = downloads[package.name].path if package.hashed else path
+        kept = lock.built_wheel(package)
+        kept = kept if kept and is_intact(kept, folder) else None
+        if kept:
+            shutil.copyfile(folder / kept_name(kept.file), wheels / kept.file)
+            hashes[wheels / kept.file] = kept.sha256
         if package.name in lock.compiled:
             packages.append(replace(package, url=None))
             continue
-        if path is None or not _is_wheel(package):
+        if kept:
+            path = wheels / kept.file
+        elif path is None or not _is_wheel(package):
             path = build_wheel(package, path, wheels, sources, progress)
         elif package.path:
             path = Path(shutil.copyfile(path, wheels / path.name))

@@ -45,6 +45,16 @@ class Package(Value, frozen=True, kw_only=True):
         return self.sha256 is not None and self.path is None
 
     @property
+    def is_local_wheel(self) -> bool:
+        """Whether it is a wheel on disk with a known hash, such as one from a --find-links folder."""
+        return bool(self.path and self.sha256) and not self.needs_build
+
+    @property
+    def source_id(self) -> str | None:
+        """What fixes the package's contents: its file's hash, or its git URL and commit. A folder has neither."""
+        return self.sha256 or self.url
+
+    @property
     def needs_build(self) -> bool:
         """Whether installing it runs its build script: a source release, a git commit or a folder."""
         return not (self.file or "").endswith(".whl")
@@ -52,6 +62,14 @@ class Package(Value, frozen=True, kw_only=True):
     @property
     def source_only(self) -> bool:
         return self.file is not None and not self.file.endswith(".whl")
+
+
+class BuiltWheel(Value, frozen=True, kw_only=True):
+    """A wheel that was built once from a package's source, and is kept beside the lock."""
+
+    source: Address  # the package's `source_id`
+    file: Word
+    sha256: Sha256
 
 
 class LockedStack(Value, frozen=True, kw_only=True):
@@ -105,12 +123,16 @@ class Lock(Value, frozen=True, kw_only=True):
     proved: Sha256 | None = None  # the digest of the packages, if the proof found no error in them
     proof: ProofRecord | None = None  # a lock of version 1 has none, and its `proved` is not trusted
     caps: tuple[Cap, ...] = ()
+    built_wheels: tuple[BuiltWheel, ...] = ()  # an assembled image has these in place of their sources
     packages: tuple[Package, ...]
     base_image: Locator  # required and last, so that a file cut short is refused
 
     @property
     def pins(self) -> dict[str, str | None]:
         return {package.name: package.version for package in self.packages}
+
+    def built_wheel(self, package: Package) -> BuiltWheel | None:
+        return next((wheel for wheel in self.built_wheels if wheel.source == package.source_id), None)
 
     @property
     def coverage(self) -> Coverage:

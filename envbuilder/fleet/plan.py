@@ -29,6 +29,7 @@ from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
 from envbuilder.lock.assemble import package_notes, stored_request
 from envbuilder.lock.changes import losses
 from envbuilder.lock.pin import overlay_names, pin, with_overlays
+from envbuilder.lock.render.local_wheels import wheel_copies
 from envbuilder.lock.render.outputs import OPTIONAL
 from envbuilder.lock.request import RequestFlags
 from envbuilder.lock.settings import SETTINGS_NAME, Settings
@@ -116,6 +117,9 @@ def plan_fleet(
         ours = [f"{name}/{LOCK_NAME}" for name in locks] + (
             [PLAN_NAME, MAP_NAME, SETTINGS_NAME] if holds_plan(place) else []
         )
+        for name, lock in locks.items():
+            copies = {f"{name}/{file}": data for file, data in wheel_copies(lock, place / name).items()}
+            files, ours = files | copies, [*ours, *copies]
         optional = [f"{name}/{file}" for name in locks for file in OPTIONAL]
         write_folder(files, place, force, owned=ours, optional=optional)
     if not (last.plan and last.first and locks):

@@ -24,7 +24,7 @@ from envbuilder.fleet.outputs import image_tag
 from envbuilder.fleet.planfile import PlannedImage
 from envbuilder.fleet.record import Made, Record, remember, sif_path
 from envbuilder.image.build import assembles, build_image, push_image
-from envbuilder.image.daemonless import settle_base
+from envbuilder.image.daemonless import settle_inputs
 from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions
 from envbuilder.lock.lockfile import read_lock
@@ -144,7 +144,7 @@ class Maker:
         self, name: str, lock: Lock, made: Made | None, convert: bool, push: bool
     ) -> tuple[Made, BuiltImage | None]:
         # The base's digest is a part of the release's name.
-        lock = settle_base(
+        lock = settle_inputs(
             lock, self.folder / name, self.options.base_image, complete(self.sources), progress
         )[0]
         release = self._release(name, lock)
@@ -241,6 +241,7 @@ class Maker:
             gpus,
         )
         digest = hashlib.sha256(json.dumps(to_plain(contents)).encode())
+        digest.update("".join(wheel.sha256 for wheel in lock.built_wheels).encode())
         for file, path in sorted(local_files(lock, self.folder / name).items()):
             digest.update(
                 file.encode(errors="replace") + b"\n" + (path.read_bytes() if path.is_file() else b"")

@@ -16,6 +16,7 @@ from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress, silent
+from envbuilder.image.built_wheels import needing_an_engine
 from envbuilder.image.bundle_manifest import BASE, build_files, is_bundle, read_manifest
 from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions, check_options, smoke_options
@@ -150,7 +151,7 @@ def assembles(options: ImageOptions, lock: Lock, folder: Path) -> bool:
     try:
         return options.engine is None and not open_builder("docker")
     except Unavailable:
-        if not all((package.file or "").endswith(".whl") for package in lock.packages):
+        if needing_an_engine(lock):
             raise  # what it says of the engine is then the thing to fix
         return True
 

@@ -10,7 +10,7 @@ from envbuilder.containers.apptainer import Apptainer
 from envbuilder.containers.context import tar_stream
 from envbuilder.containers.engine import BUILDERS, Builder, open_builder
 from envbuilder.containers.faults import engine_failed
-from envbuilder.core.errors import BadInput, Unavailable
+from envbuilder.core.errors import BadInput, Refused, Unavailable
 from envbuilder.core.finding import Finding
 from envbuilder.core.folder import write_folder
 from envbuilder.core.image_names import default_name
@@ -19,8 +19,9 @@ from envbuilder.core.output import heartbeat
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
+from envbuilder.image.built_wheels import keep_wheels, needing_an_engine
 from envbuilder.image.bundle_manifest import BASE, WHEELS, is_bundle
-from envbuilder.image.oci.assemble import Assembled, assemble, require_wheels
+from envbuilder.image.oci.assemble import Assembled, assemble
 from envbuilder.image.oci.base import Base, fetch_base
 from envbuilder.image.oci.store import INDEX, Store, canonical, require_layout
 from envbuilder.image.options import BuiltImage, ImageOptions, smoke_options
@@ -34,7 +35,12 @@ DEFAULT_LAYOUT = "image"
 def assemble_image(
     lock: Lock, folder: Path, options: ImageOptions, sources: Sources, progress: Progress
 ) -> BuiltImage:
-    require_wheels(lock)
+    if unbuildable := needing_an_engine(lock):
+        raise Refused(
+            f"{', '.join(unbuildable)} is a folder of source or needs nvcc to install, so the image needs an engine",
+            "Build with --engine docker or podman, or lock a prebuilt wheel of it: see `lock --prebuilt` and --find-links.",
+            code="needs-wheel",
+        )
     layout = options.oci_dir or (
         None if options.sif or options.push or options.load else folder / DEFAULT_LAYOUT
     )
@@ -60,7 +66,7 @@ def assemble_image(
             code="untested",
         )
     store, carried = Store(), is_bundle(folder)
-    lock, base, findings = settle_base(lock, folder, options.base_image, sources, progress)
+    lock, base, findings = settle_inputs(lock, folder, options.base_image, sources, progress)
     progress(f"Assembling {lock.stack.name} on {str(lock.base_pin).partition('@')[0]}")
     image = assemble(lock, folder, base, store, sources, progress, folder / WHEELS if carried else None)
     findings += image.findings
@@ -129,15 +135,16 @@ def assemble_image(
     )
 
 
-def settle_base(
+def settle_inputs(
     lock: Lock, folder: Path, named: str | None, sources: Sources, progress: Progress
 ) -> tuple[Lock, Base, list[Finding]]:
-    """Fetch the base, and give the lock its digest."""
+    """Fetch the base and build the source releases. Return the lock with the digests of both, the base, and notes."""
     reference = base_reference(lock, named, assembled=True)
     near = Store(folder / BASE) if is_bundle(folder) else None
     base = fetch_base(reference, lock.target.machine, Store(), sources, progress, near)
-    lock, findings = pin_base(lock, folder, reference, base.manifest.digest)
-    return lock, base, findings
+    lock, kept = keep_wheels(lock, folder, sources, progress)
+    lock, pinned = pin_base(lock, folder, reference, base.manifest.digest)
+    return lock, base, [*kept, *pinned]
 
 
 def _any_engine() -> Builder | None:

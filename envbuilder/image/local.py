@@ -1,15 +1,24 @@
-"""The files of the user's own packages, for a build's context."""
+"""Find the files of a lock's packages on this machine: the user's own, and downloads in the cache."""
 
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from envbuilder.core.download import file_sha256
+from msgspec.structs import replace
+
+from envbuilder.core.download import Download, fetch_all, file_sha256
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.lock import LOCK_NAME, Lock, Package
+from envbuilder.core.network import open_session
+from envbuilder.core.sources import Sources
+from envbuilder.core.value import Progress
+from envbuilder.lock.addresses import locate
 from envbuilder.lock.render.dockerfile import local_name
+from envbuilder.lock.render.local_wheels import local_source
+from envbuilder.wheels.cache import cache_folder
 
 MAX_BYTES = 2 * 2**30
 _NOT_SOURCE = ("pyvenv.cfg", "conda-meta", LOCK_NAME, "CACHEDIR.TAG")  # each marks its folder
@@ -26,7 +35,7 @@ def local_files(lock: Lock, folder: Path) -> dict[str, Path]:
 
 def local_path(package: Package, folder: Path) -> Path:
     """Of a package that has a path. It raises unless that is still what was locked."""
-    path = (folder / str(package.path).partition("#subdirectory=")[0]).resolve()
+    path = local_source(replace(package, path=str(package.path).partition("#subdirectory=")[0]), folder)
     if not path.exists():
         raise BadInput(
             f"{package.name} was locked from {path}, which is not there",
@@ -35,6 +44,33 @@ def local_path(package: Package, folder: Path) -> Path:
     if package.sha256 and path.is_file() and file_sha256(path) != package.sha256:
         raise Refused(f"{path} has changed since it was locked", "Lock again.", code="hash-mismatch")
     return path
+
+
+def package_files(
+    packages: Sequence[Package], lock: Lock, folder: Path, sources: Sources, progress: Progress
+) -> dict[Package, Path]:
+    """Return each package's file, checked against the lock: from its path, or else downloaded into the cache."""
+    files = {
+        package: local_path(package, folder) if package.path else cached(package) for package in packages
+    }
+    with open_session(sources=sources) as session:
+        downloads = [
+            Download(
+                path=path,
+                locate=partial(locate, package, lock, sources, session),
+                sha256=package.sha256,
+                remedy="Check the index, or name a mirror with --index-url.",
+            )
+            for package, path in files.items()
+            if not package.path
+        ]
+        fetch_all(downloads, session, progress)
+    return files
+
+
+def cached(package: Package) -> Path:
+    """Return the place of a package's file in the cache."""
+    return cache_folder() / str(package.sha256) / str(package.file)
 
 
 def _files_of(package: Package, path: Path) -> dict[str, Path]:

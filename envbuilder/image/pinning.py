@@ -48,14 +48,18 @@ def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Loc
                 remedy="`envbuilder lock --base-image` stores a base.",
             )
         ]
-    # An output that someone has edited stays as it is.
-    edited = set(stale_files(render(lock), folder)) - {LOCK_NAME}
-    files = {file: data for file, data in render(pinned).items() if file not in edited}
     try:
-        with taking_turns(folder):
-            write_folder(files, folder, owned=files)
+        update_lock(lock, pinned, folder)
     except OSError as error:
         message = f"the base's digest could not be recorded in the lock: {error.strerror}"
         return pinned, [Finding(code="base-unpinned", severity="warning", message=message)]
     message = f"the lock now has the base's digest, {digest}, until `lock --upgrade`"
     return pinned, [Finding(code="base-pinned", severity="note", message=message)]
+
+
+def update_lock(lock: Lock, changed: Lock, folder: Path) -> None:
+    """Replace the folder's lock and its outputs. An output that someone has edited stays as it is."""
+    edited = set(stale_files(render(lock), folder)) - {LOCK_NAME}
+    files = {file: data for file, data in render(changed).items() if file not in edited}
+    with taking_turns(folder):
+        write_folder(files, folder, owned=files)

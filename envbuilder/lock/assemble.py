@@ -138,7 +138,7 @@ def package_notes(lock: Lock) -> list[Finding]:
         found = Finding(code=name, severity=severity, message=text, remedy=remedy, packages=tuple(packages))
         return [found] if packages else []
 
-    unhashed = [package.name for package in lock.packages if not package.hashed]
+    unhashed = [package.name for package in lock.packages if not (package.hashed or package.is_local_wheel)]
     source = [
         package.name for package in lock.packages if package.source_only and package.name not in lock.compiled
     ]

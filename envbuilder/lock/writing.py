@@ -11,6 +11,7 @@ from envbuilder.core.jinja import MARK
 from envbuilder.core.lock import LOCK_NAME
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress
+from envbuilder.lock.render.local_wheels import LOCKED_WHEELS
 from envbuilder.lock.render.outputs import OUTPUTS
 from envbuilder.lock.run import Draft, Locked, LockOptions, draft_lock
 from envbuilder.lock.settings import SETTINGS_NAME, Settings
@@ -51,6 +52,7 @@ def write_drafts(
     owned = [*files, SETTINGS_NAME, *(str(Path(name, LOCK_NAME)) for name in drafts)]
     for name, draft in drafts.items():
         files |= {str(Path(name, file)): data for file, data in draft.ordered_files().items()}
+    owned += [name for name in files if Path(name).parent.name == LOCKED_WHEELS]
     if "" not in drafts:
         files[TARGETS_NAME] = "\n".join(
             [f"# {MARK}: the targets whose locks are here.", *drafts, ""]

@@ -139,8 +139,8 @@ def test_a_changed_wheel_or_a_broken_download_leaves_no_name(build, tiny_lock):
     assert build("--oci-dir", "out")["passed"]
 
 
-def test_source_needs_an_engine_and_a_wheel_cannot_leave_the_environment(build, tiny_lock):
-    tiny_lock(build.index, sdist("ext", "1.0"))
+def test_source_that_needs_nvcc_needs_an_engine_and_a_wheel_cannot_leave_the_environment(build, tiny_lock):
+    tiny_lock(build.index, sdist("ext", "1.0"), compiled=("ext",))
     assert build(status=1)["error"] == "needs-wheel"
     tiny_lock(build.index, wheel("evil", "1.0", files={"../../../../../etc/passwd": "x"}))
     assert build(status=1)["error"] == "bad-wheel"

@@ -53,3 +53,14 @@ def _blob(folder, digest):
     content = (folder / "blobs" / digest.replace(":", "/")).read_bytes()
     assert f"sha256:{hashlib.sha256(content).hexdigest()}" == digest
     return content
+
+
+def read_files(folder):
+    """The contents of the last image's regular files, by path."""
+    files = {}
+    for layer in read_image(folder)[2]:
+        with tarfile.open(fileobj=io.BytesIO(layer)) as archive:
+            files |= {
+                member.name: archive.extractfile(member).read() for member in archive if member.isfile()
+            }
+    return files

@@ -12,25 +12,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from rich.filesize import decimal
 
-from envbuilder.core.download import Download, fetch_all, file_sha256
+from envbuilder.core.download import file_sha256
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
 from envbuilder.core.lock import LOCK_NAME, Lock, Package
-from envbuilder.core.network import open_session
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress
-from envbuilder.image.local import local_path
+from envbuilder.image.built_wheels import as_wheels
+from envbuilder.image.local import cached, package_files
 from envbuilder.image.oci.base import Base, Contents, contents_of
 from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel
 from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical
 from envbuilder.image.sbom import SBOM_NAME, sbom
-from envbuilder.lock.addresses import locate
 from envbuilder.lock.lockfile import lock_file
 from envbuilder.lock.render.image import HOME, USER_ID, USER_NAME, VENV, WORKSPACE, describe
 from envbuilder.lock.render.preload import preload_package, preload_wheel
-from envbuilder.wheels.cache import cache_folder, digest, recall, remember
+from envbuilder.wheels.cache import digest, recall, remember
 
 LARGE_BYTES = 4 * 2**20
 MAX_OWN_LAYERS = 70  # engines stop at about 125
@@ -51,15 +50,6 @@ class Assembled(NamedTuple):
     @property
     def blobs(self) -> tuple[Descriptor, ...]:
         return (self.config, *self.layers)
-
-
-def require_wheels(lock: Lock) -> None:
-    if built := [package.name for package in lock.packages if not (package.file or "").endswith(".whl")]:
-        raise Refused(
-            f"{', '.join(built)} must be built from source, and with no engine no package's code is run",
-            "Build with --engine docker or podman, or lock a prebuilt wheel of it: see `lock --prebuilt` and --find-links.",
-            code="needs-wheel",
-        )
 
 
 def assemble(
@@ -129,6 +119,16 @@ def assemble(
                 remedy=f"Use a base that has them, such as python:{lock.stack.python}-bookworm.",
             )
         )
+    if lock.toolkit_at_run_time and "nvcc" not in names:
+        findings.append(
+            Finding(
+                code="no-toolkit",
+                severity="warning",
+                message=f"the base image has no nvcc, which {', '.join(lock.compiled)} needs on a GPU",
+                remedy=f"Give --base-image a base that has Python {lock.stack.python} and the CUDA {lock.stack.cuda} "
+                "toolkit, or build with --engine docker or podman, which add the toolkit.",
+            )
+        )
     unpacked = contents.unpacked + sum(layer.unpacked for layer in layers)
     return Assembled(manifest, stored, every, unpacked, bill, tuple(findings))
 
@@ -181,7 +181,7 @@ class _WheelLayers(NamedTuple):
 
     def make(self) -> list[Layer]:
         packages = sorted(
-            [*self.lock.packages, *([preload_package(self.lock)] if self.lock.preload else [])],
+            [*as_wheels(self.lock), *([preload_package(self.lock)] if self.lock.preload else [])],
             key=lambda package: package.name,
         )
         with ThreadPoolExecutor(4) as pool:
@@ -213,7 +213,7 @@ class _WheelLayers(NamedTuple):
                 )
             )
         for package in large:
-            if package in files and files[package].is_relative_to(cache_folder()):
+            if files.get(package) == cached(package):
                 files[package].unlink(missing_ok=True)  # its layer holds the same bytes
         return layers
 
@@ -239,33 +239,20 @@ class _WheelLayers(NamedTuple):
         return layer
 
     def _files(self, packages: Sequence[Package]) -> dict[Package, Path]:
-        """Each checked against the lock."""
-        files, downloads = {}, []
-        with open_session(sources=self.sources) as session:
-            for package in packages:
-                path = files[package] = cache_folder() / str(package.sha256) / str(package.file)
-                if package.name == "envbuilder-preload":
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(preload_wheel(self.lock))
-                elif self.carried:
-                    path = files[package] = self.carried / str(package.file)
-                    if not path.is_file() or file_sha256(path) != package.sha256:
-                        raise Refused(
-                            f"{path} is missing, or is not the file that was locked",
-                            "Copy the bundle again.",
-                            code="hash-mismatch",
-                        )
-                elif package.path:
-                    files[package] = local_path(package, self.folder)
-                else:
-                    where = partial(locate, package, self.lock, self.sources, session)
-                    downloads.append(
-                        Download(
-                            path=path,
-                            locate=where,
-                            sha256=package.sha256,
-                            remedy="Check the index, or name a mirror with --index-url.",
-                        )
+        """Return each package's wheel, checked against the lock."""
+        files = {}
+        for package in packages:
+            if package.name == "envbuilder-preload":
+                path = files[package] = cached(package)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(preload_wheel(self.lock))
+            elif self.carried:
+                path = files[package] = self.carried / str(package.file)
+                if not path.is_file() or file_sha256(path) != package.sha256:
+                    raise Refused(
+                        f"{path} is missing, or is not the file that was locked",
+                        "Copy the bundle again.",
+                        code="hash-mismatch",
                     )
-            fetch_all(downloads, session, self.progress)
-        return files
+        rest = [package for package in packages if package not in files]
+        return files | package_files(rest, self.lock, self.folder, self.sources, self.progress)

@@ -19,7 +19,7 @@ from envbuilder.image.oci.store import REF_NAME, Descriptor, Document, Store, pa
 from envbuilder.wheels.cache import recall, remember
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_NOTED = re.compile(r".*/(bin/(python3\.\d+|gcc|cc|clang)|Python\.h)")
+_NOTED = re.compile(r".*/(bin/(python3\.\d+|gcc|cc|clang|nvcc)|Python\.h)")
 _ACCOUNTS = ("/etc/passwd", "/etc/group")
 
 
@@ -132,7 +132,7 @@ def _tagged(reference: str, layout: Store) -> Descriptor:
 
 def contents_of(base: Base, store: Store) -> Contents:
     key = base.manifest.digest.partition(":")[2]
-    if known := recall(key, f"base-1-{base.config['architecture']}", Contents):
+    if known := recall(key, f"base-2-{base.config['architecture']}", Contents):
         return known
     paths: dict[str, None] = {}
     accounts, unpacked = {}, 0
@@ -158,5 +158,5 @@ def contents_of(base: Base, store: Store) -> Contents:
                     f"a layer of the base image cannot be read: {error}", "Name another with --base-image."
                 ) from None
     found = Contents(paths=tuple(paths), accounts=accounts, unpacked=unpacked)
-    remember(key, f"base-1-{base.config['architecture']}", found)
+    remember(key, f"base-2-{base.config['architecture']}", found)
     return found

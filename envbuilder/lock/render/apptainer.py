@@ -9,6 +9,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
 from envbuilder.core.variables import holds_token
 from envbuilder.lock.render.image import describe, registry_base, shell_value
+from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import PRELOAD_WHEEL
 from envbuilder.lock.render.requirements import HASHED, groups, title
 
@@ -19,6 +20,7 @@ def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str |
     """It needs no Docker, unless something is built from source: that takes the Dockerfile's second stage."""
     plain = list(groups(lock)) == [HASHED] and not any(package.source_only for package in lock.packages)
     image, index = describe(lock), sources.index_url or lock.request.index_url
+    wheels = [kept_name(package.file) for package in lock.packages if package.is_local_wheel]
     repository, _, digest = mirrored(registry_base(lock), sources.registry).partition("@")
     return fill(
         "apptainer.def",
@@ -34,7 +36,7 @@ def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str |
         debian=sources.debian_mirror and _setting("DEBIAN_MIRROR", sources.debian_mirror),
         variables={key: shell_value(key, value) for key, value in image.variables.items()},
         tag=None if plain else tag or default_name(lock),
-        files=[LOCK_NAME, HASHED, *([PRELOAD_WHEEL] if lock.preload else [])],
+        files=[LOCK_NAME, HASHED, *wheels, *([PRELOAD_WHEEL] if lock.preload else [])],
     ).encode()
 
 

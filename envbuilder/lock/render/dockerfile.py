@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from envbuilder.core.jinja import fill
 from envbuilder.core.lock import Lock, Package
 from envbuilder.lock.render.image import describe, registry_base, shell_value
+from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import PRELOAD_WHEEL
 from envbuilder.lock.render.requirements import HASHED, UNHASHED, comes_with_torch, groups, line_of, title
 
@@ -70,6 +71,7 @@ def dockerfile(lock: Lock) -> str:
         system_packages=system,
         system_reason=reason,
         preload_wheel=PRELOAD_WHEEL if lock.preload else None,
+        local_wheels=[local_name(package) for package in lock.packages if package.is_local_wheel],
         built=[shlex.quote(_source(package)) for package in unhashed],
         builds=bool(unhashed) or any(package.needs_build for package in lock.packages),
         builds_hashed=any(package.source_only for package in groups(lock)[HASHED]),
@@ -99,6 +101,8 @@ def _is_bulky(package: Package) -> bool:
 
 def local_name(package: Package) -> str:
     """Where a package that has a path is in the build's context."""
+    if package.is_local_wheel:
+        return kept_name(package.file)
     return f"local/{package.name}" + (f"/{package.file}" if package.file else "")
 
 

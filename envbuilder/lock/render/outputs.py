@@ -1,5 +1,6 @@
 """Every file of a lock's folder, from the lock alone."""
 
+import json
 from pathlib import Path
 
 from envbuilder.core.folder import is_ours
@@ -10,6 +11,7 @@ from envbuilder.core.value import Progress, silent
 from envbuilder.lock.lockfile import lock_file
 from envbuilder.lock.render.apptainer import DEFINITION_NAME, definition
 from envbuilder.lock.render.dockerfile import dockerfile
+from envbuilder.lock.render.local_wheels import wheel_copies
 from envbuilder.lock.render.preload import PRELOAD_WHEEL, preload_wheel
 from envbuilder.lock.render.requirements import (
     BESIDE_CONDA,
@@ -61,6 +63,7 @@ def site_files(
 ) -> dict[str, bytes]:
     """Those that the lock alone does not decide. With `conda` unset, its lock is written if it was before."""
     files = {DEFINITION_NAME: definition(lock, sources)} if lock.target.os == "linux" else {}
+    files |= wheel_copies(lock, folder)
     path = folder / CONDA_LOCK
     if is_ours(path) if conda is None else conda:
         from envbuilder.lock.render.conda_lock import conda_heading, conda_lock
@@ -107,6 +110,7 @@ def _environment(lock: Lock) -> str:
         )
     return fill(
         "environment.yml",
+        quoted=json.dumps,  # Jinja's tojson would escape "<", as for HTML
         name=lock.stack.name,
         remarks=remarks,
         channel=lock.conda_channel or "conda-forge",

@@ -14,6 +14,7 @@ from envbuilder.core.jinja import fill
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.platforms import marker_environment
 from envbuilder.core.urls import split_git_url, without_any_login
+from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import preload_package
 from envbuilder.lock.render.requirements import COMPILED, title
 
@@ -58,7 +59,8 @@ def _entry(package: Package, urls: Mapping[str, str]) -> dict[str, Any]:
         return {"name": package.name, "vcs": {"type": "git", "url": repository, "commit-id": commit, **inner}}
     if not package.file:
         return {"name": package.name, "directory": {"path": package.path, "editable": package.editable}}
-    place = {"path": package.path} if package.path else {"url": url or urls.get(package.file, "")}
+    path = kept_name(package.file) if package.is_local_wheel else package.path
+    place = {"path": path} if path else {"url": url or urls.get(package.file, "")}
     if package.path or (url and not package.from_torch_index):
         hashes = {"sha256": package.sha256} if package.sha256 else {}
         return {

@@ -3,10 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import quote
 
 from envbuilder.core.jinja import fill
 from envbuilder.core.lock import EVIDENCE_WORDS, Lock, Package
+from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import preload_package
 
 HASHED = "requirements.txt"
@@ -32,6 +34,12 @@ def title(lock: Lock) -> str:
 
 def line_of(package: Package) -> str:
     extras = f"[{','.join(package.extras)}]" if package.extras else ""
+    if package.is_local_wheel:
+        # An installer that envbuilder runs itself is given absolute paths.
+        wheel = Path(str(package.path))
+        place = f"./{kept_name(package.file)}{extras}"
+        place = f"{package.name}{extras} @ {wheel.as_uri()}" if wheel.is_absolute() else place
+        return f"{place} --hash=sha256:{package.sha256}"
     if package.path:
         path = package.path if package.path.startswith((".", "/")) else f"./{package.path}"
         plain = re.fullmatch(r"[\w./+-]+", path, re.ASCII)
@@ -50,9 +58,8 @@ def groups(lock: Lock) -> dict[str, list[Package]]:
     """Each file's packages, in the order of installing. A file with none is left out."""
     found: dict[str, list[Package]] = {HASHED: [], UNHASHED: [], COMPILED: []}
     for package in lock.packages:
-        found[COMPILED if package.name in lock.compiled else HASHED if package.hashed else UNHASHED].append(
-            package
-        )
+        hashed = package.hashed or package.is_local_wheel
+        found[COMPILED if package.name in lock.compiled else HASHED if hashed else UNHASHED].append(package)
     if lock.preload:
         found[HASHED].append(preload_package(lock))
     return {name: packages for name, packages in found.items() if packages}

@@ -1,4 +1,4 @@
-"""Build a wheel of what the lock has only as source, while the build's tools can still be fetched."""
+"""Build a pure Python wheel from a package that the lock has only as source."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ from envbuilder.lock.uv import open_uv
 
 PREBUILT = (
     "Get or build its wheel on a machine like the target (`pip wheel`), and lock that with "
-    "`--with ./NAME.whl`. Or build the image where there is a network, and carry it with `docker save`."
+    "`--with ./NAME.whl` or `--find-links FOLDER`. Or build the image with --engine docker or podman, which can compile."
 )
 _EPOCH = "315532800"  # 1980, the first date of a zip file: the same source then gives the same wheel
 
@@ -28,7 +28,7 @@ _EPOCH = "315532800"  # 1980, the first date of a zip file: the same source then
 def build_wheel(
     package: Package, source: Path | None, folder: Path, sources: Sources, progress: Progress
 ) -> Path:
-    """From an archive or a folder, or with no `source` from the package's git commit."""
+    """Build a wheel into `folder` from `source`, an archive or a folder. With no source, use the package's git commit."""
     require_wheels([package], sources)
     progress(f"Running the build script of {package.name}, to make its wheel")
     with scratch_folder() as scratch, open_uv(sources) as uv:
