@@ -78,7 +78,7 @@ def trained_recipes(versions: Versions) -> dict[str, Recipe]:
             variants.append(replace(variants[0], seq_len=256))
         for recipe in variants:
             words = (kind, method, recipe.attention, recipe.precision, recipe.seq_len)
-            recipes[" ".join(map(str, words)) + " checkpointed" * checkpointing] = recipe
+            recipes[" ".join(map(str, words)) + (" checkpointed" if checkpointing else "")] = recipe
     return recipes
 
 

@@ -5,9 +5,9 @@ import gc
 
 
 def run() -> None:
-    # Start-up makes many objects and no garbage, so collecting then only costs time.
+    # Imports and syntax trees make many objects and little garbage, so frequent collections only cost time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # nor are a proof's syntax trees worth collecting on the way out
+    atexit.register(gc.freeze)  # skips the last collection, at exit
     from envbuilder.cli import main
 
     main(prog_name="envbuilder")

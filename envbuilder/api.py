@@ -1,7 +1,7 @@
-"""The Python API, over the steps that the commands run. docs/api.md is its guide.
+"""The public Python API, which runs the same steps as the commands. See docs/api.md.
 
-Each function raises an `EnvbuilderError`, whose class is the command's exit status. Imports wait for the call, so
-that a command loads only its own.
+On failure each function raises an `EnvbuilderError`, whose class matches the command's exit status. Imports
+are inside the functions, so that a caller loads only what it uses.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ StrPath = str | os.PathLike[str]
 
 
 def detect(host: StrPath | None = None, *, matrix: Matrix | None = None) -> Host:
-    """This machine, or the one that a saved listing describes."""
+    """Return this machine's GPUs, driver and system, or those in the saved listing `host`."""
     from envbuilder.host.detect import detect_host, read_host
 
     matrix = matrix or Matrix()
@@ -85,7 +85,7 @@ def check(
     sources: Sources | None = None,
     matrix: Matrix | None = None,
 ) -> Checked:
-    """Judge each file. A bad verdict is in the result's `findings` and `exit_status`, and is not raised."""
+    """Check each file against the target. Problems are returned in `findings` and `exit_status`, not raised."""
     from envbuilder.check.run import check_files
 
     return check_files(
@@ -113,7 +113,7 @@ def plan(
     matrix: Matrix | None = None,
     progress: Progress = silent,
 ) -> Plan:
-    """The fewest images that serve a cluster. Their locks are written only if a `folder` is given."""
+    """Plan the fewest images that serve a cluster. Their locks are written only if a `folder` is given."""
     from envbuilder.fleet.plan import plan_fleet
 
     return plan_fleet(

@@ -69,13 +69,13 @@ class _Commands(LazyGroup):
 
 
 def _internal(error: Exception) -> InternalError:
-    """Prints the traceback, with no secret in it."""
+    """Print an unexpected exception's traceback with secrets removed, and return the error to report."""
     import traceback
 
     click.echo(without_secrets("".join(traceback.format_exception(error))), err=True)
     return InternalError(
         without_secrets(f"envbuilder {__version__} has a bug: {type(error).__name__}: {str(error)[:500]}"),
-        "This is no verdict on your environment. Please report it, with the command and the lines above.",
+        "This does not mean that your environment is broken. Please report it, with the command and the lines above.",
     )
 
 
@@ -88,8 +88,8 @@ def _internal(error: Exception) -> InternalError:
 def main() -> None:
     """Lock, build and test a fine-tuning environment that fits your GPU and driver.
 
-    Start with `envbuilder lock`, or `envbuilder doctor` if something is already broken.
+    Start with `envbuilder lock`. If an environment is already broken, start with `envbuilder doctor`.
 
-    Exit status: 0 done, 1 the verdict is no, 2 bad usage or input, 3 something outside is missing,
-    70 a bug in envbuilder.
+    Exit status: 0 success, 1 refused or a check failed, 2 bad usage or input, 3 something outside envbuilder
+    is unavailable (such as the index or the driver), 70 a bug in envbuilder.
     """

@@ -1,1 +1,1 @@
-"""Will a model fit a card, and with which settings?"""
+"""Estimate whether a model fits in a GPU's memory, and suggest training settings."""

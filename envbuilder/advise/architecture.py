@@ -1,4 +1,4 @@
-"""The layers that transformers builds for a shape, and their exact parameter counts."""
+"""Describe the layers that transformers builds for a model, and count their parameters exactly."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -53,7 +53,7 @@ def architecture_of(model_type: object) -> Architecture:
     if str(model_type) not in ARCHITECTURES:
         raise BadInput(
             f"there is no memory estimate for the model type {model_type!r}",
-            f"These dense decoders have one: {', '.join(ARCHITECTURES)}.",
+            f"Estimates exist for these model types: {', '.join(ARCHITECTURES)}.",
             code="model-shape-unknown",
         )
     return ARCHITECTURES[str(model_type)]
@@ -78,7 +78,7 @@ def shape_from_config(config: Mapping[str, Any], name: str) -> Shape:
 
 
 def config_from_shape(shape: Shape) -> dict[str, Any]:
-    """Arguments for `AutoConfig.for_model`."""
+    """Return the keyword arguments for `AutoConfig.for_model` that build a model of this shape."""
     config: dict[str, Any] = to_plain(shape)
     config |= {"tie_word_embeddings": shape.tie_word_embeddings, "pad_token_id": 0}
     if vision := config.pop("vision_config", None):
@@ -91,7 +91,7 @@ def config_from_shape(shape: Shape) -> dict[str, Any]:
 
 
 def linears(shape: Shape) -> list[Linear]:
-    """The matrices of one layer: what QLoRA quantizes, and what gets an adapter."""
+    """List the linear modules of one decoder layer. QLoRA quantizes these, and LoRA adds an adapter to each."""
     architecture = architecture_of(shape.model_type)
     hidden, inner = shape.hidden_size, shape.intermediate_size
     queries, keys = shape.num_attention_heads * shape.head_dim, shape.num_key_value_heads * shape.head_dim
@@ -114,7 +114,7 @@ def linears(shape: Shape) -> list[Linear]:
 
 
 def matrix_parameters(shape: Shape) -> int:
-    """Those in the layers' matrices. Embeddings, norms and biases are never quantized."""
+    """Count the parameters that QLoRA quantizes: the layers' weight matrices, without embeddings, norms or biases."""
     count = shape.num_hidden_layers * sum(linear.inputs * linear.outputs for linear in linears(shape))
     if vision := shape.vision_config:
         width = vision.hidden_size
@@ -125,7 +125,7 @@ def matrix_parameters(shape: Shape) -> int:
 def parameters(shape: Shape) -> int:
     architecture = architecture_of(shape.model_type)
     hidden = shape.hidden_size
-    vectors = architecture.norms * hidden + architecture.qk_norm * 2 * shape.head_dim
+    vectors = architecture.norms * hidden + (2 * shape.head_dim if architecture.qk_norm else 0)
     vectors += sum(linear.outputs for linear in linears(shape) if linear.bias)
     embeddings = shape.vocab_size * hidden * (1 if shape.tie_word_embeddings else 2)
     count = matrix_parameters(shape) + shape.num_hidden_layers * vectors + embeddings + hidden

@@ -1,4 +1,4 @@
-"""envbuilder advise"""
+"""The `envbuilder advise` command."""
 
 import math
 import sys
@@ -48,7 +48,7 @@ def _gigabytes(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     "--batch",
     type=click.IntRange(1, MAX_BATCH),
     metavar="N",
-    help="Examples in one pass.  [default: the most that fit and divide --total-batch]",
+    help="Examples in one forward pass.  [default: the most that fit and divide --total-batch]",
 )
 @click.option(
     "--total-batch",
@@ -59,7 +59,7 @@ def _gigabytes(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="Examples for each GPU in one optimizer step.",
 )
 @click.option(
-    "--memory", callback=_gigabytes, metavar="GB", help="The card's memory, where its name does not say."
+    "--memory", callback=_gigabytes, metavar="GB", help="The GPU's memory, if its name does not decide it."
 )
 @click.option(
     "--lock",
@@ -81,9 +81,9 @@ def command(
     matrix: Matrix,
     as_json: bool,
 ) -> None:
-    """Say whether a model fits the card, and with which settings.
+    """Say whether a model fits in the GPU's memory, and with which settings.
 
-    The figures are estimates. `smoke --find-batch` measures the limit on a GPU.
+    The figures are estimates. `envbuilder smoke --find-batch` measures the real limit on a GPU.
     """
     if lock is None and not target.given and (DEFAULT_FOLDER / LOCK_NAME).exists():
         lock = DEFAULT_FOLDER
@@ -137,7 +137,7 @@ def _print_language(advice: LanguageAdvice, card: Card) -> None:
 
 
 def _bar(fit: Fit, card: Card) -> str:
-    """The card's memory, filled part by part. It ends in > where they run over."""
+    """Draw the GPU's memory as a bar, with a letter for each use. The bar ends in `>` if the uses do not fit."""
     bar, used = "", 0
     for part, size in fit.estimate.parts.items():
         used += size

@@ -1,4 +1,4 @@
-"""Advice for Stable Diffusion: the reported settings that the card's memory allows."""
+"""Advice for Stable Diffusion: pick the published training settings that fit in the GPU's memory."""
 
 from collections.abc import Sequence
 from typing import Literal

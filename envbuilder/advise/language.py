@@ -1,4 +1,4 @@
-"""Advice for a language model: each method's memory, and the settings for one of them."""
+"""Advice for a language model: estimate each training method's memory, and give settings for one of them."""
 
 import math
 
@@ -16,7 +16,7 @@ _SHORTEST = 128
 
 
 class Fit(Value, frozen=True, kw_only=True):
-    """One method on the card, at the job's batch or else at 1."""
+    """Whether one training method fits on the GPU, at the requested batch size (1 if none was requested)."""
 
     recipe: Recipe
     estimate: Estimate
@@ -78,7 +78,7 @@ class LanguageAdvice(Value, frozen=True, kw_only=True):
 def advise_language(
     shape: Shape, versions: Versions, card: Card, job: Job, *, location: str | None, quantized: bool = False
 ) -> LanguageAdvice:
-    """`quantized` says that the checkpoint is stored in 4 bits."""
+    """Estimate every training method and choose one. Pass `quantized` if the checkpoint is stored in 4 bits."""
     methods = {}
     for method in METHODS:
         recipe = make_recipe(shape, versions, card, job, method)
@@ -128,9 +128,11 @@ def _why_not(fit: Fit, methods: dict[Method, Fit], card: Card) -> Finding:
     ways = [f"--method {method}" for method, other in methods.items() if other.fits]
     if fit.obstacle:
         remedy = (
-            f"Try {' or '.join(ways)}." if ways else "Lock with --profile qlora, for the unquantized model."
+            f"Try {' or '.join(ways)}."
+            if ways
+            else "Lock with --profile qlora, and name a model that is not quantized."
         )
-        message = f"{name} is ruled out: {fit.obstacle}"
+        message = f"{name} cannot be used: {fit.obstacle}"
         return Finding(code="method-unavailable", severity="error", message=message, remedy=remedy)
     if fit.largest_batch:
         ways.insert(0, f"--batch {fit.largest_batch}")
@@ -162,7 +164,7 @@ def _cautions(recipe: Recipe, card: Card, plan: Plan) -> list[Finding]:
                 code="fp16-overflow",
                 severity="warning",
                 message="this model's activations overflow fp16, so on this card it trains in slow fp32",
-                remedy="A card from Ampere on avoids that.",
+                remedy="Use a GPU that has bf16 (Ampere or newer) to train it faster.",
                 source="https://github.com/unslothai/unsloth/pull/4014",
             )
         )

@@ -1,4 +1,4 @@
-"""The bytes of one training step, counted tensor by tensor. docs/advise.md gives the measured error."""
+"""Estimate the memory of one training step, tensor by tensor. docs/advise.md gives the measured error."""
 
 from bisect import bisect_left
 
@@ -51,7 +51,7 @@ def estimate(recipe: Recipe, batch: int) -> Estimate:
     kept = _stream(recipe) * shape.hidden_size if recipe.checkpointing else layer
     # Before transformers 5 the padding mask is among a checkpoint's saved inputs, once for all layers.
     masked = recipe.checkpointing and not recipe.versions.reach("transformers", "5")
-    shared = _last_norm_bytes(recipe) + masked * recipe.seq_len * _stream(recipe)
+    shared = _last_norm_bytes(recipe) + (recipe.seq_len * _stream(recipe) if masked else 0)
     logits = tokens * shape.vocab_size * _logit_bytes(recipe)
     # From torch 2.0 the unfused AdamW updates all tensors at once, through one more copy.
     moments = 3 if recipe.optimizer == "adamw_torch" and recipe.versions.reach("torch", "2.0") else 2
@@ -68,7 +68,7 @@ def estimate(recipe: Recipe, batch: int) -> Estimate:
 
 
 def largest_batch(recipe: Recipe, memory: int) -> int:
-    """0 where even one sequence does not fit."""
+    """Return the largest batch size that fits in `memory` bytes, or 0 if not even one sequence fits."""
     return bisect_left(
         range(1, MAX_BATCH + 1), True, key=lambda batch: estimate(recipe, batch).total > memory
     )
@@ -79,12 +79,12 @@ def _compute(recipe: Recipe) -> int:
 
 
 def _cast(recipe: Recipe) -> int:
-    """Autocast's copy of a float32 weight."""
+    """Return the bytes for each value of the half-precision copy that autocast makes of a float32 weight."""
     return 0 if recipe.precision == "fp32" else 2
 
 
 def _stream(recipe: Recipe) -> int:
-    """The hidden states have the embedding's type, which peft makes float32 for QLoRA."""
+    """Return the bytes for each hidden-state value. They have the embedding's type, which is float32 in QLoRA."""
     return _compute(recipe) if recipe.method == "lora" else FLOAT
 
 
@@ -99,7 +99,7 @@ def _weight_bytes(recipe: Recipe) -> int:
 
 
 def _norm_bytes(recipe: Recipe, width: int, size: int) -> int:
-    """Its float32 input, and for a weight that trains the normalised values too."""
+    """Return the bytes that a norm saves for one token: its float32 input, and its output if its weight trains."""
     saved = FLOAT if recipe.versions.reach("torch", "2.0") else 2 * FLOAT  # torch 1 keeps its square too
     if recipe.method == "full":
         saved += FLOAT if architecture_of(recipe.shape.model_type).float_norm else size
@@ -108,21 +108,20 @@ def _norm_bytes(recipe: Recipe, width: int, size: int) -> int:
 
 def _last_norm_bytes(recipe: Recipe) -> int:
     hidden = recipe.shape.hidden_size
-    return _norm_bytes(recipe, hidden, _stream(recipe)) + (recipe.method == "full") * hidden * _compute(
-        recipe
-    )
+    head_input = hidden * _compute(recipe) if recipe.method == "full" else 0
+    return _norm_bytes(recipe, hidden, _stream(recipe)) + head_input
 
 
 def _score_bytes(recipe: Recipe) -> int:
-    """For one token: its row of attention scores in every head, or its row of the padding mask."""
+    """Return the bytes for one token's attention scores in all heads, or for its mask row if no scores are kept."""
     if not recipe.keeps_scores:
         return recipe.seq_len * _compute(recipe)
-    capped = architecture_of(recipe.shape.model_type).softcap * _compute(recipe)
+    capped = _compute(recipe) if architecture_of(recipe.shape.model_type).softcap else 0
     return recipe.seq_len * recipe.shape.num_attention_heads * (FLOAT + _cast(recipe) + capped)
 
 
 def _layer_bytes(recipe: Recipe) -> int:
-    """What one layer saves for one token."""
+    """Return the bytes that one decoder layer saves for the backward pass, for one token."""
     shape, compute = recipe.shape, _compute(recipe)
     architecture = architecture_of(shape.model_type)
     queries, keys = shape.num_attention_heads * shape.head_dim, shape.num_key_value_heads * shape.head_dim
@@ -144,17 +143,17 @@ def _layer_bytes(recipe: Recipe) -> int:
 
 
 def _logit_bytes(recipe: Recipe) -> int:
-    """The peak for one logit: its log-softmax and two gradients, or forward with a shifted copy."""
+    """Return the peak bytes for one logit: its log-softmax, two gradients, and any shifted or capped copy."""
     shape, compute = recipe.shape, _compute(recipe)
     shifted = not recipe.versions.reach("transformers", "4.49") or shape.vision_config is not None
-    capped = architecture_of(shape.model_type).softcap * compute
-    return 3 * FLOAT + shifted * _cast(recipe) + capped
+    capped = compute if architecture_of(shape.model_type).softcap else 0
+    return 3 * FLOAT + (_cast(recipe) if shifted else 0) + capped
 
 
 def _backward_bytes(recipe: Recipe, tokens: int, layer: int) -> int:
     shape = recipe.shape
     product = FLOAT if recipe.method == "qlora" else _compute(recipe)
-    scores = recipe.keeps_scores * recipe.seq_len * shape.num_attention_heads * 2 * FLOAT
+    scores = recipe.seq_len * shape.num_attention_heads * 2 * FLOAT if recipe.keeps_scores else 0
     gradients = max(3 * shape.intermediate_size * product, scores)
     widest = max(linear.inputs * linear.outputs for linear in linears(shape))
     matrix = {
@@ -162,4 +161,5 @@ def _backward_bytes(recipe: Recipe, tokens: int, layer: int) -> int:
         "lora": 0,
         "full": max(widest, shape.vocab_size * shape.hidden_size) * FLOAT,  # a gradient, before it is added
     }
-    return tokens * (recipe.checkpointing * layer + gradients) + matrix[recipe.method]
+    recomputed = layer if recipe.checkpointing else 0
+    return tokens * (recomputed + gradients) + matrix[recipe.method]

@@ -1,4 +1,4 @@
-"""The options that say what is to be trained, for `advise` and `smoke --find-batch`."""
+"""The options that describe a training job, shared by `advise` and `smoke --find-batch`."""
 
 import click
 
@@ -9,12 +9,14 @@ DEFAULT = Job()
 
 _OPTIONS = (
     click.option(
-        "--model", metavar="M", help="A Hub id, a config.json or a name: qwen3-8b.  [default: the lock's]"
+        "--model",
+        metavar="M",
+        help="A Hugging Face model id, a config.json, or a name such as qwen3-8b.  [default: the lock's model]",
     ),
     click.option(
         "--method",
         type=click.Choice(list(METHODS), case_sensitive=False),
-        help="[default: qlora, where it can run]",
+        help="The training method.  [default: qlora, if it can run]",
     ),
     click.option(
         "--seq-len",
@@ -30,12 +32,14 @@ _OPTIONS = (
         default=DEFAULT.rank,
         show_default=True,
         metavar="N",
-        help="Of the adapters, which go on every matrix of each layer.",
+        help="The rank of the LoRA adapters, which are added to every linear layer.",
     ),
     click.option(
-        "--checkpointing/--no-checkpointing", default=True, help="Recompute activations.  [default: on]"
+        "--checkpointing/--no-checkpointing",
+        default=True,
+        help="Use gradient checkpointing, which saves memory and is slower.  [default: on]",
     ),
-    click.option("--hf-endpoint", metavar="URL", help="A mirror of the Hub; also HF_ENDPOINT."),
+    click.option("--hf-endpoint", metavar="URL", help="A mirror of the Hugging Face Hub; also HF_ENDPOINT."),
 )
 
 JOB_FLAGS = ("method", "seq_len", "rank", "checkpointing")

@@ -1,4 +1,4 @@
-"""How to train: the choices that follow from the card and the locked versions."""
+"""Choose the precision, attention and optimizer that suit a GPU and the locked versions."""
 
 import re
 from collections.abc import Mapping
@@ -34,8 +34,8 @@ class Versions(Value, frozen=True, kw_only=True):
         for name in ("torch", "transformers", *({"peft"} & pins.keys())):
             if not releases[name]:
                 raise BadInput(
-                    f"the settings depend on the version of {name}, and {where} has none",
-                    f"Use a stack with a release of {name}, or give --gpu and --driver with no lock.",
+                    f"the advice depends on the version of {name}, and {where} has no released version of it",
+                    f"Lock a released version of {name}, or give --gpu and --driver in place of a lock.",
                 )
         return cls(**{name: release[0] for name, release in releases.items() if release})
 
@@ -45,7 +45,7 @@ class Versions(Value, frozen=True, kw_only=True):
 
 
 class Card(Value, frozen=True, kw_only=True):
-    """The least that every GPU of a target offers."""
+    """The memory and features that every GPU of a target has, which are those of the weakest one."""
 
     label: str
     memory_mib: int
@@ -59,7 +59,7 @@ class Card(Value, frozen=True, kw_only=True):
 
 
 class Job(Value, frozen=True, kw_only=True):
-    """What the user wants to train with. With no `method` or `batch`, advice chooses them."""
+    """The training settings that the user asked for. A `method` or `batch` of None is chosen for them."""
 
     method: Method | None = None
     seq_len: int = 1024
@@ -70,7 +70,7 @@ class Job(Value, frozen=True, kw_only=True):
 
 
 class Recipe(Value, frozen=True, kw_only=True):
-    """All that decides a training step's memory, apart from the batch."""
+    """Everything that decides the memory of a training step, except the batch size."""
 
     shape: Shape
     versions: Versions
@@ -86,7 +86,7 @@ class Recipe(Value, frozen=True, kw_only=True):
 
 
 def usable_mib(gpu: Gpu, size_mib: int) -> int:
-    """A round size is the one on the box. ECC takes a sixteenth of it: a 16 GB T4 reports 15360 MiB."""
+    """Return the memory that a process can use. ECC takes 1/16 on some cards: a 16 GB T4 reports 15360 MiB."""
     nominal = size_mib % 2048 == 0 and not gpu.mig_profiles
     return size_mib * 15 // 16 if nominal and _INLINE_ECC.search(gpu.name or "") else size_mib
 
@@ -126,7 +126,7 @@ def make_recipe(shape: Shape, versions: Versions, card: Card, job: Job, method: 
 
 
 def _has_fused_kernel(shape: Shape, versions: Versions, card: Card) -> bool:
-    """Whether sdpa is sure to find one. Otherwise it falls back, silently, to plain attention."""
+    """Return whether sdpa is sure to find a fused kernel. Without one it silently uses plain attention."""
     if card.capability is None or card.capability.major < 5:
         return False
     # From 4.54 transformers leaves grouped queries to sdpa. Below Ampere there is no flash kernel, and

@@ -1,4 +1,4 @@
-"""Find the card, the versions and the model's shape, and ask for advice."""
+"""Gather the GPU, the package versions and the model's shape, and produce the advice."""
 
 from pathlib import Path
 
@@ -53,7 +53,10 @@ def advise(
     endpoint: str | None = None,
     progress: Progress = silent,
 ) -> Advice:
-    """A `lock` gives the versions, and the target and model where those are not given."""
+    """Advise on training `model`.
+
+    A `lock` supplies the versions, and also the target and model if those are unset.
+    """
     locked = read_lock(lock) if lock else None
     model = model_name(model, locked)
     if locked and not flags.given:
@@ -90,7 +93,7 @@ def advise(
 
 
 def with_shape(found: Found, matrix: Matrix, endpoint: str | None, progress: Progress) -> tuple[Found, Shape]:
-    """The model, made definite where a name leaves no choice, and its shape."""
+    """Return the model with its layer sizes. A family that has only one size stands for that size."""
     if found.shape:
         return found, found.shape
     if found.config is None and found.location:  # the tables know its family, but not this size
@@ -98,7 +101,8 @@ def with_shape(found: Found, matrix: Matrix, endpoint: str | None, progress: Pro
     if found.config is not None:
         if "_diffusers_version" in found.config:
             raise BadInput(
-                f"{found.model.name} is a diffusion pipeline", "Give --model sd-1.5 or --model sdxl."
+                f"{found.model.name} is a diffusion pipeline, and only two of those have advice",
+                "Give --model sd-1.5 or --model sdxl.",
             )
         return found, shape_from_config(found.config, found.model.name)
     sizes = [row.id for row in sizes_of(found.family, matrix)] if found.family else []
@@ -117,7 +121,7 @@ def _quantized(found: Found) -> bool:
     if stored and not (isinstance(stored, dict) and stored.get("load_in_4bit")):
         raise BadInput(
             f"{found.model.name} is already quantized, and not to bitsandbytes' 4 bits",
-            "Name the model that it was made from.",
+            "Give --model the original model, which is not quantized.",
             code="model-shape-unknown",
         )
     return bool(stored)
@@ -126,7 +130,8 @@ def _quantized(found: Found) -> bool:
 def _card(target: Target, memory_gb: float | None, findings: list[Finding]) -> Card:
     if not target.gpus:
         raise BadInput(
-            "advice is for a GPU, and the target has none", "Give --gpu NAME and --driver VERSION."
+            "memory advice needs a GPU, and the target machine has none",
+            "Give --gpu NAME and --driver VERSION.",
         )
     unknown = [gpu.label for gpu in target.gpus if not gpu.memory_mib]
     if unknown and memory_gb is None:
@@ -136,7 +141,9 @@ def _card(target: Target, memory_gb: float | None, findings: list[Finding]) -> C
             code="memory-unknown",
         )
     if len(target.gpus) > 1:
-        message = "the GPUs differ, so this is for the least memory and the oldest architecture among them"
+        message = (
+            "the GPUs differ, so this advice is for the least memory and the oldest architecture among them"
+        )
         findings.append(
             Finding(code="weakest-gpu", severity="note", message=message, remedy="Name one with --gpu.")
         )

@@ -1,4 +1,4 @@
-"""A recipe as arguments, spelt for the locked versions, and as Python to paste."""
+"""Turn a training recipe into keyword arguments for the locked versions, and into Python code to paste."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ _DTYPES = {"bf16": "torch.bfloat16", "fp16": "torch.float16", "fp32": "torch.flo
 
 
 class Code(str):
-    """An argument that is an expression, not text."""
+    """An argument that is written into the script as a Python expression, without quotes."""
 
 
 def make_settings(recipe: Recipe, batch: int, accumulation: int) -> Settings:

@@ -1,1 +1,1 @@
-"""Frozen values. Nothing here reads or writes."""
+"""What all other packages share: frozen values, errors, output, files, HTTP and the masking of secrets."""

@@ -1,4 +1,4 @@
-"""How far the proof got with each package of a set."""
+"""Record which packages the proof from wheels checked, assumed to work, or could not read."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ class Coverage(Value, frozen=True, kw_only=True):
     checked: tuple[str, ...] = ()
     not_imported: tuple[
         str, ...
-    ] = ()  # those of `checked` that no entry point imports, so that no code was followed
+    ] = ()  # checked packages that nothing imports, so their code was not followed
     assumed: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why it is taken to work unread
     unreadable: dict[str, str] = {}  # noqa: RUF012 (by package, why it or a part of it was not read)
 
@@ -27,7 +27,7 @@ class Coverage(Value, frozen=True, kw_only=True):
 
 
 def not_judged(reasons: Mapping[str, str], what: str) -> list[Finding]:
-    """Return one note for each reason, which names the packages that it holds for."""
+    """Group the packages that were not checked by their reason, and return one note for each group."""
     names = defaultdict(list)
     for name, why in reasons.items():
         names[why].append(name)
@@ -36,7 +36,7 @@ def not_judged(reasons: Mapping[str, str], what: str) -> list[Finding]:
             code="not-judged",
             severity="note",
             message=f"{', '.join(group)}: {what} ({why})",
-            remedy="`envbuilder smoke` tries what is installed.",
+            remedy="After installing, run `envbuilder smoke` to test the environment.",
             packages=tuple(group),
         )
         for why, group in names.items()

@@ -1,4 +1,4 @@
-"""Fetch files in parallel. Each is checked before it gets its name, and resumes where it broke off."""
+"""Download files in parallel. A download resumes after a break, and is verified before it gets its final name."""
 
 import hashlib
 import threading
@@ -42,7 +42,7 @@ def file_sha256(path: Path) -> str:
 
 
 def fetch_all(downloads: Sequence[Download], session: requests.Session, progress: Progress) -> Fetched:
-    """A file that cannot be had does not stop the others, so one run names them all."""
+    """Download every file. A missing or damaged file does not stop the others, so one run reports them all."""
     batch = _Batch(session, progress, downloads)
     # Daemons, so that Ctrl-C does not wait for a server that has stalled.
     workers = [threading.Thread(target=batch.work, daemon=True) for _ in range(WORKERS)]
@@ -60,7 +60,7 @@ def fetch_all(downloads: Sequence[Download], session: requests.Session, progress
         raise batch.crash
     if batch.failures:
         first, *others = sorted(batch.failures, key=lambda error: (error.exit_status, error.message))
-        first.remedy += " What has arrived is kept for the next run."
+        first.remedy += " Finished downloads are kept for the next run."
         first.findings = tuple(
             Finding(code=error.code, severity="error", message=error.message) for error in others
         )
@@ -139,8 +139,8 @@ class _Batch:
                 self._corrupt(download, "as it arrived")
         expected = f"the sha256 {download.sha256}" if download.sha256 else f"{download.size} bytes"
         raise Refused(
-            f"{path.name} should have {expected}, and twice came from {server_of(url)} "
-            f"as another file ({found})",
+            f"{path.name} should have {expected}, but {server_of(url)} twice sent "
+            f"another file (sha256 {found})",
             f"That copy is damaged or was changed. {download.remedy}",
             code="hash-mismatch",
         )
@@ -154,7 +154,7 @@ class _Batch:
         self.findings.append(finding)
 
     def _transfer(self, download: Download, url: str, part: Path) -> None:
-        """Go on after a broken connection for as long as each try gets further."""
+        """Download into `part`, and resume after a broken connection for as long as the attempts make progress."""
         furthest, fruitless = _size(part), 0
         while True:
             try:

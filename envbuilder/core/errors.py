@@ -6,7 +6,7 @@ from envbuilder.core.finding import Finding
 
 
 class EnvbuilderError(Exception):
-    """`message` says what was needed and what was found; `remedy` says what to do next."""
+    """The base of all expected errors. `message` says what is wrong, and `remedy` says what to do next."""
 
     exit_status: int
     default_code: str
@@ -25,7 +25,7 @@ class EnvbuilderError(Exception):
 
 
 class Refused(EnvbuilderError):
-    """The verdict is no."""
+    """The input was understood, but no environment fits it or a check failed."""
 
     exit_status = 1
     default_code = "refused"
@@ -39,7 +39,7 @@ class BadInput(EnvbuilderError):
 
 
 class Unavailable(EnvbuilderError):
-    """Something outside is missing: an index, an engine, a driver, a GPU."""
+    """Something outside envbuilder is missing or unreachable: an index, a container engine, a driver or a GPU."""
 
     exit_status = 3
     default_code = "unavailable"

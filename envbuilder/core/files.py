@@ -19,13 +19,13 @@ T = TypeVar("T")
 
 
 def data_folder(name: str) -> Path:
-    """`templates` or `matrices`: inside the package in a wheel, beside it in a checkout."""
+    """Locate `templates` or `matrices`, which are inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / name if (package / name).is_dir() else package.parent / name
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    """The whole file; `-` is standard input."""
+    """Read a whole file, or standard input for `-`. Raises `BadInput` if it is larger than `limit`."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
             data = stream.read(limit + 1)
@@ -39,7 +39,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """Text as any editor or shell saved it, with plain line ends."""
+    """Read a text file in any common encoding, and convert its line ends to newlines."""
     text, encoding = decode(read_bytes(path, limit), path)
     if encoding in _LEGACY:
         print(f"{path} is not UTF-8: its encoding was taken to be {_LEGACY[encoding]}", file=sys.stderr)
@@ -47,7 +47,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def decode(data: bytes, path: Path) -> tuple[str, str]:
-    """The text without its byte order mark, and its encoding."""
+    """Decode a file's bytes, and return the text without its byte order mark, and the encoding's name."""
     from bs4.dammit import UnicodeDammit
 
     if not data.strip(b"\xef\xbb\xbf\xff\xfe"):  # it fails on no text
@@ -55,12 +55,14 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
     # A byte order mark decides, and then the first of these in which every byte is valid.
     read = UnicodeDammit(data, user_encodings=["utf-8", *_LEGACY])
     if read.unicode_markup is None or read.contains_replacement_characters or "\0" in read.unicode_markup:
-        raise BadInput(f"{path} is not a text file in an encoding that can be told", "Save it as UTF-8 text.")
+        raise BadInput(
+            f"{path} is not a text file, or its encoding is not recognised", "Save it as UTF-8 text."
+        )
     return read.unicode_markup, read.original_encoding or "utf-8"
 
 
 class _Loader(yaml.CSafeLoader):
-    """Keeps numbers as text, since 3.10 is not 3.1, and refuses a repeated key."""
+    """A YAML loader that keeps numbers as text (3.10 is not 3.1) and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -81,12 +83,12 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def plain_spaces(text: str) -> str:
-    """What is copied from a web page has no-break spaces, which look the same and mean something else."""
+    """Replace no-break and full-width spaces, which come from copying a web page, with ordinary spaces."""
     return text.replace("\xa0", " ").replace("\u3000", " ")
 
 
 def parse_yaml(data: bytes | str, name: str | Path) -> Any:
-    """Plain lists, dicts and strings."""
+    """Parse YAML into plain lists, dicts and strings. Raises `BadInput` with the file and line on failure."""
     try:
         _limit_depth(data, name)
         return yaml.load(data, _Loader)
@@ -128,7 +130,10 @@ def to_plain(value: object) -> Any:
 
 
 def _one_empty_tuple(value: object) -> object:
-    """msgspec omits a default only if it is the very same object, and Python 3.10 has many empty tuples."""
+    """Replace every empty tuple in `value` with the shared `()`.
+
+    msgspec omits a default only if it is the very same object, and Python 3.10 has many empty tuples.
+    """
     if isinstance(value, msgspec.Struct):
         fields = {name: _one_empty_tuple(item) for name, item in msgspec.structs.asdict(value).items()}
         return msgspec.structs.replace(value, **fields)
@@ -155,10 +160,10 @@ def _from_text(kind: type[Dotted], text: object) -> object:
 
 
 def require_version(plain: object, key: str, known: int, name: str | Path, remedy: str) -> None:
-    """Refuse a document whose format this release does not know, before its keys are judged."""
+    """Refuse a stored document whose format version is missing, or newer than this release can read."""
     found = plain.get(key) if isinstance(plain, dict) else None
     if found is None or not isinstance(found, str | int):
-        raise BadInput(f"{name} is damaged or of another kind: it has no `{key}`", remedy)
+        raise BadInput(f"{name} is damaged, or is the wrong kind of file: it has no `{key}`", remedy)
     if str(found) not in map(str, range(1, known + 1)):  # each version has only added keys to the one before
         raise BadInput(
             f"{name} has {key} {found}, and this envbuilder reads up to {known}",

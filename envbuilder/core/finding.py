@@ -1,4 +1,4 @@
-"""What a rule says."""
+"""Findings: the errors, warnings and notes that checks report, and the fixes that they propose."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -41,5 +41,5 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors first, and each finding once."""
+    """Sort findings with errors first, and drop duplicates."""
     return sorted(dict.fromkeys(findings), key=lambda finding: get_args(Severity).index(finding.severity))

@@ -1,4 +1,4 @@
-"""A machine as it was found (`Host`), and as the rules judge it (`Target`)."""
+"""Values that describe a machine: `Host` is what was detected, and `Target` is what a stack must run on."""
 
 from typing import Literal
 
@@ -24,7 +24,7 @@ class Gpu(Value, frozen=True, kw_only=True):
 
     @property
     def architecture(self) -> str | None:
-        """What compiled code has to cover: "8.6" or "gfx1100"."""
+        """The name that compiled GPU code must match: a compute capability such as "8.6", or AMD's "gfx1100"."""
         return self.gfx or (str(self.capability) if self.capability else None)
 
     @property
@@ -35,7 +35,7 @@ class Gpu(Value, frozen=True, kw_only=True):
 
 
 class Host(Value, frozen=True, kw_only=True):
-    """What a machine or a listing says. `None` is unknown."""
+    """A machine's GPUs, driver and system, as detected or as read from a listing. None means unknown."""
 
     driver: Dotted | None = None
     cuda: Dotted | None = None  # the driver's level, not an installed toolkit
@@ -47,7 +47,7 @@ class Host(Value, frozen=True, kw_only=True):
 
 
 class Target(Value, frozen=True, kw_only=True):
-    """What a stack must run on. Each GPU has a known architecture; only `check` leaves the rest unknown."""
+    """The machine that a stack must run on. Each GPU's architecture is known; only `check` allows other unknowns."""
 
     gpus: tuple[Gpu, ...] = ()
     driver: Dotted | None = None
@@ -60,7 +60,7 @@ class Target(Value, frozen=True, kw_only=True):
     glibc_assumed: bool = False  # nobody stated it, so a lock may raise it. A lock does not store this
 
     def matches(self, locked: "Target") -> bool:
-        """Whether a lock for `locked` was made for this target."""
+        """Return whether a lock that was made for the target `locked` is also a lock for this one."""
         raised = self.glibc_assumed and self.glibc and locked.glibc and locked.glibc > self.glibc
         return replace(self, glibc=locked.glibc if raised else self.glibc, glibc_assumed=False) == locked
 

@@ -1,4 +1,4 @@
-"""Image names, by the grammar of distribution/reference."""
+"""Validate and build container image names, following the grammar of distribution/reference."""
 
 import re
 
@@ -13,7 +13,7 @@ _LONGEST = 400
 
 
 def require_name(name: str, flag: str, *, digest: bool = False) -> str:
-    """Checked before a build, which may take many minutes."""
+    """Return `name` if it is a valid image name, or raise `BadInput` before a long build is started."""
     bare = re.sub(r"@sha256:[0-9a-f]{64}\Z", "", name) if digest else name
     if len(bare) > _LONGEST or not _NAME.fullmatch(bare):
         shown = re.sub(r"^.*@(?!sha256:)", "", without_credentials(name))[:_LONGEST]
@@ -31,10 +31,10 @@ def default_name(lock: Lock) -> str:
 
 
 def mirrored(image: str, registry: str | None) -> str:
-    """`image` under a mirror of Docker Hub, where the official images are in `library`."""
+    """Rewrite a Docker Hub image's name for the mirror `registry`, where official images are under `library/`."""
     short = image.removeprefix("docker.io/")
     if not registry or re.match(_REGISTRY, short):
         return image
     prefix = re.sub(r"^https?://", "", without_credentials(registry)).rstrip("/")
     official = "/" not in short and not prefix.endswith("/library")
-    return f"{prefix}/{'library/' * official}{short}"
+    return f"{prefix}/{'library/' if official else ''}{short}"

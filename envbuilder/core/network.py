@@ -48,21 +48,21 @@ _CAUSES = (
 
 
 class Unreachable(Unavailable):
-    """An index or a file that cannot be fetched. `status` is the server's answer, if it gave one."""
+    """An index or a file cannot be fetched. `status` is the HTTP status, if the server answered."""
 
     default_code = "index-unreachable"
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(
             message,
-            "Check the network, the proxy and the index's address and password, or name a mirror with "
+            "Check the network, the proxy, and the address and password of the index. Or give a mirror with "
             "--index-url or --torch-index-url.",
         )
         self.status = status
 
 
 class _Adapter(HTTPAdapter):
-    """Its connections share their certificates. Loading them costs more than ten range requests do."""
+    """An HTTP adapter whose connections share one TLS context, because loading the certificates is slow."""
 
     def build_connection_pool_key_attributes(
         self, request: requests.PreparedRequest, verify: bool | str, cert: Any = None
@@ -90,7 +90,7 @@ def _tls_context(certificates: str) -> ssl.SSLContext:
 
 
 class _ImpatientRetry(Retry):
-    """A server that took the request and stayed silent is not asked again."""
+    """A retry policy that does not repeat a request after a read timeout."""
 
     def increment(self, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(error := keywords.get("error"), ReadTimeoutError):
@@ -99,7 +99,7 @@ class _ImpatientRetry(Retry):
 
 
 class _Session(requests.Session):
-    """A plain session lets the environment's proxy and certificates win over its own."""
+    """A session that applies the site's logins, proxy and certificates, in preference to the environment's."""
 
     def __init__(self, urls: Sequence[str], sources: Sources, *, patient: bool) -> None:
         super().__init__()
@@ -120,7 +120,7 @@ class _Session(requests.Session):
             self._logins = {**self._logins, without_login(url): login}  # a copy, as other threads read it
 
     def request(self, method: str | bytes, url: Any, *arguments: Any, **options: Any) -> requests.Response:
-        """A URL from a lock may hold variables."""
+        """Send a request, after expanding any `${VARIABLE}` in its URL."""
         if "${" in url and self._sources.trusted:
             self._remember(url := usable(url))
             url = without_login(url)
@@ -136,14 +136,14 @@ class _Session(requests.Session):
         return requests.auth.HTTPBasicAuth(*(part.encode() for part in login))(request) if login else request
 
     def merge_environment_settings(self, url: Any, *settings: Any) -> Any:
-        """Once for each server, since it goes through all of the environment several times."""
+        """Cache the environment's settings for each server, since requests scans all variables on every call."""
         key = server_of(url), repr(settings)
         if key not in self._merged:
             self._merged[key] = super().merge_environment_settings(url, *settings)
         return self._merged[key]
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        """Called again for each redirect."""
+        """Apply the site's certificates and proxy to a request. requests calls this again for each redirect."""
         sources, url = self._sources, urlsplit(request.url or "")
         trusted = {host.rpartition("://")[2].rstrip("/").lower() for host in sources.insecure_hosts}
         if trusted & {"*", url.hostname, f"{url.hostname}:{url.port or 443}"}:
@@ -173,7 +173,7 @@ def default_index() -> str:
 
 
 def open_session(*urls: str | None, sources: Sources | None = None, patient: bool = True) -> requests.Session:
-    """A session that sends each URL's credentials to that URL's server alone."""
+    """Open a session that sends each URL's credentials only to that URL's server."""
     sources = sources or Sources()
     every = (*urls, sources.index_url, sources.torch_index_url, *sources.extra_indexes)
     return _Session([url for url in every if url], sources, patient=patient)
@@ -189,9 +189,9 @@ def _status_of(error: Exception) -> int | None:
 
 
 def cause_of(error: Exception) -> str:
-    """In a few words. The error's own text may quote a signed URL or a proxy's password."""
+    """Describe a request's failure in a few words. The exception's own text is not used, as it may hold a secret."""
     if status := _status_of(error):
-        return f"HTTP {status}" + ": the login is missing or wrong" * (status in (401, 407))
+        return f"HTTP {status}" + (": the login is missing or wrong" if status in (401, 407) else "")
     return next((cause for kind, cause in _CAUSES if isinstance(error, kind)), type(error).__name__)
 
 
@@ -205,7 +205,7 @@ def reaching(what: str) -> Iterator[None]:
 
 
 def list_files(session: requests.Session, index: str, project: str) -> list["DistributionPackage"]:
-    """Every file that the index has for the project; none where it does not know the project."""
+    """List every file that the index has for a project. The list is empty if the project is unknown there."""
     from pypi_simple import NoSuchProjectError, PyPISimple, UnsupportedContentTypeError  # slow to load
 
     with reaching(f"the page for {project} from {server_of(index)}"):
@@ -219,13 +219,13 @@ def list_files(session: requests.Session, index: str, project: str) -> list["Dis
 
 
 def require_index(session: requests.Session, index: str, package: str) -> None:
-    """A wrong path answers 404 and a portal answers its login page, and either looks like an index with nothing on it."""
+    """Raise `Unreachable` if the index lists no common package, as happens with a wrong path or a login page."""
     for name in dict.fromkeys((package, "numpy", "transformers", "pip")):
         if any(file.filename.endswith((".whl", ".tar.gz")) for file in list_files(session, index, name)):
             return
     raise Unreachable(
         f"{without_credentials(index)} lists no package, not even numpy or pip: it answers 404, or with a page that is "
-        "not an index's, such as a login page"
+        "not a package list, such as a login page"
     )
 
 

@@ -1,4 +1,4 @@
-"""Building blocks for the features' commands."""
+"""Helpers for defining click commands and the options that they share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
@@ -12,7 +12,7 @@ Command = Callable[..., Any]
 
 
 class LazyGroup(click.Group):
-    """Imports a subcommand only when it is used. `modules` names the module that holds each one's `command`."""
+    """A command group that imports a subcommand only when it is used. `modules` maps names to their modules."""
 
     def __init__(self, *args: Any, modules: Mapping[str, str], **options: Any) -> None:
         super().__init__(*args, **options)
@@ -28,7 +28,10 @@ class LazyGroup(click.Group):
 def option_group(
     name: str, options: Sequence[Command], gather: Callable[[dict[str, Any]], object]
 ) -> Callable[[Command], Command]:
-    """Adds `options` to a command, which gets them as one argument. `gather` takes their values out of all given."""
+    """Return a decorator that adds `options` to a command and passes their values as the one argument `name`.
+
+    `gather` pops those values from the command's keyword arguments and builds that argument.
+    """
 
     def decorate(function: Command) -> Command:
         @wraps(function)
@@ -44,5 +47,5 @@ def option_group(
 
 
 def fields_of(kind: type[msgspec.Struct]) -> Callable[[dict[str, Any]], Any]:
-    """The `gather` for options that are named as the fields of `kind`."""
+    """Return a `gather` function for `option_group` that builds a `kind` from the options named like its fields."""
     return lambda given: kind(**{name: given.pop(name) for name in kind.__struct_fields__})

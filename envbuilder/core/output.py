@@ -1,4 +1,4 @@
-"""Results go to stdout; progress and errors go to stderr. No URL leaves here with its credentials."""
+"""Print results to stdout, and progress and errors to stderr. Credentials are removed from every URL."""
 
 import re
 import threading
@@ -32,7 +32,7 @@ def progress(line: str) -> None:
 
 @contextmanager
 def heartbeat(what: str, say: Progress, every: float = 10) -> Iterator[None]:
-    """For a program that is silent for minutes."""
+    """Report every few seconds that `what` is still running, for a step that prints nothing itself."""
     done, start = threading.Event(), time.monotonic()
 
     def beat() -> None:

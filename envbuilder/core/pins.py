@@ -21,5 +21,5 @@ class Pins(Value, frozen=True, kw_only=True):
         return package in self.versions or package in self.unversioned
 
     def version_of(self, package: str) -> str | None:
-        """Also of `python`, which rules name like a package."""
+        """Return a package's version, or None if it is unknown. The name `python` gives the interpreter's version."""
         return str(self.python) if package == "python" and self.python else self.versions.get(package)

@@ -1,4 +1,4 @@
-"""How packaging's tags and markers name a platform."""
+"""Translate a target platform into wheel tags and environment markers."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _NAMED_TAGS = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2
 
 
 def tag_glibc(tags: str) -> Dotted | None:
-    """The oldest glibc that a wheel's name or platform tag claims."""
+    """Return the oldest glibc that a wheel's file name or platform tag claims to support."""
     found = re.findall(r"(manylinux\d+)_|manylinux_(\d+)_(\d+)_", tags)
     return min(
         (Dotted(_NAMED_TAGS.get(name) or f"{major}.{minor}") for name, major, minor in found), default=None
@@ -34,14 +34,14 @@ def _tag_ranks(os: Os, machine: Machine, glibc: Dotted | None, python: Dotted) -
         platforms = ["win_amd64"] if os == "windows" else list(mac_platforms((MACOS, 0), "arm64"))
     number, interpreter = (python.major, python.minor), f"cp{python.major}{python.minor}"
     tags = (
-        *cpython_tags(number, [interpreter + "m" * (number < (3, 8))], platforms),
+        *cpython_tags(number, [interpreter + ("m" if number < (3, 8) else "")], platforms),
         *compatible_tags(number, interpreter, platforms),
     )
     return {str(tag): rank for rank, tag in enumerate(tags)}
 
 
 def wheel_rank(file: str, target: Target, python: Dotted) -> int | None:
-    """An installer takes the lowest. None does not fit."""
+    """Rank a wheel as an installer would, with the lowest preferred. Return None if it does not fit the target."""
     ranks = _tag_ranks(target.os, target.machine, target.glibc, python)
     tags = product(*(part.split(".") for part in file.removesuffix(".whl").split("-")[-3:]))
     return min((ranks[tag] for tag in map("-".join, tags) if tag in ranks), default=None)
@@ -68,7 +68,7 @@ def marker_environment(os: Os, machine: Machine, python: Dotted) -> dict[str, st
 
 
 def marker_holds(marker: str | None, environment: Mapping[str, str]) -> bool:
-    """One that cannot be evaluated does not hold."""
+    """Evaluate an environment marker. No marker is true, and one that cannot be evaluated is false."""
     from packaging.markers import Marker
 
     try:

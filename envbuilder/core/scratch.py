@@ -1,4 +1,4 @@
-"""Temporary folders that are named for their process, so that a later run can clear a killed one's."""
+"""Temporary folders that are named after their process, so that a later run can delete those of a killed one."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ _ABANDONED_S = 7 * 86400  # for another machine's, whose processes cannot be see
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A private folder among the system's temporary files, or a hidden one in `parent`."""
+    """Make a private temporary folder: a hidden one in `parent`, or else one among the system's temporary files."""
     clear_leftovers(parent or Path(tempfile.gettempdir()))
     prefix = f"{'.' if parent else ''}envbuilder-{_machine()}-{os.getpid()}-"
     with tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as name:
@@ -44,6 +44,6 @@ def _is_abandoned(path: Path, machine: str, pid: int) -> bool:
 
 
 def _machine() -> str:
-    """Where a process's number means something. Containers may share a host's name and its /tmp."""
+    """Identify this host and PID namespace. Containers may share a host name and /tmp, but not process ids."""
     namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
     return f"{zlib.crc32(f'{platform.node()} {namespace}'.encode()):08x}"

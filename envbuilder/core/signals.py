@@ -1,4 +1,4 @@
-"""End in order on a signal: `finally` blocks run, and no child process is left behind."""
+"""Shut down cleanly on a signal: `finally` blocks run, and no child process is left behind."""
 
 import signal
 import subprocess
@@ -17,7 +17,7 @@ _children: set["subprocess.Popen[Any]"] = set()
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Treat SIGTERM and SIGHUP as Ctrl-C. One that is ignored, as under nohup, stays so."""
+    """Treat SIGTERM and SIGHUP as Ctrl-C. A signal that is being ignored, as under nohup, stays ignored."""
     main = threading.current_thread() is threading.main_thread()
     numbers = [number for number in _ENDINGS if main and signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, _unwind) for number in numbers}
@@ -37,7 +37,7 @@ def _unwind(number: int, frame: object) -> None:
 
 @contextmanager
 def child(command: Sequence[str | Path], **options: Any) -> Iterator["subprocess.Popen[Any]"]:
-    """A process that does not outlive the block, and nor does what it started."""
+    """Start a process, and stop it and its descendants when the block ends."""
     with subprocess.Popen(command, **options) as process:
         _children.add(process)
         try:
@@ -48,7 +48,7 @@ def child(command: Sequence[str | Path], **options: Any) -> Iterator["subprocess
 
 
 def stop(process: "subprocess.Popen[Any]") -> None:
-    """With its descendants: uv, for one, leaves its compilers running."""
+    """Stop a process and all its descendants. uv, for example, would leave its compilers running."""
     if process.poll() is not None:
         return
     import psutil

@@ -1,4 +1,4 @@
-"""Where a site gets its files from. These belong to the site, so a lock made at one installs at another."""
+"""A site's mirrors and network settings. They are kept out of the lock, so that it installs at any site."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -8,7 +8,7 @@ from envbuilder.core.value import Value
 
 
 class Sources(Value, frozen=True, kw_only=True):
-    """`None` is the public default. Any URL may hold credentials."""
+    """The indexes and mirrors to download from. None means the public default. Any URL may hold credentials."""
 
     index_url: str | None = None
     torch_index_url: str | None = None
@@ -27,7 +27,7 @@ class Sources(Value, frozen=True, kw_only=True):
 
 
 def only_binary(values: Iterable[str]) -> tuple[str, ...]:
-    """The packages that values of pip's --only-binary add up to. ":none:" clears what came before it."""
+    """Combine values of pip's --only-binary into a list of packages. ":none:" clears what came before it."""
     names: set[str] = set()
     for name in re.findall(r"[^,\s]+", ",".join(values).lower()):
         names = set() if name == ":none:" else names | {re.sub(r"[-_.]+", "-", name)}

@@ -1,4 +1,4 @@
-"""A stack as selection offers it, with what the rules say of it."""
+"""A stack (a torch build, a Python and matching package versions), and the rules' verdict on it."""
 
 from envbuilder.core.finding import Finding
 from envbuilder.core.lock import Evidence, Package
@@ -21,7 +21,7 @@ class Verdict(Value, frozen=True, kw_only=True):
 
     @property
     def blockers(self) -> list[Finding]:
-        """Errors, and code that the driver might compile: that is never what a lock relies on."""
+        """The findings that rule this stack out: errors, and GPU code that is not known to be compiled already."""
         return [
             finding
             for finding in self.findings

@@ -15,7 +15,7 @@ _held: set[tuple[int, Path]] = set()  # by thread, so that a step may take a tur
 
 @contextmanager
 def taking_turns(folder: Path, progress: Progress = silent) -> Iterator[None]:
-    """Wait until no other command has the folder. A command that is killed gives it up at once."""
+    """Wait until no other envbuilder command is changing `folder`, and hold it until the block or process ends."""
     key = threading.get_ident(), folder.resolve()
     if key in _held:
         yield

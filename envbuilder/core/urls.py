@@ -24,17 +24,17 @@ _IN_LOGS = (
 
 
 def without_login(text: str) -> str:
-    """`text` with the user and password cut from every URL. ssh's user `git` and a ${VARIABLE} are no secret."""
+    """Remove the user and password from every URL in `text`. ssh's user `git` and a `${VARIABLE}` are kept."""
     return _USERINFO.sub(lambda login: login[0] if _OF_VARIABLES.fullmatch(login[0]) else "", text)
 
 
 def without_any_login(text: str) -> str:
-    """For a file whose reader expands no variables."""
+    """Remove every login from the URLs in `text`, even a `${VARIABLE}`, for a reader that expands no variables."""
     return _USERINFO.sub("", text)
 
 
 def without_credentials(text: str) -> str:
-    """For all that is stored or shown: with its variables unexpanded, and no login, /t/TOKEN or signature."""
+    """Make `text` safe to store or show: its URLs get their variables back, and lose logins, tokens and signatures."""
 
     def bare(found: re.Match[str]) -> str:
         url = found[0].rstrip(").,:;")
@@ -52,7 +52,7 @@ def without_credentials(text: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """For a log, where a secret may also stand outside a URL."""
+    """Remove secrets from a log: credentials in URLs, and tokens or passwords anywhere else in the text."""
     text = without_credentials(text)
     for pattern, replacement in _IN_LOGS:
         text = re.sub(pattern, replacement, text)
@@ -60,7 +60,7 @@ def without_secrets(text: str) -> str:
 
 
 def is_remote(place: str) -> bool:
-    """Whether it is a URL and not a path. A variable that is not expanded may stand for a whole URL."""
+    """Return whether `place` is a URL and not a path. An unexpanded variable counts as a URL."""
     return "://" in place or place.startswith("${")
 
 
@@ -75,7 +75,7 @@ def has_login(url: str | None) -> bool:
 
 
 def split_git_url(url: str) -> tuple[str, str, str]:
-    """The repository, the branch or commit, and the fragment with its #."""
+    """Split a git URL into the repository, the branch or commit, and the fragment with its `#`."""
     address, mark, fragment = url.partition("#")
     ref = re.search(r"://[^/]*/[^@]*@(.*)", address)
     return (address[: ref.start(1) - 1], ref[1], mark + fragment) if ref else (address, "", mark + fragment)
@@ -92,5 +92,5 @@ def require_url(url: str, where: str) -> None:
     if not sound or len(url.split()) != 1:
         raise BadInput(
             f"{where} needs a URL, and got {without_secrets(url.rpartition('@')[2])!r}",
-            "Start it with https://, and percent-encode a password's special characters.",
+            "Start it with https://, and percent-encode any special characters in the password (@ is %40).",
         )

@@ -1,4 +1,4 @@
-"""The base of every value, and the dotted numbers that drivers, capabilities and CUDA share."""
+"""The base class of frozen values, and `Dotted`, the type of driver, CUDA and compute capability numbers."""
 
 import re
 from collections.abc import Callable
@@ -11,13 +11,16 @@ Progress = Callable[[str], None]
 
 
 def silent(line: str) -> None:
-    """The `Progress` of a caller who wants none."""
+    """Ignore a progress message. This is the default for callers that want no progress output."""
 
 
 class Value(
     msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defaults=True, forbid_unknown_fields=True
 ):
-    """Frozen, and stored with kebab-case keys. `kw_only` is not inherited, so each subclass repeats it."""
+    """A frozen struct that is stored with kebab-case keys.
+
+    `kw_only` is not inherited, so each subclass repeats it.
+    """
 
 
 @total_ordering
@@ -41,7 +44,9 @@ class Dotted:
         return self.parts[1] if len(self.parts) > 1 else 0
 
     def reaches(self, floor: "Dotted") -> bool:
-        """Compare only as far as this number goes: the branch 525 reaches 525.60.13."""
+        """Return whether this number is at least `floor`, comparing only the parts that it has: 525 reaches
+        525.60.13.
+        """
         return self.parts >= floor.parts[: len(self.parts)]
 
     def __eq__(self, other: object) -> bool:

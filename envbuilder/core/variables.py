@@ -18,7 +18,7 @@ _PLAIN_WORD = re.compile(
     r"[A-Z]?[a-z]{0,12}|PyPI|PyTorch|\d{1,9}|(v|cu|cuda|rocm|py|cp|python|torch|pip|el)\d{1,3}"
 )
 
-_written: dict[str, str] = {}  # how each expanded piece of a URL was written
+_written: dict[str, str] = {}  # maps each expanded piece of a URL to its text with `${NAME}`
 _logins: dict[tuple[str, str], str] = {}  # how each login was written, by its server and its expanded form
 _tokens: dict[str, str] = {}  # the values of the variables that `name_token` made up
 _noted: set[str] = set()
@@ -36,12 +36,15 @@ def value_of(name: str) -> str | None:
 
 
 def expanded(text: str) -> str:
-    """A variable that is not set stays as it is."""
+    """Expand each `${NAME}` in `text`. A variable that is not set is left as it is."""
     return re.sub(r"\S+", lambda word: _expanded_word(word[0]), text) if "${" in text else text
 
 
 def usable(text: str) -> str:
-    """Expanded for a request. A login that is not set is left out, since ~/.netrc may have one."""
+    """Expand a URL for a request, and raise `BadInput` if it needs a variable that is not set.
+
+    A login whose variable is not set is only dropped, since ~/.netrc may supply one.
+    """
     text = _LOGIN.sub(lambda login: "" if VARIABLE.search(login[0]) else login[0], expanded(text))
     if unset := re.search(rf"(\S*://\S*?|(?<!\S)){VARIABLE.pattern}\S*", text):
         raise BadInput(
@@ -77,7 +80,7 @@ def _expanded_word(word: str) -> str:
 
 
 def name_token(url: str, name: str) -> None:
-    """From now on, store and show what looks like a token in the path of a site's `url` as ${name}."""
+    """Register what looks like a token in the path of `url`, so that it is stored and shown as `${name}`."""
     parts = re.match(r"(https?://)(?:[^/\s]+@)?([^/?#]+/)([^?#]*)", url)
     if not parts or "${" in url or re.match(r"(conda/)?t/", parts[3]):  # conda's token is dropped altogether
         return
@@ -93,7 +96,7 @@ def name_token(url: str, name: str) -> None:
 
 
 def holds_token(text: str) -> bool:
-    """Whether the path of a URL in `text` has what looks like a token."""
+    """Return whether the path of a URL in `text` contains what looks like a token."""
     paths = re.findall(r"https?://[^/\s]+/([^?#\s]*)", text)
     return not all(_is_plain(segment) for path in paths for segment in path.split("/"))
 
@@ -104,7 +107,7 @@ def _is_plain(segment: str) -> bool:
 
 
 def unexpanded(text: str) -> str:
-    """With the variables back in every URL of `text`."""
+    """Put each `${NAME}` back in place of its value, in every URL of `text`."""
     if not (_written or _logins):
         return text
     pieces = "|".join(map(re.escape, sorted(_written, key=len, reverse=True))) or "(?!)"
@@ -120,7 +123,7 @@ def unexpanded(text: str) -> str:
 
 
 def with_login_variables(url: str) -> str:
-    """With the variables that gave its server's login, which uv leaves out of its answers."""
+    """Add to `url` the `${NAME}` login that was used for its server. uv leaves logins out of its output."""
     login = next((login for (server, _), login in _logins.items() if server == _server(url)), None)
     return _LOGIN.sub("", url).replace("://", f"://{login}", 1) if login else url
 
@@ -130,12 +133,12 @@ def _server(url: str) -> str:
 
 
 def note_secret_names(text: str) -> None:
-    """The variables in `text` are secret, whether or not its URLs are used."""
+    """Record that the variables named in `text` hold secrets, even if its URLs are never used."""
     _noted.update(VARIABLE.findall(text))
 
 
 def secret_names() -> set[str]:
-    """The variables that stand in a URL."""
+    """Return the names of the variables that were seen in a URL, and so may hold secrets."""
     return _noted | {
         name for text in (*_written.values(), *_logins.values()) for name in VARIABLE.findall(text)
     }

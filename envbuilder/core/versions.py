@@ -1,4 +1,4 @@
-"""Cached comparisons of package versions: selection makes the same few thousand many times over."""
+"""Compare package versions and ranges. Results are cached, since selection repeats the same comparisons."""
 
 from contextlib import suppress
 from functools import cache
@@ -18,35 +18,35 @@ specifier = cache(SpecifierSet)
 
 @cache
 def allows(spec: str, candidate: str) -> bool:
-    """Whether `candidate` is in the range. "" is any version."""
+    """Return whether the version `candidate` is in the range `spec`. An empty range allows any version."""
     return not spec or specifier(spec).contains(version(candidate), prereleases=True)
 
 
 def recent_patch(python: Dotted | str) -> str:
-    """What a Python such as 3.9 stands for, so that >=3.9.2 allows it."""
+    """Turn a Python version such as 3.9 into 3.9.99, so that a range such as >=3.9.2 allows it."""
     return f"{python}.99" if str(python).count(".") == 1 else str(python)
 
 
 def allows_python(spec: str, python: Dotted | str) -> bool:
-    """Old releases have ranges that are not valid, and installers pass over those."""
+    """Return whether a Requires-Python range allows `python`. An invalid range allows all, as in installers."""
     with suppress(InvalidSpecifier):
         return allows(spec, recent_patch(python))
     return True
 
 
 def disjoint(*specs: str) -> bool:
-    """Whether no version is in all of the ranges."""
+    """Return whether no version satisfies all of the ranges at once."""
     return specifier(",".join(specs)).is_unsatisfiable()
 
 
 def exact_version(spec: str) -> str | None:
-    """The one version that the range names, if it does."""
+    """Return the version that a range pins exactly, or None if it pins none."""
     pins = [clause.version for clause in specifier(spec) if clause.operator in ("==", "===")]
     return next((pin for pin in pins if "*" not in pin), None)
 
 
 def pythons_in(spec: str) -> list[Dotted]:
-    """The minor versions that a range admits. One that names a patch release admits its minor version."""
+    """List the minor versions of Python of which at least one patch release is in the range."""
     minors = (f"3.{minor}" for minor in range(6, 17))
     return [
         Dotted(minor)
@@ -57,7 +57,7 @@ def pythons_in(spec: str) -> list[Dotted]:
 
 @cache
 def parse_requirement(requirement: str) -> "Requirement | None":
-    """None for a bare URL or path."""
+    """Parse a requirement, or return None if it is not one, such as a bare URL or path."""
     from packaging.requirements import InvalidRequirement, Requirement  # slow, and a built-in lock needs none
 
     try:
@@ -67,7 +67,7 @@ def parse_requirement(requirement: str) -> "Requirement | None":
 
 
 def requirement_name(requirement: str) -> str | None:
-    """Normalized. None for a bare URL or path."""
+    """Return a requirement's normalized package name, or None for a bare URL or path."""
     from packaging.utils import canonicalize_name
 
     parsed = parse_requirement(requirement)

@@ -1,4 +1,4 @@
-"""What published wheels hold."""
+"""Values that describe published wheels: torch builds, bitsandbytes libraries, and releases."""
 
 from typing import Literal
 

@@ -16,14 +16,14 @@ Node = Any  # of PyYAML, with marks that count characters
 
 
 class YamlText:
-    """Keys match in any letter case, and with _ for -."""
+    """The text of a YAML file, edited in place. Keys match in any letter case, and with `_` in place of `-`."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self._newline = "\r\n" if "\r\n" in text else "\n"
 
     def set(self, key: str, value: object) -> None:
-        """`value` is a scalar, or a list for a key that has no value yet."""
+        """Set a top-level key to a scalar, or to a list if the key has no value yet."""
         root, (name, old) = self._root(), self._pair(key)
         if name and isinstance(value, list) and not (root.flow_style or _span(old)):
             self._add_lines(
@@ -50,7 +50,10 @@ class YamlText:
             self._cut_lines(name.start_mark.index, _end(value))
 
     def change_list(self, key: str, old: Sequence[str], new: Sequence[str]) -> None:
-        """`old` stands for the file's items, one for one. A lone scalar counts as a list of one."""
+        """Edit the list under `key`, whose items are `old`, so that it holds `new`.
+
+        A scalar counts as a list of one.
+        """
         node = self._pair(key)[1]
         if not (old or isinstance(node, yaml.SequenceNode)):
             return self.set(key, list(new))
@@ -139,7 +142,7 @@ class YamlText:
         self._splice(start, end, "")
 
     def _cut_lines(self, start: int, end: int) -> None:
-        """Those among them that hold only a comment stay."""
+        """Delete the lines that a span of the text touches, but keep blank lines and comment lines."""
         start, end = self._line_start(start), self._line_end(end)
         lines = self.text[start:end].splitlines(keepends=True)
         self._splice(start, end, "".join(line for line in lines if line.strip()[:1] in ("", "#")))
@@ -160,7 +163,7 @@ class YamlText:
 
 
 def _end(node: Node) -> int:
-    """Where its own text ends. The mark of a block comes after the comments that follow it."""
+    """Return where a node's own text ends. PyYAML's end mark for a block also covers the comments after it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
         return _end(last[1] if isinstance(last, tuple) else last)
@@ -173,7 +176,7 @@ def _span(node: Node) -> int:
 
 
 def _name(item: str) -> str:
-    """An item that keeps its first word is changed in place, and so keeps its comment."""
+    """Return a list item's first word, normalized. An item that keeps it is edited in place and keeps its comment."""
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w./-]", item.lower())[0]) or item
 
 

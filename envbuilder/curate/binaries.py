@@ -1,4 +1,4 @@
-"""Which GPUs and which glibc a compiled library needs."""
+"""Read from a compiled library which GPUs it has code for, and which glibc it needs."""
 
 import io
 import re
@@ -32,7 +32,7 @@ def glibc_floor(library: bytes) -> Dotted | None:
 
 
 def gpu_code(library: bytes) -> tuple[str, ...]:
-    """Newer ROCm builds compress each bundle behind a `CCOB` header, which the smoke test cannot undo."""
+    """List the GPU architectures that a library has code for, including those in ROCm's compressed bundles."""
     compressed = set()
     for header in re.finditer(rb"CCOB.{12,28}?(?=\x28\xb5\x2f\xfd)", library, re.S):
         bundle = zstandard.ZstdDecompressor().stream_reader(library[header.end() :]).read(_BUNDLE_INDEX)
@@ -42,7 +42,7 @@ def gpu_code(library: bytes) -> tuple[str, ...]:
 
 
 def torch_archs(library: bytes) -> tuple[str, ...]:
-    """The string that `torch._C._cuda_getArchFlags` returns, such as "sm_75 sm_80 compute_80"."""
+    """Find torch's list of GPU architectures in its library, such as "sm_75 sm_80 compute_80"."""
     # Nothing need end before it: in torch 2.8 it follows a signature that has no terminator.
     one = rb"(?:sm_\d+[af]?|compute_\d+[af]?|gfx[0-9a-f]+)"
     lists = re.findall(rb"(%s(?:[ ;]%s)*)\0" % (one, one), library)

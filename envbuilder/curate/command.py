@@ -1,4 +1,4 @@
-"""envbuilder matrix"""
+"""The `envbuilder matrix` commands."""
 
 import sys
 from pathlib import Path
@@ -27,21 +27,23 @@ output_option = click.option(
     default="matrices",
     show_default=True,
     metavar="DIR",
-    help="The matrix to write into. A site names its own, and then passes it as --matrix.",
+    help="The matrix folder to write into. A site can use a folder of its own, and then give it as --matrix.",
 )
 
 
 @click.group("matrix")
 def command() -> None:
-    """Show, refresh and prove the facts that stacks are chosen by."""
+    """Show, update and verify the matrix: the facts about GPUs, drivers and packages that choices rest on."""
 
 
 @command.command("list")
 @matrix_option
-@click.option("--svg", type=click.Path(path_type=Path, dir_okay=False), help="Also draw the grid here.")
+@click.option(
+    "--svg", type=click.Path(path_type=Path, dir_okay=False), help="Also draw the table into this SVG file."
+)
 @json_option
 def list_command(matrix: Matrix, svg: Path | None, as_json: bool) -> None:
-    """The stacks with their evidence, and which one each architecture gets on each driver."""
+    """List the built-in stacks, and show which one each GPU architecture gets on each driver."""
     table = grid(matrix)
     if svg:
         from envbuilder.core.folder import write_folder
@@ -126,9 +128,9 @@ def derive_command(
     matrix: Matrix,
     as_json: bool,
 ) -> None:
-    """Read published wheels by range request into DIR/derived. Wheels that were read before are skipped.
+    """Read facts from published wheels into DIR/derived. Wheels that were read before are skipped.
 
-    Each new release of Triton is installed and run, to compile probe kernels for each architecture.
+    Each new release of Triton is installed and run, to compile test kernels for each GPU architecture.
     """
     from envbuilder.curate.derive import Derivation
     from envbuilder.curate.triton import FILE, derive_triton
@@ -137,7 +139,9 @@ def derive_command(
     if unknown := [name for name in packages if name not in matrix.tracked]:
         raise BadInput(f"{unknown[0]} is not in the matrix", f"Choose from: {', '.join(matrix.tracked)}.")
     if torch_indexes and packages and "torch" not in packages:
-        raise BadInput("--torch-index-url reads torch alone", "Drop it, or the packages' names.")
+        raise BadInput(
+            "--torch-index-url applies only to torch", "Leave out that option, or the package names."
+        )
     for url in torch_indexes:
         checked(Sources(torch_index_url=url))
     sources = complete(checked(Sources(index_url=index_url)))
@@ -162,9 +166,9 @@ def derive_command(
 def verify_command(
     names: tuple[str, ...], upgrade: bool, folder: Path, matrix: Matrix, sources: Sources, as_json: bool
 ) -> None:
-    """Install each stack, smoke-test it here, and keep its lock and the evidence in DIR/locks.
+    """Install each stack, smoke-test it on this machine, and record its lock and the result in DIR/locks.
 
-    With no name it takes every stack of the default index. Each needs up to 7 GB while it runs.
+    With no name, every stack of the default index is verified. Each needs up to 7 GB of disk while it runs.
     """
     from envbuilder.curate.verify import verify_stack
     from envbuilder.smoke.command import print_report

@@ -1,4 +1,4 @@
-"""Bring matrices/derived/ up to date with an index, reading only the wheels that it lacks."""
+"""Update matrices/derived/ from a package index, reading only the wheels that are not recorded yet."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -45,7 +45,7 @@ class Derivation:
     only: Sequence[str] = ()
 
     def run(self) -> dict[str, int]:
-        """How many rows each file gained."""
+        """Update the files, and return how many rows each one gained."""
         session = open_session(*self.torch_indexes, sources=self.sources)
         added: dict[str, int] = defaultdict(int)
         for package in self.tracked:
@@ -114,8 +114,8 @@ class Derivation:
         before = sum(map(expected, rows.values()))
         if not jobs or len(jobs) < before / 2:
             raise Refused(
-                f"the index lists {len(jobs)} wheels for {name}, which holds {before}: that is too few to trust",
-                "Check the index's address; a partial mirror cannot be derived from. That file is unchanged.",
+                f"the index lists {len(jobs)} wheels for {name}, which already has {before} rows: that is too few to trust",
+                "Check the address of the index: it must be a complete mirror. That file was not changed.",
             )
         missing = [job for job_key, job in jobs.items() if job_key not in rows]
         pool = ThreadPoolExecutor(_WORKERS)

@@ -1,4 +1,4 @@
-"""What `lock` gives each architecture on each driver branch."""
+"""Work out which stack `lock` chooses for each GPU architecture on each driver branch."""
 
 from itertools import groupby
 
@@ -34,7 +34,7 @@ class Grid(Value, frozen=True, kw_only=True):
 
 
 def grid(matrix: Matrix) -> Grid:
-    """For the default profile on Linux x86_64."""
+    """Build the table of stacks by architecture and driver, for the default profile on Linux x86_64."""
     cards = {
         f"{row.id} {capability}": Gpu(capability=capability)
         for capability, row in sorted(matrix.architectures.items())

@@ -1,4 +1,4 @@
-"""The grid of architectures by drivers, as a picture."""
+"""Draw the table of stacks by GPU architecture and driver as an SVG picture."""
 
 from envbuilder.core.jinja import fill
 from envbuilder.core.lock import EVIDENCE_WORDS

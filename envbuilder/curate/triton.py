@@ -1,4 +1,4 @@
-"""Bring matrices/derived/triton.json up to date, by compiling probe kernels with each release that it lacks."""
+"""Update matrices/derived/triton.json, by compiling test kernels with each Triton release that it lacks."""
 
 import os
 import platform
@@ -29,7 +29,7 @@ _CONTROL = Dotted("8.0")  # every release compiles for the A100, so a failure th
 
 
 def derive_triton(folder: Path, matrix: Matrix, sources: Sources, progress: Progress) -> int:
-    """How many rows `folder` gained. What the matrix itself has is not compiled again."""
+    """Test the Triton releases that the matrix lacks, and return how many rows were added in `folder`."""
     path = folder / FILE
     rows = list(read_rows(path, TritonProbe)) if path.exists() else []
     before = len(rows)
@@ -83,6 +83,6 @@ def probe_release(
         cause = broken[0] if broken else done.stderr.strip().rpartition("\n")[2]
         raise Unavailable(
             f"the probe kernels do not work with Triton {release.version}: {cause}",
-            f"If its interface has changed, {_PROBE.name} must follow. Nothing was recorded for this release.",
+            f"If Triton's interface has changed, update {_PROBE.name}. Nothing was recorded for this release.",
         )
     return rows

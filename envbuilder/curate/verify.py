@@ -29,7 +29,10 @@ _GLIBC = Dotted("2.28")  # that of a described machine, so that the shipped lock
 def stack_lock(
     row: CuratedStack, matrix: Matrix, sources: Sources, *, upgrade: bool = False, progress: Progress = silent
 ) -> Lock:
-    """The stack's shipped lock, or a new one, with every architecture that it claims as the target."""
+    """Return a stack's shipped lock, or resolve a new one.
+
+    Its target has every architecture that the stack supports.
+    """
     target, request = Target(glibc=_GLIBC, cpu=row.cpu), Request(stack=row.id)
     selector = Selector(target, request, matrix)
     build = selector.build_of(row)
@@ -57,7 +60,7 @@ def verify_stack(
     upgrade: bool = False,
     progress: Progress = silent,
 ) -> SmokeReport:
-    """Writes into `folder`/locks, and only if the smoke test passes."""
+    """Install and smoke-test a stack. If it passes, record it in `folder`/locks."""
     lock = stack_lock(row, matrix, sources, upgrade=upgrade, progress=progress)
     with scratch_folder() as scratch:
         installed = install_lock(lock, scratch, scratch / "venv", sources, progress=progress)
@@ -69,7 +72,10 @@ def verify_stack(
 
 
 def _serves_this_host(lock: Lock, matrix: Matrix) -> bool:
-    """A GPU that the rules rule out would fail a sound stack."""
+    """Return whether the stack suits this machine's GPUs.
+
+    If not, they are hidden so that they cannot fail the test.
+    """
     try:
         host = detect_host(matrix)
     except Unavailable:
@@ -80,7 +86,10 @@ def _serves_this_host(lock: Lock, matrix: Matrix) -> bool:
 
 
 def record(lock: Lock, report: SmokeReport, folder: Path) -> None:
-    """Runs of the stack's earlier lock go, and so does an earlier run on the same kind of machine."""
+    """Store a lock and its passed run.
+
+    This replaces runs of the stack's older lock, or on the same GPUs and driver.
+    """
     run = Run(
         stack=lock.stack.name,
         lock_sha256=digest(lock.packages),

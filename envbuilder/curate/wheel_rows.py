@@ -1,4 +1,4 @@
-"""Turn one published wheel into one row."""
+"""Read a published wheel's facts into a row of the matrix."""
 
 import re
 import zipfile
@@ -13,15 +13,15 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from remotezip import RemoteZip, RemoteZipError
 
 from envbuilder.core.errors import Unavailable
 from envbuilder.core.hardware import Machine, Os
-from envbuilder.core.network import TIMEOUT_S, reaching
 from envbuilder.core.platforms import marker_environment, tag_glibc
 from envbuilder.core.value import Dotted
 from envbuilder.core.wheels import BnbLibrary, BnbWheel, Index, Release, TorchBuild, cuda_variant
 from envbuilder.curate import binaries
+from envbuilder.wheels.distribution import Unreadable
+from envbuilder.wheels.remote import Client, RemoteFile, RemoteStream
 
 # torch's manylinux1 and linux wheels were built on CentOS 7, whatever their tags say (pytorch/builder).
 _OLDEST_GLIBC = Dotted("2.17")
@@ -40,24 +40,32 @@ class Wheel:
     requires_python: str
 
 
+class _RangeClient(Client):
+    """A client that refuses whole downloads, which for all of torch's wheels would be hundreds of GB."""
+
+    def chunks(self, response: requests.Response, limit: int) -> Iterator[bytes]:
+        if response.status_code == 200:
+            raise Unreadable("the server ignores range requests")
+        return super().chunks(response, limit)
+
+
 @contextmanager
 def _opened(session: requests.Session, wheel: Wheel) -> Iterator[zipfile.ZipFile]:
+    remote = RemoteFile(_RangeClient(lambda: session), lambda: wheel.url, sha256=None)
     try:
-        # Some servers refuse a range counted from the end.
-        with (
-            reaching(wheel.file),
-            RemoteZip(wheel.url, session=session, support_suffix_range=False, timeout=TIMEOUT_S) as archive,
-        ):
+        with zipfile.ZipFile(RemoteStream(remote)) as archive:
             yield archive
-    except (RemoteZipError, zipfile.BadZipFile, KeyError) as error:
+    except (Unreadable, zipfile.BadZipFile, KeyError) as error:
         raise Unavailable(
-            f"cannot read {wheel.file}: {type(error).__name__}: {error}",
-            "The index must serve whole wheels and answer range requests. Run again to go on from here.",
+            f"cannot read {wheel.file}: {error}",
+            "The index must serve undamaged wheels and answer range requests. Run the command again to continue.",
         ) from None
+    finally:
+        remote.fetch_verified()  # with no sha256 this only deletes the fetched parts, which would fill the disk
 
 
 def read_torch(session: requests.Session, wheels: Sequence[Wheel], index: Index) -> TorchBuild:
-    """`wheels` are one build's, for each Python; one of them is read."""
+    """Describe a torch build. `wheels` are its wheels for each Python, and only one of them is opened."""
     wheel = wheels[-1]
     with _opened(session, wheel) as archive:
         stated = dict(
@@ -114,7 +122,7 @@ def read_bitsandbytes(session: requests.Session, wheel: Wheel) -> BnbWheel:
 
 
 def read_requirements(session: requests.Session, wheel: Wheel, tracked: Collection[str]) -> dict[str, str]:
-    """What the wheel declares of the tracked packages, on Linux, with no extra."""
+    """Return a wheel's requirements on the tracked packages, as they apply on Linux with no extras."""
     with _opened(session, wheel) as archive:
         names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         metadata, _ = parse_email(archive.read(names[0] if names else "METADATA"))

@@ -12,7 +12,7 @@ MAX_TITLE_LINES = 100
 
 
 def column_key(title: str) -> str:
-    """Letters and digits only, less any unit: memory.total [MiB] is memorytotal."""
+    """Normalize a column's title to letters and digits, without its unit: "memory.total [MiB]" gives "memorytotal"."""
     plain = unicodedata.normalize("NFKC", title).lower()
     return re.sub(r"[\W_]", "", re.split(r"(?<=.)[\[(]", plain, maxsplit=1)[0])
 
@@ -20,7 +20,7 @@ def column_key(title: str) -> str:
 def find_header(
     lines: Sequence[str], is_header: Callable[[list[str]], bool]
 ) -> tuple[int, str, list[str]] | None:
-    """The header's index, its separator and its column keys."""
+    """Find a table's header, and return its line index, its separator and its column keys."""
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         if len(line) < 20_000:
             for separator in sorted(SEPARATORS, key=line.count, reverse=True)[:4]:
@@ -42,7 +42,7 @@ def split_row(line: str, separator: str) -> list[str]:
 def rows_below(
     lines: Sequence[str], header: int, separator: str, name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its first line. A quoted cell may span lines."""
+    """Yield each row below the header, with the number of its first line. A quoted cell may span lines."""
     body = (f"{line.rstrip(' ')}\n" for line in lines[header + 1 :])
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     line = header + 2

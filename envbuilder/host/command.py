@@ -1,4 +1,4 @@
-"""envbuilder detect"""
+"""The `envbuilder detect` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Find out what this machine has, or what a saved listing says that another has."""
+"""Detect this machine's GPUs and driver, or read another machine's from a saved listing."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,7 @@ _SAVE = "Save `envbuilder detect --json` or `nvidia-smi -q` on that machine, or 
 
 
 def detect_host(matrix: Tables) -> Host:
-    """This machine. Without a working GPU it raises `Unavailable`, with one of the codes in `FAULTS`."""
+    """Detect this machine. Without a working GPU, raise `Unavailable` with one of the codes in `FAULTS`."""
     found = _ask_drivers(gpu_names(matrix))
     if not found.gpus:
         raise fault("no-gpu")
@@ -64,7 +64,7 @@ def read_host(path: Path, matrix: Tables) -> Host:
 
 
 def parse_host(text: str, name: str, matrix: Tables) -> Host:
-    """Any listing of one machine; `name` is for messages. A saved failure raises what detection would."""
+    """Parse any listing of one machine. If it shows a driver's failure, raise the error that detection would."""
     names = gpu_names(matrix)
     if text.lstrip().startswith("{"):
         return host_from_document(parse_json(text, name), name, names)
@@ -93,4 +93,7 @@ def host_from_document(plain: object, name: str, names: GpuNames) -> Host:
 
 
 def _cluster(name: str) -> BadInput:
-    return BadInput(f"{name} lists a cluster's nodes", "Give it to `envbuilder fleet plan`.")
+    return BadInput(
+        f"{name} lists a cluster's nodes, and this command takes one machine",
+        "Run `envbuilder fleet plan` on that file.",
+    )

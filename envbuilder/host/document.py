@@ -18,23 +18,25 @@ T = TypeVar("T")
 
 
 def host_as_json(host: Host) -> dict[str, object]:
-    """Every key, even those that are unknown."""
+    """Convert a host to the JSON of `detect --json`. Unknown values are kept, as null."""
     plain = {**asdict(host), "gpus": [asdict(gpu) for gpu in host.gpus]}
     return {"host_version": HOST_VERSION, **json.loads(json.dumps(plain, default=str))}
 
 
 def parse_json(text: str, source: str) -> Any:
-    """Fractions stay text, since a driver 470.10 is not 470.1."""
+    """Parse JSON, keeping decimal numbers as text, since driver 470.10 is not 470.1."""
     try:
         return json.loads(text, parse_float=str)
     except json.JSONDecodeError as error:
         raise BadInput(f"{source}:{error.lineno}: not valid JSON: {error.msg}", "Fix that line.") from None
     except (RecursionError, ValueError):
-        raise BadInput(f"{source} nests too deep or has too long a number", "Check the file.") from None
+        raise BadInput(
+            f"{source} nests too deep or has too long a number", "Check that it is the right file."
+        ) from None
 
 
 def scalar(plain: dict[str, Any], key: str) -> str:
-    """A key's text, which is empty when it is missing or null."""
+    """Return a key's value as one line of text, or "" if the key is missing or null."""
     value = plain.get(key)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise BadInput(f"`{key}` should be text or a number", "Fix that key.")
@@ -52,7 +54,7 @@ def _parsed(plain: dict[str, Any], key: str, parse: Callable[[str], T]) -> T | N
 
 
 def host_from_plain(plain: dict[str, Any], names: GpuNames) -> Host:
-    """Keys that this release does not know are passed over, since later ones may add some."""
+    """Build a `Host` from a host file's JSON. Unknown keys are ignored, since later releases may add some."""
     if "host_version" in plain:
         require_version(plain, "host_version", HOST_VERSION, "the host", "Save `detect --json` again.")
     gpus = plain.get("gpus") or []
@@ -75,7 +77,8 @@ def gpu_from_plain(plain: object, names: GpuNames) -> Gpu:
     gfx = scalar(keys, "gfx").lower()
     if gfx and (not GFX.fullmatch(gfx) or scalar(keys, "capability")):
         raise BadInput(
-            f"{gfx[:40]!r} is not this GPU's gfx target", "Give one such as gfx1100, and no capability."
+            f"{gfx[:40]!r} is not a valid `gfx` for this GPU",
+            "For an AMD GPU, give a `gfx` such as gfx1100, and no `capability`.",
         )
     gpu = Gpu(
         name=scalar(keys, "name") or None,

@@ -2,20 +2,21 @@
 
 from envbuilder.core.errors import Unavailable
 
-_DESCRIBE = "For another machine give --gpu and --driver, or --host FILE; for no GPU give --cpu."
+_DESCRIBE = "To describe another machine, give --gpu and --driver, or --host FILE. To use no GPU, give --cpu."
 FAULTS = {
     "no-driver": ("no NVIDIA driver and no AMD GPU was found", _DESCRIBE),
     "no-gpu": (
         "the NVIDIA driver shows no GPU that this process may use",
-        f"In a job, ask the scheduler for one. {_DESCRIBE}",
+        f"On a cluster, request a GPU for the job. {_DESCRIBE}",
     ),
     "driver-not-loaded": (
         "the NVIDIA driver is not loaded",
-        f"Install or load the driver (under WSL: in Windows, never inside it). {_DESCRIBE}",
+        f"Install or load the driver (under WSL, install it in Windows, never in Linux). {_DESCRIBE}",
     ),
     "driver-library-missing": (
         "the NVIDIA kernel module is loaded, but neither its library nor nvidia-smi is here",
-        f"In a container, start it with --gpus all or --nv; else install the driver's tools. {_DESCRIBE}",
+        "Start a container with --gpus all (Docker) or --nv (Apptainer). "
+        f"Outside a container, install the driver's tools. {_DESCRIBE}",
     ),
     "driver-library-mismatch": (
         "the NVIDIA driver's library and its kernel module have different versions",
@@ -23,10 +24,10 @@ FAULTS = {
     ),
     "gpu-unreachable": (
         "the NVIDIA driver cannot reach any GPU",
-        "Look for Xid errors in `dmesg`, then reset the GPU or reboot. No choice of packages fixes this.",
+        "Look for Xid errors in `dmesg`, then reset the GPU or reboot. Changing packages will not fix this.",
     ),
     "driver-no-permission": (
-        "the NVIDIA driver refuses this user",
+        "this user has no permission to use the NVIDIA driver",
         "Check the permissions of /dev/nvidia*, or run inside a job that has a GPU.",
     ),
     "driver-failed": (
@@ -62,6 +63,6 @@ def fault(code: str, detail: str = "") -> Unavailable:
 
 
 def fault_in(text: str) -> str | None:
-    """The code of the failure that nvidia-smi's output reports."""
+    """Return the code of the driver failure that nvidia-smi's output shows, or None."""
     said = " ".join(text.lower().split())
     return next((code for sign, code in _SIGNS.items() if sign in said), None)

@@ -24,12 +24,15 @@ def parse_driver(text: str) -> Dotted:
     elif found := re.fullmatch(r"[0-9]{2}\.[0-9]{1,2}\.1([0-9])\.([0-9]{1,4})", number):
         # Device Manager's 31.0.15.5222 ends with the five digits of 552.22.
         digits = found[1] + found[2].zfill(4)
-        problem, remedy = "is Windows' own number for a driver", f"Give NVIDIA's: {digits[:3]}.{digits[3:]}."
+        problem, remedy = (
+            "is Windows' own number for a driver",
+            f"Give NVIDIA's number for it: {digits[:3]}.{digits[3:]}.",
+        )
     raise BadInput(f"{text[:40]!r} {problem}", remedy, code="bad-driver")
 
 
 def windows_numbered(driver: Dotted) -> bool:
-    """Linux drivers since 430 stay on their branch's number, a multiple of 5. Windows' run past it."""
+    """Return whether a driver's number is one for Windows. Linux drivers since 430 start with a multiple of 5."""
     return driver.major > 430 and driver.major % 5 != 0 and len(driver.parts) < 3
 
 
@@ -44,7 +47,7 @@ def parse_glibc(text: str) -> Dotted:
 
 
 def parse_os(text: str) -> tuple[Os, bool]:
-    """The OS that the wheels are for, and whether it is WSL."""
+    """Parse an OS name into the OS that wheels must be built for, and whether it is WSL."""
     name = text.strip().lower()
     if name in ("linux", "wsl", "wsl2"):
         return "linux", name != "linux"
@@ -58,11 +61,11 @@ def parse_os(text: str) -> tuple[Os, bool]:
 def parse_machine(text: str) -> Machine:
     if machine := MACHINES.get(text.strip().lower()):
         return machine
-    raise BadInput(f"the machine {text[:40]!r} is not supported", "Give x86_64 or aarch64.")
+    raise BadInput(f"the CPU architecture {text[:40]!r} is not supported", "Give x86_64 or aarch64.")
 
 
 def driver_in(text: str | None) -> Dotted | None:
-    """The version that a program printed. Its N/A and ERR! are unknown."""
+    """Parse a driver version that a program printed. Return None for anything else, such as "N/A" or "ERR!"."""
     found = _DRIVER.fullmatch((text or "").strip())
     return Dotted(found[0]) if found else None
 
@@ -76,7 +79,7 @@ def parse_capability(text: str) -> Dotted:
 
 
 def memory_in(text: str | None) -> int | None:
-    """MiB, from "81920 MiB", "81,920" or "80 GB". A bare number too small to be MiB is GB."""
+    """Parse "81920 MiB", "81,920" or "80 GB" into MiB. A bare number that is too small for MiB is taken as GB."""
     plain = re.sub(r"(?<=[0-9])[,. ](?=[0-9]{3}\b)", "", (text or "").strip().lower())
     found = re.fullmatch(r"([0-9]{1,7})(?:[.,][0-9]+)? ?(?:([mg])(?:i?b)?)?", plain)
     if not found:
@@ -86,7 +89,7 @@ def memory_in(text: str | None) -> int | None:
 
 
 def printable(text: str) -> str:
-    """One line of plain text, since a name from a file ends up in terminals and in other files."""
+    """Replace control characters with spaces, since a name from a file is later printed and stored."""
     return (
         text.strip() if text.isprintable() else "".join(c if c.isprintable() else " " for c in text).strip()
     )

@@ -29,7 +29,7 @@ _LOST = re.compile(r"unable to determine the device handle for gpu ?(?:([0-9]{1,
 
 
 def parse_listing(text: str, source: str, names: GpuNames) -> Host | None:
-    """`None` when the text shows no GPU. A table with `-L` under it takes its names from `-L`."""
+    """Parse a pasted listing into a `Host`, or return None if it shows no GPU. Names from `nvidia-smi -L` win."""
     if "<nvidia_smi_log" in text:
         return _finish(_xml(text, source), source, names)
     raw = [line[:MAX_LINE] for line in text.split("\n")]
@@ -68,7 +68,7 @@ def parse_listing(text: str, source: str, names: GpuNames) -> Host | None:
 
 
 def _add_lost(gpus: dict[int, Gpu], text: str, source: str) -> None:
-    """A lost GPU has a message in place of a row. Only newer drivers put its index before its address."""
+    """Add a faulty GPU for each "Unable to determine the device handle" message, which stands in place of a row."""
     lost = {address: number for number, address in sorted(_LOST.findall(text))}
     for number in sorted(lost.values(), reverse=True):
         index = int(number) if number else min(set(range(len(gpus) + 1)) - set(gpus))
@@ -105,12 +105,12 @@ def _limit(gpus: Sequence[object] | dict[int, Gpu], source: str) -> None:
 def _several_machines(source: str, sign: str) -> BadInput:
     return BadInput(
         f"{source} describes more than one machine: it has {sign}",
-        "Save one machine a file, and give a folder of them to `envbuilder fleet plan`.",
+        "Save each machine in its own file, and run `envbuilder fleet plan` on the folder of those files.",
     )
 
 
 def _by_index(listed: Listed, source: str) -> dict[int, Gpu]:
-    """`nvidia-smi -l` repeats its rows."""
+    """Map the listed GPUs by index, merging the rows that `nvidia-smi -l` repeats."""
     gpus: dict[int, Gpu] = {}
     for index, gpu in listed:
         if (first := gpus.setdefault(index, gpu)).name != gpu.name:
@@ -206,7 +206,7 @@ def _torch_named(text: str) -> list[Gpu]:
 
 
 def _system(text: str) -> Host:
-    """What collect_env says of the system. Of nvidia-smi's output only a Windows table tells it."""
+    """Read the OS, CPU and glibc from a collect_env report. nvidia-smi's table only reveals whether it is Windows."""
     system = " ".join(re.findall(r"(?im)^\W*(?:OS|(?:Python )?platform) ?: (.*)$", text)).lower()
     machine = next((machine for word, machine in MACHINES.items() if word in system), None)
     if "windows" in system or re.search(r"(?i) (WDDM|TCC|MCDM) ?\|", text):

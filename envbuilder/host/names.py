@@ -57,7 +57,7 @@ class Model(NamedTuple):
 
 
 class Match(NamedTuple):
-    """What a name may be. `gpu` has an architecture when all of `models` share one."""
+    """The GPU models that a name may mean. `gpu` has an architecture if all of `models` share one."""
 
     gpu: Gpu
     models: tuple[Model, ...] = ()
@@ -93,13 +93,13 @@ class GpuNames:
         return Model(name, sizes, tokens, tokens.union(numbers, row.family.lower().split()), row)
 
     def match(self, text: str, *, strict: bool = False) -> Match:
-        """`strict` tolerates no unknown word, for text such as a Slurm feature that need not be a GPU."""
+        """Look up a GPU name. With `strict`, an unknown word means no match, for text such as a Slurm feature."""
         if (text, strict) not in self._matches:
             self._matches[text, strict] = self._match(text.strip().lower()[:MAX_NAME], strict)
         return self._matches[text, strict]
 
     def require(self, text: str) -> Gpu:
-        """The GPU that `--gpu` names, with the table's name and memory where the text fixes them."""
+        """Return the GPU that a `--gpu` value names, or raise `BadInput` if it is unknown or ambiguous."""
         gpu = self.match(text).gpu
         if gpu.architecture:
             return gpu
@@ -110,7 +110,7 @@ class GpuNames:
         raise BadInput(self.why_unknown(replace(gpu, name=text), suggest=True), remedy, code=code)
 
     def identify(self, gpu: Gpu) -> Gpu:
-        """Add what a listed GPU's name tells. What the listing itself says is kept."""
+        """Fill in a listed GPU's architecture from its name. What the listing itself states is kept."""
         if gpu.name is None:
             return gpu
         named = self.match(gpu.name).gpu
@@ -130,10 +130,10 @@ class GpuNames:
             known = sorted({row.capability for row in self.rows if row.capability})
             return f"no known GPU has the compute capability {name} (known: {', '.join(map(str, known))})"
         near = self._near(gpu.name[:MAX_NAME]) if suggest else []
-        return f"unknown GPU {name}" + (f"; near names: {', '.join(near)}" if near else "")
+        return f"unknown GPU {name}" + (f"; similar names: {', '.join(near)}" if near else "")
 
     def machine(self, gpu: Gpu) -> Machine | None:
-        """The one kind of CPU that this GPU comes with, if there is only one."""
+        """Return the CPU architecture that this GPU is always sold with, or None if it is not tied to one."""
         named = [model.row for model in self.match(gpu.name).models] if gpu.name else []
         machines = {row.machine for row in named or self.rows if row.architecture == gpu.architecture}
         return machines.pop() if len(machines) == 1 else None
@@ -179,7 +179,7 @@ class GpuNames:
         return Match(replace(shared_gpu(models), truncated=True), models)
 
     def _split(self, text: str) -> tuple[frozenset[str], list[str]]:
-        """The table's words in `text`, and the rest."""
+        """Split `text` into the words that the table of GPUs knows, and the remaining words."""
         tokens: set[str] = set()
         unknown = []
         for chunk in _chunks(text):
@@ -191,7 +191,10 @@ class GpuNames:
         return frozenset(tokens - _NOISE), unknown
 
     def _unglue(self, chunk: str, room: int = 6) -> list[str] | None:
-        """gtx1080ti is gtx, 1080 and ti. A number is never divided, so a1000 holds no a100."""
+        """Split "gtx1080ti" into "gtx", "1080" and "ti".
+
+        Digits are never split, so "a1000" does not contain "a100".
+        """
         if chunk in self._vocabulary:
             return [chunk]
         for end in range(min(len(chunk) - 1, 12) if room else 0, 0, -1):
@@ -224,7 +227,7 @@ class GpuNames:
 
 
 def shared_gpu(models: Iterable[Model]) -> Gpu:
-    """The architecture that the models share, or else one candidate for each architecture."""
+    """Return a GPU with the architecture that all the models share, or else with one candidate for each architecture."""
     first: dict[str, Model] = {}
     for model in models:
         first.setdefault(model.row.architecture, model)
@@ -235,7 +238,7 @@ def shared_gpu(models: Iterable[Model]) -> Gpu:
 
 
 def _meant(models: Sequence[Model], tokens: frozenset[str]) -> Model | None:
-    """3090 means the RTX 3090 and not its Ti, and 4050 the laptop part, since there is no other."""
+    """Pick the model that a short name means: "3090" is the RTX 3090, not the Ti; "4050" is the only one, a laptop's."""
     for implied in (_BRANDS, _BRANDS | {"laptop"}):
         exact = [
             model

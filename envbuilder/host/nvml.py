@@ -21,7 +21,7 @@ _LOST = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED, pynvml
 
 
 def ask_nvml() -> Host | None:
-    """`None` when NVML cannot tell, so that nvidia-smi gets its turn."""
+    """Detect the GPUs through NVML. Return None if NVML cannot answer, so that nvidia-smi is tried next."""
     try:
         pynvml.nvmlInit()
         try:

@@ -1,4 +1,4 @@
-"""The options that commands share: which machine to judge, and which matrix to judge it by."""
+"""The options that describe the target machine and name the matrix, which many commands share."""
 
 from pathlib import Path
 
@@ -14,7 +14,8 @@ host_option = click.option(
     "--host",
     type=click.Path(allow_dash=True, readable=False),
     metavar="FILE",
-    help="A saved `detect --json`, nvidia-smi or collect_env listing; - reads standard input.",
+    help="Describe the machine by the saved output of `envbuilder detect --json`, nvidia-smi or collect_env. "
+    "Use - for standard input.",
 )
 _OPTIONS = (
     host_option,
@@ -23,13 +24,19 @@ _OPTIONS = (
         "gpus",
         multiple=True,
         metavar="NAME",
-        help="A name or capability: 3090, a100, 8.6. Repeatable.",
+        help="The GPU's name or compute capability, such as 3090, a100 or 8.6. Repeatable.",
     ),
-    click.option("--driver", metavar="VERSION", help="The NVIDIA driver, such as 535.104.05 or 535."),
-    click.option("--glibc", metavar="VERSION", help="Default for a described machine: 2.28."),
-    click.option("--os", metavar="linux|windows|wsl|macos", help="Default for a described machine: linux."),
-    click.option("--machine", metavar="x86_64|aarch64", help="Default for a described machine: x86_64."),
-    click.option("--cpu", is_flag=True, help="No GPU."),
+    click.option(
+        "--driver", metavar="VERSION", help="The NVIDIA driver's version, such as 535.104.05 or 535."
+    ),
+    click.option("--glibc", metavar="VERSION", help="The machine's glibc.  [default with --gpu: 2.28]"),
+    click.option(
+        "--os", metavar="linux|windows|wsl|macos", help="The operating system.  [default with --gpu: linux]"
+    ),
+    click.option(
+        "--machine", metavar="x86_64|aarch64", help="The CPU architecture.  [default with --gpu: x86_64]"
+    ),
+    click.option("--cpu", is_flag=True, help="Use no GPU."),
 )
 
 
@@ -42,5 +49,5 @@ matrix_option = click.option(
     envvar="ENVBUILDER_MATRIX",
     type=click.Path(path_type=Path),
     callback=lambda ctx, param, overlays: Matrix(overlays),
-    help="A site's own rows, laid over the built-in matrix. Repeatable; also ENVBUILDER_MATRIX.",
+    help="A folder with your site's own additions to the built-in facts. Repeatable; also ENVBUILDER_MATRIX.",
 )

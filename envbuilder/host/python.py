@@ -1,4 +1,4 @@
-"""Find the interpreter that the user means."""
+"""Find the Python interpreter that a command-line option names."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,7 @@ from envbuilder.core.errors import BadInput
 
 
 def find_python(name: str | None) -> Path | None:
-    """An environment's folder or a program; by default what a job script would run, if there is one."""
+    """Find the Python in an environment's folder, or the program `name`. The default is the `python` on PATH."""
     if name is None:
         found = shutil.which("python") or shutil.which("python3")
         return Path(found) if found else None

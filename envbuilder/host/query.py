@@ -21,7 +21,7 @@ _CAPABILITY = re.compile(r"[2-9]([.,][0-9]0?)?|1[0-9]([.,][0-9]0?)?")
 
 
 def read_query(lines: Sequence[str], source: str, names: GpuNames) -> list[tuple[int, Gpu, Dotted | None]]:
-    """Each row's index, GPU and driver."""
+    """Parse the CSV, and return each row's index, GPU and driver version."""
     rows = _by_header(lines, source)
     if rows is None:
         rows = _by_form(lines, source, names)
@@ -45,7 +45,10 @@ def _by_header(lines: Sequence[str], source: str) -> list[dict[str, str]] | None
         return None
     at, separator, keys = header
     if {"node", "hostname", "host"} & set(keys):
-        raise BadInput(f"{source} lists nodes", "Give it to `envbuilder fleet plan`.")
+        raise BadInput(
+            f"{source} lists nodes, and this command takes one machine",
+            "Run `envbuilder fleet plan` on that file.",
+        )
     keys = ["name" if key == "gpuname" else key for key in keys]
     width = max(index for index, key in enumerate(keys) if key in ("name", *_FORMS)) + 1
     rows = []

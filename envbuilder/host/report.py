@@ -1,4 +1,4 @@
-"""The "name: value" lines of the environment reports that torch, transformers, TRL, vLLM and their like print."""
+"""Read the "name: value" lines of the environment reports that torch, transformers, TRL and vLLM print."""
 
 import re
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ def is_report(text: str) -> bool:
 
 
 def field_of(line: str) -> tuple[str, str] | None:
-    """The key is in lower case, with no remark in brackets: "- `PyTorch` version (GPU?)" is "pytorch version"."""
+    """Split a report's line into a key and a value. "- `PyTorch` version (GPU?)" gives the key "pytorch version"."""
     found = _FIELD.fullmatch(line[:1000].rstrip())
     key = re.sub(r"\(.*?\)|[`*]", "", found["key"]).strip().lower() if found else ""
     return (key, found["value"].strip("`* ")) if found else None
 
 
 def gpu_names(text: str) -> Iterator[str]:
-    """diffusers puts each GPU's memory after it, and TRL lists them all on one line."""
+    """Yield the GPU names in a report. diffusers adds the memory after each, and TRL lists all on one line."""
     for key, value in filter(None, map(field_of, text.split("\n"))):
         if key in _GPU_KEYS and not _NO_GPU.match(value):
             yield from (

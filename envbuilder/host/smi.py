@@ -13,7 +13,7 @@ _WSL_FOLDER = "/usr/lib/wsl/lib"  # off the PATH of ssh and sudo
 
 
 def ask_smi(names: GpuNames) -> Host | None:
-    """`None` when there is no nvidia-smi."""
+    """Detect the GPUs by running nvidia-smi. Return None if it is not installed."""
     program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=_WSL_FOLDER)
     if program is None:
         return None
@@ -44,7 +44,7 @@ def _query(program: str, fields: str) -> str:
 
 
 def _run(program: str, *arguments: str) -> str:
-    """Both streams, whatever the exit status: a lost GPU fails the call but leaves the others' rows."""
+    """Run nvidia-smi and return all its output, even on failure: with one GPU lost it still lists the others."""
     try:
         done = subprocess.run(
             [program, *arguments],

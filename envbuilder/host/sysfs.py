@@ -1,4 +1,4 @@
-"""What Linux itself shows: AMD GPUs, a Jetson's model, and NVIDIA hardware whose driver is silent."""
+"""Detect from /sys what no driver reports: AMD GPUs and a Jetson's model."""
 
 import re
 from pathlib import Path
@@ -36,7 +36,7 @@ def amd_gpus(names: GpuNames) -> tuple[Gpu, ...]:
 
 
 def jetson_gpu(names: GpuNames) -> Gpu | None:
-    """Older Jetsons have neither NVML nor nvidia-smi."""
+    """Identify a Jetson from the device tree, since older ones have neither NVML nor nvidia-smi."""
     model = read(ROOT / "firmware/devicetree/base/model")
     chip = re.search(r"Jetson.*?\b(Orin|Xavier|Thor|Nano|TX[12])\b", model)
     return Gpu(name=model, capability=names.match(chip[0]).gpu.capability) if chip else None

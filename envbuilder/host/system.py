@@ -1,4 +1,4 @@
-"""This machine's OS, CPU and C library."""
+"""Detect this machine's OS, CPU architecture and glibc."""
 
 import platform
 import sys
@@ -8,7 +8,7 @@ from envbuilder.host.fields import MACHINES, parse_glibc
 
 
 def this_system() -> Host:
-    """What envbuilder does not support (Intel Macs, POWER, musl) stays unknown."""
+    """Describe this machine's system. What envbuilder does not support (Intel Macs, POWER, musl) is left unknown."""
     machine = MACHINES.get(platform.machine().lower())
     if sys.platform != "linux":
         apple = sys.platform == "darwin" and machine == "aarch64"

@@ -18,7 +18,7 @@ DEFAULT_GLIBC = Dotted("2.28")
 
 
 class TargetFlags(Value, frozen=True, kw_only=True):
-    """A target as it was typed."""
+    """The command-line flags that describe a target machine, not yet parsed."""
 
     host: str | None = None
     gpus: tuple[str, ...] = ()
@@ -35,16 +35,19 @@ class TargetFlags(Value, frozen=True, kw_only=True):
     def resolve(
         self, matrix: Tables, *, container: bool = False, partial: bool = False, listing: Host | None = None
     ) -> tuple[Target, list[Finding]]:
-        """This machine by default, or a `listing` that was already read. Flags complete or override it.
+        """Build the target from this machine or from a listing, completed or overridden by the flags.
 
-        An unknown is an error that names the flag to give, unless the target may be `partial`.
+        A value that stays unknown is an error that names the flag to give, unless `partial` is set.
         """
         if self.cpu and (self.gpus or self.driver is not None):
-            raise BadInput("--cpu cannot go with --gpu or --driver", "Give one or the other.")
+            raise BadInput("--cpu cannot be used with --gpu or --driver", "Give one or the other.")
         stated = self._stated()
         if stated.os == "macos":
             if self.gpus or self.driver or self.host or stated.machine == "x86_64":
-                raise BadInput("--os macos means Apple silicon, with no NVIDIA GPU", "Give it alone.")
+                raise BadInput(
+                    "--os macos means Apple silicon, with no NVIDIA GPU",
+                    "Leave out --gpu, --driver, --host and --machine.",
+                )
             return Target(os="macos", machine="aarch64", cpu=True), []
         named = [gpu_names(matrix).require(name) for name in self.gpus]
         findings: list[Finding] = []
@@ -75,7 +78,7 @@ class TargetFlags(Value, frozen=True, kw_only=True):
     def _stated(self) -> Host:
         system, wsl = (None, False) if self.os is None else parse_os(self.os)
         if system == "windows" and self.glibc is not None:
-            raise BadInput("--glibc cannot go with --os windows", "Leave it out, or give --os wsl.")
+            raise BadInput("--glibc cannot be used with --os windows", "Leave out --glibc, or give --os wsl.")
         return Host(
             driver=None if self.driver is None else parse_driver(self.driver),
             glibc=None if self.glibc is None else parse_glibc(self.glibc),
@@ -88,7 +91,7 @@ class TargetFlags(Value, frozen=True, kw_only=True):
 def target_from_host(
     host: Host, matrix: Tables, *, cpu: bool = False, container: bool = False, partial: bool = False
 ) -> tuple[Target, list[Finding]]:
-    """The target, and what was assumed or left out to get it. A `container` has no glibc of the host's."""
+    """Return a host's target, and notes on what was assumed or left out. A `container` ignores the host's glibc."""
     findings: list[Finding] = []
     gpus = () if cpu else _usable_gpus(host.gpus, gpu_names(matrix), partial, findings)
     target = Target(gpus=gpus, os=host.os or "linux", cpu=cpu, container=container)
@@ -100,7 +103,7 @@ def target_from_host(
     for gpu in gpus:
         if not machine and (machine := gpu_names(matrix).machine(gpu)):
             message = f"{gpu.label} comes only with an {machine} CPU, so the target is {machine}"
-            findings.append(say("note", "machine-implied", message, "Give --machine for another."))
+            findings.append(say("note", "machine-implied", message, "If that is wrong, give --machine."))
     needs_glibc = target.os == "linux" and not container
     glibc = (host.glibc or (None if partial else DEFAULT_GLIBC)) if needs_glibc else None
     assumed = {
@@ -122,7 +125,10 @@ def say(severity: Severity, code: str, message: str, remedy: str = "") -> Findin
 
 
 def _cpu_platform() -> Host:
-    """A CPU lock has to install here, and is otherwise the same on every machine that meets the defaults."""
+    """Describe the platform for `--cpu`.
+
+    Only differences from the defaults are kept, so most machines get one lock.
+    """
     here = this_system()
     return Host(
         os=here.os if here.os != "linux" else None,
@@ -157,7 +163,7 @@ def _this_host(matrix: Tables, stated: Host, partial: bool, findings: list[Findi
 
 
 def _with_named(listed: tuple[Gpu, ...], named: list[Gpu]) -> tuple[Gpu, ...]:
-    """Named GPUs stand for those that a listing leaves unclear, or for all when none is unclear."""
+    """Apply `--gpu` to a listing: the named GPUs replace the unidentified ones, or all if every one is identified."""
     unclear = [gpu for gpu in listed if not gpu.architecture and not gpu.faulty]
     if not named or not unclear:
         return tuple(named) or listed
@@ -175,7 +181,7 @@ def _usable_gpus(
     for index, gpu in enumerate(listed):
         if gpu.faulty:
             state = f"({gpu.label}) reports errors" if gpu.architecture else "is lost and was left out"
-            remedy = "Reset it or reboot: no choice of packages fixes that."
+            remedy = "Reset the GPU or reboot. Changing packages will not fix this."
             findings.append(say("warning", "gpu-faulty", f"GPU {index} {state}", remedy))
         if gpu.integrated and discrete:
             message = f"GPU {index} ({gpu.architecture}) is integrated graphics and was left out"
@@ -192,19 +198,23 @@ def _usable_gpus(
             )
     if not usable and not partial:
         if listed:
-            raise Unavailable("no GPU answers", "Reset them, or name one with --gpu.", code="gpu-unreachable")
+            raise Unavailable(
+                "none of the machine's GPUs responds",
+                "Reset the GPUs, or name one with --gpu.",
+                code="gpu-unreachable",
+            )
         raise BadInput("the target has no GPU", "Add --gpu NAME, or --cpu for none.", code="gpu-unknown")
     if len({gpu.gfx is None for gpu in usable}) > 1:
         raise BadInput(
-            "no torch build serves both NVIDIA and AMD GPUs",
-            "Lock for each maker in turn, naming its GPUs with --gpu.",
+            "no torch build supports both NVIDIA and AMD GPUs",
+            "Make one lock for each vendor, and name its GPUs with --gpu.",
             code="mixed-vendors",
         )
     return tuple(sorted(usable, key=_order))
 
 
 def _canonical(gpu: Gpu, names: GpuNames) -> Gpu:
-    """The table's name, so that spellings of one GPU give one lock, and the memory that a process gets."""
+    """Give a GPU its standard name, so that all spellings give one lock, and the memory that one process can use."""
     named = names.match(gpu.name).gpu if gpu.name else gpu
     if named.architecture != gpu.architecture:
         named = Gpu()

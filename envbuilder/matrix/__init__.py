@@ -1,1 +1,1 @@
-"""Load the facts in matrices/, and derive them from wheels."""
+"""Load the facts in matrices/."""

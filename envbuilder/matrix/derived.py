@@ -1,4 +1,4 @@
-"""The files in matrices/derived/ and matrices/locks/: JSON, one sorted row a line, so that changes review well."""
+"""Read and write the JSON files in matrices/derived/ and matrices/locks/. One row a line keeps diffs readable."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The locks that ship in matrices/locks/, and the runs that vouch for them."""
+"""The locks that ship in matrices/locks/, and the recorded smoke tests that they passed."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ RUNS_FILE = "evidence.json"
 
 
 class Run(Value, frozen=True, kw_only=True):
-    """One install that passed the smoke test."""
+    """A record of one installed stack that passed the smoke test."""
 
     stack: str
     lock_sha256: str
@@ -25,7 +25,7 @@ class Run(Value, frozen=True, kw_only=True):
 
 
 class ShippedLock(Value, frozen=True, kw_only=True):
-    """A stack's packages for Linux on x86_64."""
+    """The exact packages of a built-in stack for Linux x86_64, with the recorded runs of those packages."""
 
     packages: tuple[Package, ...]
     runs: tuple[Run, ...]  # of exactly these packages
@@ -51,6 +51,6 @@ def evidence_of(runs: Iterable[Run]) -> Evidence:
 
 
 def digest(packages: Sequence[Package]) -> str:
-    """Of what is installed, so that a checkout's line ends or a mirror's address do not void a run."""
+    """Hash the packages' names, versions and files, so that a run stays valid with other line ends or another mirror."""
     lines = (f"{package.name} {package.version} {package.file} {package.sha256}\n" for package in packages)
     return hashlib.sha256("".join(lines).encode()).hexdigest()

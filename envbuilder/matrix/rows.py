@@ -1,4 +1,4 @@
-"""The shape of each curated table that selection reads. The head of each file says what its keys mean."""
+"""The row types of the curated tables. The comment at the top of each table's file explains its keys."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -66,7 +66,7 @@ class TritonAssembler(Row, frozen=True, kw_only=True):
 
 
 class TritonProbe(Value, frozen=True, kw_only=True):
-    """What one release made of the probe kernels for one architecture. They were compiled, not run."""
+    """The result of compiling the test kernels with one Triton release for one architecture. They were not run."""
 
     version: Exact
     capability: Dotted

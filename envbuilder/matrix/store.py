@@ -50,7 +50,7 @@ class Matrix(Tables):
 
     @cached_property
     def stacks(self) -> list[rows.CuratedStack]:
-        """Newest first."""
+        """The built-in stacks, newest first."""
         return sorted(
             self.table("stacks", rows.CuratedStack),
             key=lambda row: (version(row.torch), version(row.pins.get("transformers", "0"))),
@@ -79,7 +79,7 @@ class Matrix(Tables):
 
     @cached_property
     def triton_probes(self) -> dict[tuple[int, ...], dict[Dotted, rows.TritonProbe]]:
-        """By the release's numbers, and then by capability, oldest first."""
+        """The results of Triton's test kernels, by release and then by compute capability in ascending order."""
         found: dict[tuple[int, ...], dict[Dotted, rows.TritonProbe]] = {}
         for row in sorted(
             self._derived("triton.json", rows.TritonProbe), key=lambda row: row.capability.parts
@@ -101,7 +101,7 @@ class Matrix(Tables):
         raise BadInput(f"there is no stack {name!r}", f"Choose one of: {rows.ids(self.stacks)}.")
 
     def cuda_version(self, cuda: Dotted) -> rows.CudaVersion | None:
-        """Its row, or that of the nearest older minor version: they share their floors."""
+        """Return the row of a CUDA version, or of the nearest older minor version, which has the same minimum driver."""
         known = self.cuda_versions
         if cuda in known:
             return known[cuda]
@@ -109,12 +109,12 @@ class Matrix(Tables):
         return older[-1] if older else None
 
     def branch(self, driver: Dotted) -> int:
-        """Windows numbers run past their branch: 528.33 is of 525."""
+        """Return a driver's release branch. Windows numbers run past their branch: 528.33 belongs to 525."""
         branches = [row.branch for row in self.cuda_versions.values() if row.branch <= driver.major]
         return max(branches, default=driver.major)
 
     def releases(self, package: str) -> dict[str, Release]:
-        """By version, newest first. Empty for a package that is not tracked."""
+        """Return a package's releases by version, newest first. An untracked package has none."""
         if package not in self._releases:
             found = self._derived(f"releases/{package}.json", Release) if package in self.tracked else []
             found.sort(key=lambda release: version(release.version), reverse=True)
@@ -125,14 +125,17 @@ class Matrix(Tables):
         return next(iter(self.releases(package)))
 
     def release(self, package: str, number: str) -> Release | None:
-        """`number` may have a local part, or lack trailing zeros."""
+        """Find one release of a package. `number` may have a local part, or lack trailing zeros."""
         releases, public = self.releases(package), version(version(number).public)
         return releases.get(number) or next(
             (row for key, row in releases.items() if version(key) == public), None
         )
 
     def builds(self, os: Os, machine: Machine) -> list[TorchBuild]:
-        """Every torch build for the platform. A wheel that was read replaces a curated row."""
+        """List every torch build for a platform.
+
+        Facts read from a wheel replace a hand-written row for that build.
+        """
         if (os, machine) not in self._builds:
             known = [*self._index_builds(os, machine), *self._read_builds]
             self._builds[os, machine] = list(
@@ -147,7 +150,10 @@ class Matrix(Tables):
     def find_build(
         self, torch: str, os: Os, machine: Machine, variant: str | None = None, *, default: bool = False
     ) -> TorchBuild | None:
-        """With no `variant`, the build that a bare `torch==X` installs. That, or `default`, keeps to the default index."""
+        """Find a build of one torch version.
+
+        With `default`, or with no `variant`, only the default index is searched.
+        """
         default = default or not variant
 
         def among(builds: Sequence[TorchBuild]) -> TorchBuild | None:
@@ -164,7 +170,10 @@ class Matrix(Tables):
         return among(self._read_builds) or (None if default else among(self.builds(os, machine)))
 
     def bnb_wheel(self, number: str, os: Os, machine: Machine) -> BnbWheel | None:
-        """The wheel that an installer takes, which may hold another platform's code if its tag is `any`."""
+        """Return the bitsandbytes wheel that an installer would take.
+
+        One tagged `any` may hold another platform's code.
+        """
         wheels = self._bnb_wheels.get(str(version(version(number).public)), [])
         fitting = [
             wheel for wheel in wheels if (wheel.os, wheel.machine) == (os, machine) or wheel.platform == "any"
@@ -172,13 +181,15 @@ class Matrix(Tables):
         return min(fitting, key=lambda wheel: wheel.platform == "any", default=None)
 
     def shipped(self, stack: rows.CuratedStack) -> ShippedLock | None:
-        """None also where the stack's row has moved on from its lock."""
+        """Return a stack's shipped lock, or None if it has none, was never run, or no longer matches the
+        stack's pins.
+        """
         if stack.id not in self._shipped:
             self._shipped[stack.id] = self._read_shipped(stack)
         return self._shipped[stack.id]
 
     def evidence(self, packages: Sequence[Package], python: Dotted) -> Evidence:
-        """A run vouches only for exactly the files that were run."""
+        """Return how exactly these files were tested with this Python: on a GPU, on a CPU, or not at all."""
         key = (python, digest(packages))
         return evidence_of(run for run in self._runs if (run.python, run.lock_sha256) == key)
 

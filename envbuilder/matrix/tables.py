@@ -12,7 +12,7 @@ MATRIX_VERSION = 1
 
 
 class Row(Value, frozen=True, kw_only=True):
-    """A curated fact. An overlay's row replaces the built-in row with the same `id`."""
+    """A hand-written fact with its source. A site's row replaces the built-in row that has the same `id`."""
 
     id: str
     source: str
@@ -27,7 +27,7 @@ class _Table(Value, Generic[R], frozen=True, kw_only=True):
 
 
 class Tables:
-    """Reads each table on first use, since most commands need few of them."""
+    """The built-in tables, with a site's own rows laid over them. Each table is read on first use."""
 
     def __init__(self, overlays: Sequence[Path] = ()) -> None:
         self.builtin = data_folder("matrices")
@@ -37,7 +37,7 @@ class Tables:
             self._check_overlay(overlay)
 
     def table(self, name: str, kind: type[R]) -> tuple[R, ...]:
-        """The rows of `curated/<name>.yaml`."""
+        """Return the rows of `curated/<name>.yaml`, merged with the site's own."""
         if name not in self._loaded:
             rows: dict[str, R] = {}
             for path in self.paths("curated", f"{name}.yaml"):
@@ -47,7 +47,10 @@ class Tables:
         return loaded
 
     def paths(self, folder: str, name: str) -> list[Path]:
-        """The built-in file, then each overlay's. An overlay may leave out the `curated` folder."""
+        """List a table's files: the built-in one, then each overlay's.
+
+        An overlay may leave out the `curated` folder.
+        """
         places = [self.builtin / folder / name]
         for overlay in self.overlays:
             places += [overlay / folder / name, *([overlay / name] if folder == "curated" else [])]
@@ -60,7 +63,7 @@ class Tables:
         rows: dict[str, R] = {}
         for row in table.rows:
             if row.id in rows:
-                raise BadInput(f"{path}: two rows have the id {row.id!r}", "Rename one.")
+                raise BadInput(f"{path}: two rows have the id {row.id!r}", "Give one of them another id.")
             rows[row.id] = row
         return rows
 

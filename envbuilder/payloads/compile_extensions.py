@@ -25,7 +25,7 @@ _JOB_GIB = 9  # for each compiler that runs, by flash-attn's setup.py
 
 
 def free_memory(root: Path = Path("/")) -> int:
-    """In bytes. A container or a Slurm job may have far less than the machine."""
+    """Return the free memory in bytes, capped by the cgroup's limit in a container or a Slurm job."""
     available = re.search(r"MemAvailable:\s*(\d+)", (root / "proc/meminfo").read_text())
     limits = [int(available.group(1)) * 1024 if available else 0]
     for line in (root / "proc/self/cgroup").read_text().splitlines():
@@ -44,7 +44,7 @@ def job_count(job_gib: int, memory: int, cores: int) -> int:
 
 
 def prepare(step: dict[str, Any], scratch: Path) -> tuple[str, dict[str, str]]:
-    """What to say before a build starts, and the variables to run it with."""
+    """Return the notice to print before compiling a package, and the environment variables for the build."""
     memory, chosen = free_memory(), os.environ.get("MAX_JOBS", "")
     jobs = job_count(_JOB_GIB, memory, len(os.sched_getaffinity(0)))
     jobs = max(int(chosen), 1) if chosen.isdigit() else jobs
@@ -52,7 +52,7 @@ def prepare(step: dict[str, Any], scratch: Path) -> tuple[str, dict[str, str]]:
     notice = (
         f"Compiling {step['package']} for {', '.join(step['codes']) or 'its own list of GPUs'}: "
         + "that takes from minutes to hours,"
-        + f" with {jobs} job{'s' * (jobs > 1)}, and up to {needed} GiB of the {memory / _GIB:.0f} that are free"
+        + f" with {jobs} job{'s' if jobs > 1 else ''}, and up to {needed} GiB of the {memory / _GIB:.0f} that are free"
         + (". That may not be enough." if needed * _GIB > memory else ".")
     )
     variables = {"MAX_JOBS": str(jobs), _CODES: json.dumps(step["codes"])}
@@ -69,7 +69,7 @@ def prepare(step: dict[str, Any], scratch: Path) -> tuple[str, dict[str, str]]:
 
 
 def find_nvcc() -> str | None:
-    """The one that torch would take."""
+    """Find the nvcc that torch's extension builder would use."""
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
     if home:
         return shutil.which("nvcc", path=str(Path(home, "bin")))
@@ -77,7 +77,10 @@ def find_nvcc() -> str | None:
 
 
 def only_needed(arguments: list[str], codes: dict[str, list[str]]) -> list[str]:
-    """`codes` has the native code that each GPU runs, best first. Where one would get none, all is kept."""
+    """Drop nvcc's `-gencode` flags for other GPUs. If that would leave one of ours without code, drop none.
+
+    `codes` maps each of our GPUs to the compiled code that it can run, best first.
+    """
     flags: dict[int, str] = {}
     for index, argument in enumerate(arguments):
         found = re.fullmatch(r"(?:-gencode=)?arch=compute_\w+,code=(sm_\w+)", argument)

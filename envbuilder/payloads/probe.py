@@ -25,7 +25,7 @@ class Nvml:
         self.library = ctypes.CDLL("libnvidia-ml.so.1")
 
     def call(self, name: str, *arguments: object) -> int:
-        """NVML's status. An old driver lacks some calls."""
+        """Call an NVML function and return its status, or -1 if an old driver lacks that function."""
         function = getattr(self.library, "nvml" + name, None)
         return int(function(*arguments)) if function else -1
 
@@ -79,7 +79,7 @@ def ask_nvml() -> "dict[str, object] | None":
 
 
 def ask_smi() -> "dict[str, object] | None":
-    """Only fields that every nvidia-smi has. The reader knows the capability from the name."""
+    """Detect the GPUs with nvidia-smi, asking only for fields that every version has. None if it is not installed."""
     command = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader,nounits"]
     try:
         done = subprocess.run(
@@ -114,7 +114,7 @@ def has_nvidia_card(root: Path) -> bool:
 
 
 def gfx_name(version: int) -> str:
-    """90010 is gfx90a."""
+    """Convert AMD's numeric target version to its name: 90010 gives "gfx90a"."""
     return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
 
 

@@ -73,7 +73,7 @@ KERNELS = {
 
 
 def compile_kernel(kernel, types, level):
-    """Leaves a cubin in Triton's cache."""
+    """Compile one kernel for the compute capability `level`, leaving a cubin in Triton's cache."""
     if RELEASE >= (3, 0):
         from triton.backends.compiler import GPUTarget
 
@@ -93,7 +93,7 @@ def compile_kernel(kernel, types, level):
 
 
 def attempt(kernel, types, level, folder):
-    """In a process of its own, since LLVM aborts on some errors. It never returns."""
+    """Compile one kernel and exit. Call this in a forked child, since LLVM aborts the process on some errors."""
     log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT)
     for stream in (1, 2):
         os.dup2(log, stream)
@@ -110,7 +110,7 @@ def attempt(kernel, types, level, folder):
 
 
 def cause(log):
-    """The compiler's own complaint, without the paths and line numbers that differ between runs."""
+    """Extract the compiler's error from its log, without the paths and addresses that differ between runs."""
     lines = [line for line in log.splitlines() if line[:1].strip()]  # a traceback's source lines are indented
     found = (re.search(pattern, line) for pattern in _COMPLAINTS for line in lines)
     text = next((match[1] for match in found if match), lines[-1] if lines else "the compiler crashed")

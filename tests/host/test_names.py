@@ -87,7 +87,7 @@ def test_a_near_miss_is_not_guessed(matrix, name):
 
 
 def test_an_unknown_name_suggests_near_ones(matrix):
-    with pytest.raises(BadInput, match="near names: GeForce RTX 3090"):
+    with pytest.raises(BadInput, match="similar names: GeForce RTX 3090"):
         gpu_names(matrix).require("RTX 3095")
 
 

@@ -38,8 +38,8 @@ def test_order_spelling_and_repeats_do_not_change_the_target(matrix):
         ({}, "--driver"),
         ({"driver": "535", "glibc": "28"}, "ldd --version"),
         ({"driver": "535", "machine": "ppc64le"}, "x86_64 or aarch64"),
-        ({"driver": "535", "os": "windows", "glibc": "2.28"}, "cannot go with"),
-        ({"cpu": True}, "cannot go with"),
+        ({"driver": "535", "os": "windows", "glibc": "2.28"}, "cannot be used with"),
+        ({"cpu": True}, "cannot be used with"),
         ({"driver": "535", "gpus": ["a100", "mi250"]}, "both NVIDIA and AMD"),
     ],
 )
