@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from envbuilder.core.errors import BadInput
 from envbuilder.core.output import json_option, print_findings, print_json, print_table
 from envbuilder.core.sources import Sources
+from envbuilder.fleet.modules import default_module
 from envbuilder.fleet.outputs import require_repository
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, plan_path, read_locks, read_plan
 from envbuilder.fleet.record import Record, read_record
@@ -82,18 +83,25 @@ def command(
         raise BadInput("--push needs to know where to", "Add --repository REGISTRY/NAME.")
     check_options(replace(options, push=False))
     maker = Maker(
-        root, options, sources, repository, not no_sif, canary, Record() if rebuild else read_record(root)
+        plan,
+        root,
+        options,
+        sources,
+        repository,
+        not no_sif,
+        canary,
+        Record() if rebuild else read_record(root),
     )
     results = maker.make_all([image for image in plan.images if not only or image.name in only], locks)
     status = min((result.error.exit_status for result in results if result.error), default=0)
     if as_json:
         print_json({"passed": not status, "images": [result.as_json() for result in results]})
     else:
-        _print_results(results, folder)
+        _print_results(results, folder, None if canary else default_module(plan, root))
     sys.exit(status)
 
 
-def _print_results(results: list[ImageResult], folder: Path) -> None:
+def _print_results(results: list[ImageResult], folder: Path, default: str | None) -> None:
     rows = [
         (
             result.release or result.name,
@@ -115,6 +123,8 @@ def _print_results(results: list[ImageResult], folder: Path) -> None:
     if module := next((result.module for result in results if result.module), None):
         tree = shlex.quote(str(module.absolute().parents[1]))
         click.echo(f"Users run `module use {tree}` and `module load envbuilder/{module.stem}`.")
+        if default:
+            click.echo(f"A bare `module load envbuilder` gives envbuilder/{default}.")
     if any(result.sif or result.pushed for result in results):
         given = [] if folder == DEFAULT_FOLDER else [str(folder)]
         given += [] if module else ["--via", "kubernetes"]

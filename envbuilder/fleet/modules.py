@@ -1,60 +1,111 @@
-"""An Lmod module for an image, and the scripts that it puts on PATH."""
+"""The Lmod modules of a plan's images, the scripts that they put on PATH, and which module is the default."""
 
 import os
+import re
 import shlex
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from envbuilder.containers.apptainer import GPU_FLAGS
-from envbuilder.core.folder import write_folder
+from envbuilder.core.folder import is_ours, write_folder
 from envbuilder.core.jinja import MARK, fill
 from envbuilder.core.lock import Lock
-from envbuilder.fleet.planfile import PlannedImage
+from envbuilder.fleet.planfile import Plan, PlannedImage
 from envbuilder.fleet.record import sif_path
 from envbuilder.fleet.wording import brief
+from envbuilder.layer.image import IMAGE_LOCK_NAME, image_key, image_lock_file
+from envbuilder.layer.place import IMAGE_LOCK_VARIABLE, LAYER_FOLDER, LAYER_VARIABLE, REQUEST_NAME
+from envbuilder.lock.render.image import LAYER_MOUNT
 
 MODULES_NAME = "modulefiles"
 
-# Scripts, since `srun python` would pass a shell function by and run the node's own.
-_COMMANDS = {
-    "python": "python",
-    "python3": "python3",
-    "torchrun": "torchrun",
-    "accelerate": "accelerate",
-    "envbuilder-exec": "",
-}
+_MODULES = f"{MODULES_NAME}/envbuilder"
+_MARK = f"{MARK}. `envbuilder fleet build` overwrites edits here."
+_RELEASE = re.compile(r".+-[0-9a-f]{10}")
+# Scripts, since `srun python` would not see a shell function, and would run the node's own Python.
+_COMMANDS = {name: name for name in ("python", "python3", "pip", "pip3", "torchrun", "accelerate")}
+_COMMANDS["envbuilder-exec"] = ""
 
 
-def write_module(image: PlannedImage, lock: Lock, folder: Path, release: str, module_name: str) -> Path:
-    """Its paths are absolute, so that it can be copied into a site's own module tree."""
-    root, mark = folder.absolute(), f"{MARK}. `envbuilder fleet build` overwrites edits here."
-    sif, flag = str(sif_path(root, release)), GPU_FLAGS["amd" if lock.target.amd else "nvidia"]
+def write_module(
+    plan: Plan, image: PlannedImage, lock: Lock, folder: Path, release: str, module_name: str
+) -> Path:
+    """Write the module `module_name` for a release. Its paths are absolute, so it can be copied to a site's own tree."""
+    root = folder.absolute()
+    sif = str(sif_path(root, release))
     scripts_folder = f"{image.name}/bin" if module_name == image.name else f"{image.name}/{release}/bin"
     scripts = {
         f"{scripts_folder}/{name}": fill(
-            "fleet/run.sh", mark=mark, sif=shlex.quote(sif), flag=flag, command=command
+            "fleet/run.sh",
+            mark=_MARK,
+            sif=shlex.quote(sif),
+            flag=GPU_FLAGS["amd" if lock.target.amd else "nvidia"],
+            command=command,
+            key=image_key(lock),
+            mount=LAYER_MOUNT,
+            layer_folder=LAYER_FOLDER,
+            layer_variable=LAYER_VARIABLE,
+            request=REQUEST_NAME,
         )
         for name, command in _COMMANDS.items()
     }
-    module = f"{MODULES_NAME}/envbuilder/{module_name}.lua"
+    # -I keeps out PYTHONPATH and the current folder, where the user's files could hide envbuilder's own modules.
+    start = shlex.join([sys.executable, "-I", "-m", "envbuilder"])
+    scripts["bin/envbuilder"] = f'#!/bin/sh\n# {_MARK}\nexec {start} "$@"\n'
+    module = f"{_MODULES}/{module_name}.lua"
     text = fill(
         "fleet/module.lua",
-        mark=mark,
+        mark=_MARK,
         lua=_lua,
         image=image,
         stack=lock.stack,
         nodes=brief(image.nodes, 200),
         sif=sif,
         scripts=str(root / scripts_folder),
+        tool=str(root / "bin"),
+        lock_variable=IMAGE_LOCK_VARIABLE,
+        lock_path=str(root / scripts_folder / IMAGE_LOCK_NAME),
+        several=len(plan.images) > 1,
     )
-    write_folder({name: os.fsencode(content) for name, content in {**scripts, module: text}.items()}, folder)
+    files = {name: os.fsencode(content) for name, content in scripts.items()}
+    files[f"{scripts_folder}/{IMAGE_LOCK_NAME}"] = image_lock_file(lock, root / image.name)
+    write_folder(files, folder)
     for name in scripts:
         mode = (folder / name).stat().st_mode
         (folder / name).chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
+    write_folder({**_defaults(plan, folder, module_name), module: os.fsencode(text)}, folder)
     return folder / module
 
 
+def default_module(plan: Plan, folder: Path, new: str = "") -> str | None:
+    """Name the image that a bare `module load envbuilder` gives: of those that have a module, the one for most nodes."""
+    ready = [
+        image
+        for image in plan.images
+        if image.name == new or (folder / _MODULES / f"{image.name}.lua").is_file()
+    ]
+    return max(ready, key=lambda image: len(image.nodes)).name if ready else None
+
+
+def _defaults(plan: Plan, folder: Path, new: str) -> Mapping[str, bytes]:
+    """Return Lmod's file of defaults, as it must be once the module `new` is there."""
+    name = f"{_MODULES}/.modulerc.lua"
+    if (folder / name).exists() and not is_ours(folder / name):
+        return {}  # the admin has chosen a default by hand
+    modules = {new, *(path.stem for path in (folder / _MODULES).glob("*.lua"))}
+    default = default_module(plan, folder, new)
+    if default is None and (folder / name).is_file():  # a canary of a new stack leaves the last default
+        last = re.search(
+            r'module_version\("envbuilder/([\w.+-]+)"', (folder / name).read_text(encoding="utf-8")
+        )
+        default = last[1] if last else None
+    releases = sorted(filter(_RELEASE.fullmatch, modules))
+    return {name: fill("fleet/modulerc.lua", mark=_MARK, default=default, releases=releases).encode()}
+
+
 def _lua(text: str) -> str:
-    """A string literal."""
+    """Return `text` as a Lua string literal."""
     plain = (
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03}" for byte in os.fsencode(text)
     )

@@ -21,7 +21,7 @@ from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.fleet.modules import write_module
 from envbuilder.fleet.outputs import image_tag
-from envbuilder.fleet.planfile import PlannedImage
+from envbuilder.fleet.planfile import Plan, PlannedImage
 from envbuilder.fleet.record import Made, Record, remember, sif_path
 from envbuilder.image.build import assembles, build_image, push_image
 from envbuilder.image.daemonless import settle_inputs
@@ -65,6 +65,7 @@ class ImageResult(NamedTuple):
 
 @dataclass
 class Maker:
+    plan: Plan
     folder: Path
     options: ImageOptions
     sources: Sources
@@ -136,7 +137,7 @@ class Maker:
             tag=made.tag, release=release, id=made.id, digest=made.digest, pushed=made.pushed
         )
         if self.sif:
-            module = write_module(image, lock, self.folder, release, release)
+            module = write_module(self.plan, image, lock, self.folder, release, release)
             result = result._replace(sif=sif_path(self.folder, release), module=module)
         return result if self.canary else self._promote(image, lock, made, result)
 
@@ -221,7 +222,7 @@ class Maker:
             (scratch / "link").symlink_to(sif_path(Path(), release))
             (scratch / "link").replace(plain)
         return result._replace(
-            tag=tag, sif=plain, module=write_module(image, lock, self.folder, release, image.name)
+            tag=tag, sif=plain, module=write_module(self.plan, image, lock, self.folder, release, image.name)
         )
 
     def _release(self, name: str, lock: Lock) -> str:

@@ -1,5 +1,6 @@
 """`add` and `remove`: change the stored request, and relock. A refusal, or an install that fails, changes no file."""
 
+import os
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 
 from envbuilder.core.errors import BadInput
 from envbuilder.core.options import Command
-from envbuilder.core.output import json_option, progress
+from envbuilder.core.output import json_option, print_json, progress
 from envbuilder.core.sources import Sources
 from envbuilder.host.options import matrix_option
+from envbuilder.layer.place import IMAGE_LOCK_VARIABLE, LAYER_VARIABLE, find_layer
 from envbuilder.lock.command import report
 from envbuilder.lock.options import source_options
+from envbuilder.lock.request import RequestFlags
 from envbuilder.lock.run import LockOptions
 from envbuilder.lock.settings import SETTINGS_NAME, Settings, find_settings, read_settings
 from envbuilder.lock.settings_edit import edited_settings
@@ -50,6 +53,16 @@ def apply(
     no_proof: bool,
     as_json: bool,
 ) -> None:
+    if layer := find_layer(folder):
+        from envbuilder.layer.update import print_layer, update_layer
+
+        flags = Settings(sources=sources, request=RequestFlags(proof=False if no_proof else None))
+        updated = update_layer(layer, flags, matrix, change, dry_run=dry_run, install=not no_sync)
+        if as_json:
+            print_json({**updated.as_json(), "dry_run": dry_run})
+        else:
+            print_layer(updated, installed=not (dry_run or no_sync))
+        return
     with nullcontext() if dry_run else project_turn(folder, progress):
         path = find_settings(folder)
         if path is None:
@@ -70,3 +83,8 @@ def apply(
             with installing([] if no_sync else present, folder, settings, matrix):
                 write_drafts(drafts, folder, {path: data})
     report(results, matrix, as_json, dry_run=dry_run)
+    if os.environ.get(IMAGE_LOCK_VARIABLE):
+        progress(
+            f"This was the project in {folder}, which `envbuilder run` uses and the loaded module's python does not. "
+            f"To add to the module's image, set {LAYER_VARIABLE}=gpu-layer."
+        )

@@ -8,6 +8,7 @@ from envbuilder.lock.lockfile import lock_file
 
 LOCK_LABEL = "envbuilder.lock-sha256"
 VENV, HOME, WORKSPACE = "/opt/venv", "/opt/envbuilder", "/workspace"
+LAYER_MOUNT = f"{HOME}/layer"  # where a module mounts the user's own packages
 USER_NAME, USER_ID = "trainer", 1000
 # https://cloud.google.com/kubernetes-engine/docs/how-to/gpus#cuda
 GKE_DRIVER = "/usr/local/nvidia"

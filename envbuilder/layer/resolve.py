@@ -1,0 +1,148 @@
+"""Resolve and prove a layer's requirements, with every package of the image held at its version."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envbuilder.core.errors import Refused
+from envbuilder.core.finding import Finding
+from envbuilder.core.lock import Lock, Package
+from envbuilder.core.request import Request, UserRequirement
+from envbuilder.core.sources import Sources
+from envbuilder.core.value import Progress
+from envbuilder.core.versions import allows, parse_requirement
+from envbuilder.lock.pin import pin
+from envbuilder.lock.proof import asked_names
+from envbuilder.matrix.store import Matrix
+from envbuilder.rules.demands import applies, name_of
+from envbuilder.rules.select import Selector
+
+_IMAGE = "the image"  # where its pins are said to come from
+_CANNOT_MOVE = (
+    "A layer cannot change the image's packages. Ask for a release that fits them, ask your admin for another "
+    "image, or make an environment of your own with `envbuilder lock`."
+)
+
+
+def own_packages(lock: Lock, image: Lock) -> list[Package]:
+    """Return the packages of a layer's lock that the image does not have."""
+    return [package for package in lock.packages if package.name not in image.pins]
+
+
+def resolve_layer(
+    asked: Request,
+    image: Lock,
+    previous: Lock | None,
+    folder: Path,
+    *,
+    matrix: Matrix,
+    sources: Sources,
+    progress: Progress,
+) -> tuple[Lock, list[Finding]]:
+    """Return a lock of the layer with what it uses of the image, and the findings about the layer's packages.
+
+    The layer's packages keep their versions in `previous` where they can.
+    """
+    _require_same_versions(asked, image)
+    request = _over_image(asked, image)
+    selector = Selector(image.target, request, matrix)
+    judged = selector.locked(image)
+    if judged is None:
+        raise Refused(
+            f"this envbuilder does not know torch {image.stack.torch}+{image.stack.variant}, which the image has",
+            "Upgrade envbuilder, or use the one that the image was built with.",
+        )
+    verdict = selector.adapted(judged.stack.build, judged.stack.pins, [image.stack.python])
+    verdict = replace(verdict, stack=replace(verdict.stack, name=image.stack.name))
+    kept = replace(
+        image, packages=(*image.packages, *(own_packages(previous, image) if previous else ())), proved=None
+    )
+    try:
+        lock, findings = pin(
+            verdict,
+            image.target,
+            request,
+            matrix,
+            sources=sources,
+            folder=folder,
+            previous=kept,
+            progress=progress,
+        )
+    except Refused as error:
+        if not any(finding.file == _IMAGE for finding in error.findings) and _IMAGE not in error.remedy:
+            raise
+        # Its advice would be to change the image's pins.
+        causes = [replace(finding, remedy="") for finding in error.findings if finding.file != _IMAGE]
+        raise Refused(error.message, _CANNOT_MOVE, code=error.code, findings=causes) from None
+    own = {package.name for package in own_packages(lock, image)}
+    if moved := [
+        name for name, number in lock.pins.items() if name not in own and _differ(number, image.pins[name])
+    ]:
+        raise Refused(
+            f"this needs another version of {', '.join(moved)} than the image has",
+            _CANNOT_MOVE,
+            code="conflict",
+        )
+    if compiled := sorted(own.intersection(lock.compiled)):
+        raise Refused(
+            f"{', '.join(compiled)} needs nvcc, and a layer cannot bring a compiler",
+            "Add a prebuilt wheel of it by its path or URL, or ask your admin to add it to the image.",
+            code="needs-wheel",
+        )
+    return lock, [
+        finding
+        for finding in findings
+        if finding.code not in ("source-only", "unhashed")  # these are about requirement files
+        if finding.code == "not-judged" or own.intersection(finding.packages)
+    ]
+
+
+def _differ(first: str | None, second: str | None) -> bool:
+    return bool(first and second and first.partition("+")[0] != second.partition("+")[0])
+
+
+def _require_same_versions(asked: Request, image: Lock) -> None:
+    """Refuse at once what no resolution could give."""
+    for line in asked.requirements:
+        name, parsed = name_of(line) or "", parse_requirement(line.requirement)
+        if line.editable:
+            raise Refused(
+                "a layer cannot hold an editable package",
+                "Put its folder on PYTHONPATH, which the image's Python reads, and add what it requires.",
+            )
+        if name in image.pins and parsed and applies(line, image.target, image.stack.python):
+            if parsed.url or not allows(str(parsed.specifier), image.pins[name] or "0"):
+                raise Refused(
+                    f"the image has {name} {image.pins[name]}, which is not {line.requirement}",
+                    _CANNOT_MOVE,
+                    code="conflict",
+                )
+
+
+def _over_image(asked: Request, image: Lock) -> Request:
+    """Add the image's pins as constraints. What its admin asked for is required too, so the proof sees it import."""
+    named = asked_names(image.request)
+    pins = [
+        UserRequirement(
+            requirement=text, constraint=package.name not in named or package.needs_build, file=_IMAGE
+        )
+        for package in image.packages
+        if (text := _exactly(package))
+    ]
+    return replace(
+        asked,
+        profile=image.request.profile,
+        python=image.stack.python,
+        requirements=(*pins, *asked.requirements),
+        extra_indexes=tuple(dict.fromkeys((*asked.extra_indexes, *image.request.extra_indexes))),
+        ignore=(*image.request.ignore, *asked.ignore),
+        strict_driver=image.request.strict_driver,
+    )
+
+
+def _exactly(package: Package) -> str | None:
+    if package.path:
+        return f"{package.name} @ {Path(package.path).as_uri()}" if package.is_local_wheel else None
+    if package.url and not package.from_torch_index:
+        return f"{package.name} @ {package.url}"
+    return f"{package.name}=={package.version}"
