@@ -244,7 +244,7 @@ class FileProof:
         main = (
             problem and problem.breaks and problem.breaks[0].entry.rank != "public" and finding.known_failure
         )
-        if unnamed and finding.severity != "error" and not (own and main):
+        if unnamed and finding.severity != "error" and not ((own and main) or finding.file):
             return
         line = min(
             own, key=lambda line: name_of(line) in self.guessed, default=next(iter(self.lines.values()))
@@ -261,8 +261,8 @@ class FileProof:
             finding,
             severity="warning" if lenient else finding.severity,
             message=finding.message + (f" (an installer would take {today} today)" if today else ""),
-            file=line.file,
-            line=line.line,
+            file=finding.file or line.file,
+            line=finding.line if finding.file else line.line,
         )
 
 

@@ -43,5 +43,6 @@ def question_of(
         used=profile.packages,
         classes=profile.classes,
         extras={name: tuple(sorted(line.extras)) for name, line in parsed.items() if line and line.extras},
+        code=request.code,
         origin="lock",
     )

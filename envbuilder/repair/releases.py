@@ -19,6 +19,9 @@ from envbuilder.verify.wording import Problem
 _ABOUT_BUILDS = ("missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code")
 _MOST_BREAKS = 12  # of one problem, whose entries are followed in each trial
 _MOST_EXTRA_RELEASES = 40
+# How many releases away to look for one that fits. The user's code has no release date to go by.
+_STEPS = (0, 3, 15, 63)
+_STEPS_WITHOUT_A_DATE = (0, 3, 15, 31, 47, 63, 95, 127, 159)
 
 
 def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -> Iterator[str]:
@@ -93,7 +96,8 @@ class _Search:
         then = self._contemporary(name, fault.user if name != fault.user else fault.provider)
         # The likeliest to fit come first. The others are ever further apart.
         likely = [*([then] if then in side else []), *(side[-1:] if newer else [])]
-        spread = [side[at] for at in sorted({min(4**power - 1, len(side) - 1) for power in range(4)})]
+        steps = _STEPS_WITHOUT_A_DATE if fault.user == SCRIPTS and not newer else _STEPS
+        spread = [side[at] for at in sorted({min(step, len(side) - 1) for step in steps})]
         # A corner that did not work on the day of its release is no reason to go further back in time.
         anchors = likely if self.breaks[0].entry.rank == "public" and (then or newer) else [*likely, *spread]
         self.prover.progress(

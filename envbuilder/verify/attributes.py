@@ -66,6 +66,12 @@ def _is_stored_later(kind: Class, name: str) -> bool:
 
 class Attributes(Imports):
     def required_attribute(self, value: Any, name: str) -> Any:
+        if type(value) is Instance and self.world.on_absent_field and self._is_absent_field(value, name):
+            kind = value.kind
+            detail = f"reads {name} from a {kind.name}, which has no such field in {kind.module.package}"
+            self.world.on_absent_field(
+                self.fault("missing-attribute", kind.module.package.name, name, detail)
+            )
         if (found := self.attribute(value, name)) is not MISSING:
             return found
         if type(value) is Standard:
@@ -82,6 +88,21 @@ class Attributes(Imports):
         raise raised(
             "AttributeError",
             self.fault("missing-attribute", provider, name, detail, probe, self.world.module(owner)),
+        )
+
+    def _is_absent_field(self, instance: Instance, name: str) -> bool:
+        """Return whether another package's dataclass neither declares an attribute nor sets it in any method."""
+        kind = instance.kind
+        if kind.fields is None or kind.module.package is self.module.package or not is_ordinary(kind):
+            return False
+        if name in kind.fields or name in instance.scope or name.startswith("_"):
+            return False
+        sources = (base.module.source for base in kind.lineage)
+        return (
+            not (self.world.open_tries or self.doubt is Doubt.UNKNOWN)
+            and all(class_binding(kind, other) is MISSING for other in (name, "__getattr__"))
+            and not any("__init__" in base.scope for base in kind.lineage)
+            and not any(source and name in source.effects.stored for source in sources)
         )
 
     def attribute(self, value: Any, name: str) -> Any:

@@ -33,6 +33,7 @@ from envbuilder.verify.values import (
     is_plain,
     opaque_of,
 )
+from envbuilder.wheels.code import YOUR_CODE
 
 MAX_CALL_DEPTH = 16
 MAX_CALL_STEPS = 5000  # statements and loop turns; a call inside a call gets half of what is left
@@ -195,7 +196,10 @@ class Calls(Attributes):
         )
         if kind.fields is not None and "__init__" not in kind.scope:
             if wrong := field_misfit(kind.fields, keywords):
-                self._refuse_call(kind.module, kind.name, wrong, 0, keywords)
+                # The user's subclass has lost the field that a package's dataclass once gave it.
+                lost = (base for base in known if base.module.package.name != YOUR_CODE and base.fields)
+                owner = next(lost, kind)
+                self._refuse_call(owner.module, owner.name, wrong, 0, keywords)
             self.world.sound_calls.add((self.module.path, self.line))
             self._start_dataclass(instance, arguments, keywords, whole)
         elif (stored := class_binding(kind, "__init__")) is not MISSING:

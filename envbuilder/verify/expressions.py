@@ -75,11 +75,11 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 
 
-def doubt_of(undecided: Any) -> Doubt:
-    return Doubt.INPUT if undecided is INPUT else Doubt.UNKNOWN
-
-
 class Expressions(Calls):
+    def doubt_of(self, undecided: Any) -> Doubt:
+        """Return how doubtful the code behind a test is, given the test's undecided value."""
+        return Doubt.INPUT if undecided is INPUT else Doubt.UNKNOWN
+
     def evaluate(self, node: ast.expr) -> Any:
         method = _METHODS.get(type(node))
         return method(self, node) if method else self._evaluate_parts(node)
@@ -270,14 +270,14 @@ class Expressions(Calls):
         test = truth(self.evaluate(node.test))
         if type(test) is bool:
             return self.evaluate(node.body if test else node.orelse)
-        options = [self.evaluate_in_doubt(part, doubt_of(test)) for part in (node.body, node.orelse)]
-        return self.join(options, doubt_of(test))
+        options = [self.evaluate_in_doubt(part, self.doubt_of(test)) for part in (node.body, node.orelse)]
+        return self.join(options, self.doubt_of(test))
 
     def on_BoolOp(self, node: ast.BoolOp) -> Any:
         decisive = isinstance(node.op, ast.Or)
         undecided: list[Opaque] = []
         for part in node.values:
-            doubt = doubt_of(opaque_of(*undecided)) if undecided else None
+            doubt = self.doubt_of(opaque_of(*undecided)) if undecided else None
             value = self.evaluate(part) if doubt is None else self.evaluate_in_doubt(part, doubt)
             found = truth(value)
             if found is decisive or part is node.values[-1]:
@@ -396,7 +396,7 @@ class Expressions(Calls):
             self.step()
             self.assign(generator.target, item)
             if extent:
-                with self.in_doubt(doubt_of(item)):
+                with self.in_doubt(self.doubt_of(item)):
                     self._filter(node, level, generator.ifs, made)
             else:
                 self._filter(node, level, generator.ifs, made)
@@ -406,7 +406,7 @@ class Expressions(Calls):
             if (found := self.test(tests[0])) is True:
                 self._filter(node, level, tests[1:], made)
             elif found is not False:
-                with self.in_doubt(doubt_of(found)):
+                with self.in_doubt(self.doubt_of(found)):
                     self._filter(node, level, tests[1:], made)
         elif level + 1 < len(node.generators):
             self._comprehend(node, level + 1, self.evaluate(node.generators[level + 1].iter), made)

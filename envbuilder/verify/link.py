@@ -14,7 +14,8 @@ from envbuilder.verify.binaries import Binaries
 from envbuilder.verify.containers import items_of
 from envbuilder.verify.entries import Entry, is_public, public_modules
 from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
-from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.package import CodeFiles, PackageFiles
+from envbuilder.verify.scripts import ScriptRun
 from envbuilder.verify.statements import MAX_STATEMENT_STEPS, Statements
 from envbuilder.verify.study import Studier, Use
 from envbuilder.verify.values import MISSING, Class, Decorated, Function, Module, unwrapped
@@ -28,10 +29,11 @@ class Break(Value, frozen=True, kw_only=True):
     entry: Entry
     use: str = ""  # what fails when it is used, such as "Trainer.train()"; "" if the entry cannot be imported
     always: bool = True  # else it fails only for some arguments
+    place: tuple[str, int] | None = None  # the file and line of the user's code that lead to it
 
     @property
     def is_error(self) -> bool:
-        return self.entry.rank == "required" and not self.use
+        return self.entry.rank == "required" and self.always and not self.use
 
 
 class Linked(Value, frozen=True, kw_only=True):
@@ -66,7 +68,7 @@ def link(
         (entry, linker.imported(entry))
         for entry in sorted(entries, key=lambda entry: entry.rank != "required")
     ]
-    for entry, value in values:
+    for entry, value in [*values, *linker.used_by_scripts.items()]:
         linker.study(entry, value)
     for name in sorted(set(explored) - set(quirks.JUDGED_BY_THE_MATRIX)):
         progress(f"Following the public modules and functions of {name}")
@@ -93,6 +95,7 @@ class _Linker:
         self.named = set(named) - set(quirks.JUDGED_BY_THE_MATRIX)
         self.breaks: dict[tuple[object, ...], Break] = {}  # each fault with the first entry that it breaks
         self.absent: set[Entry] = set()
+        self.used_by_scripts: dict[Entry, Class] = {}  # the packages' classes that the user's code mentions
 
     def add(self, found: Break) -> None:
         fault = found.fault
@@ -103,6 +106,9 @@ class _Linker:
     def imported(self, entry: Entry) -> Any:
         """Follow an entry's import. Return what it names, or MISSING."""
         world, package = self.world, self.world.packages[entry.package]
+        if isinstance(package, CodeFiles):
+            self._follow_script(entry, package)
+            return MISSING
         if not world.module(entry.module):
             self.absent.add(entry)
             return MISSING
@@ -126,6 +132,29 @@ class _Linker:
         finally:
             world.goes_on = False
         return MISSING
+
+    def _follow_script(self, entry: Entry, files: CodeFiles) -> None:
+        program = next(program for program in files.code.programs if program.script == entry.module)
+        run = ScriptRun(self.world, files, program)
+        self.world.running, self.world.goes_on = [Module("__main__", files, "", state="running")], True
+        with self.world.or_unreadable(files, entry.module):
+            run.follow()
+        self.world.goes_on = False
+        for fault, file, line, certain, use in run.hits:
+            # Of the many scripts in a folder, some need packages that the user has no use for.
+            always = certain and (program.named or fault.provider is not None)
+            self.add(Break(fault=fault, entry=entry, use=use, always=always, place=(file, line)))
+        bases = (base for kind in run.used if type(kind) is Class for base in kind.lineage)
+        for kind in bases:
+            if type(kind) is Class and kind.module.package.name not in (
+                files.name,
+                *quirks.JUDGED_BY_THE_MATRIX,
+            ):
+                if unwrapped(kind.module.scope.get(kind.name)) is kind:
+                    used = Entry(
+                        package=kind.module.package.name, module=kind.module.name, name=kind.name, rank="main"
+                    )
+                    self.used_by_scripts[used] = kind
 
     def _matters(self, entry: Entry, faults: Sequence[Fault]) -> bool:
         """A feature may need a package that nobody asked for, or refuse to be imported at all."""

@@ -2,14 +2,14 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from envbuilder.verify.attributes import class_binding
 from envbuilder.verify.effects import dotted_name
 from envbuilder.verify.faults import Fault
 from envbuilder.verify.signatures import misfit
-from envbuilder.verify.values import Class, Function, unwrapped
+from envbuilder.verify.values import MISSING, Class, Descriptor, Function, unwrapped
 from envbuilder.verify.world import World
 
 _MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call__")
@@ -17,6 +17,7 @@ _MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call
 
 def override_faults(world: World, kind: Class, *, main: bool) -> Iterator[Fault]:
     """Of a `main` class, an override whose parameters all have other names than its base's is a fault too."""
+    yield from _set_too_late(kind) if main else ()
     for name, method in kind.scope.items():
         if type(method) is not Function or name.startswith("__"):
             continue
@@ -66,6 +67,62 @@ def _fault(kind: Class, method: Function, inherited: Function, call: ast.Call, m
     )
 
 
+def _set_too_late(kind: Class) -> Iterator[Fault]:
+    """Yield a fault if the base's `__init__` calls an override that reads what the subclass sets only afterwards."""
+    own, inherited = kind.scope.get("__init__"), unwrapped(class_binding(kind, "__init__", after=kind))
+    if type(own) is not Function or type(inherited) is not Function:
+        return
+    provider, body = inherited.module.package, _body(own)
+    start = next((at for at, node in enumerate(body) if _calls_super_init(node)), None)
+    if start is None or provider is kind.module.package:
+        return
+    before = _attributes_of_self(body[: start + 1])
+    if any(type(unwrapped(class_binding(kind, name))) is Function for name in before):
+        return  # a method may have set anything
+    late = _attributes_of_self(body[start + 1 :], ast.Store).keys() - before.keys()
+    late = {name for name in late if class_binding(kind, name) is MISSING}
+    methods = [inherited]
+    for method in methods:
+        late -= _attributes_of_self(_body(method), ast.Store).keys()
+        unconditional = [node for node in _body(method) if not hasattr(node, "body")]
+        for name, line in _attributes_of_self(unconditional, ast.Load).items():
+            if name in late and method.module.package is kind.module.package:
+                yield Fault(
+                    code="bad-override",
+                    user=kind.module.package.name,
+                    provider=provider.name,
+                    name=name,
+                    detail=f"sets {name} only after super().__init__() in {kind.name}, and the __init__ of {provider} "
+                    f"calls {method.name}(), which reads it",
+                    file=method.module.path,
+                    line=line,
+                    module=kind.module.name,
+                )
+                return
+            found = unwrapped(class_binding(kind, name))
+            found = unwrapped(found.function) if type(found) is Descriptor else found
+            methods += [found] if type(found) is Function and found not in methods else []
+
+
+def _calls_super_init(statement: ast.stmt) -> bool:
+    callee = getattr(statement.value, "func", None) if isinstance(statement, ast.Expr) else None
+    return (
+        isinstance(callee, ast.Attribute)
+        and callee.attr == "__init__"
+        and dotted_name(getattr(callee.value, "func", callee)) == "super"
+    )
+
+
+def _attributes_of_self(block: Sequence[ast.stmt], use: type[ast.AST] = ast.expr_context) -> dict[str, int]:
+    """Return the line of each `self.name` in a block that is read (`ast.Load`), set (`ast.Store`) or either."""
+    return {
+        node.attr: node.lineno
+        for statement in block
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Attribute) and dotted_name(node.value) == "self" and isinstance(node.ctx, use)
+    }
+
+
 def _still_runs(kind: Class, base: Class, caller: str) -> bool:
     """Return whether a base's method runs for a subclass: it is not overridden, or the override calls it."""
     own = unwrapped(class_binding(kind, caller))
@@ -99,7 +156,11 @@ def _calls_on_self(kind: Class) -> dict[str, list[tuple[str, ast.Call]]]:
 
 
 def _nodes(function: Function) -> Iterator[ast.AST]:
+    return (node for statement in _body(function) for node in ast.walk(statement))
+
+
+def _body(function: Function) -> list[ast.stmt]:
     source = function.module.source
-    if source and not isinstance(function.node, ast.Lambda):
-        for statement in source.body(function.node).statements:
-            yield from ast.walk(statement)
+    return (
+        source.body(function.node).statements if source and not isinstance(function.node, ast.Lambda) else []
+    )

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from envbuilder.core.versions import parse_requirement
 from envbuilder.verify.source import SourceFile
 from envbuilder.verify.summaries import Summaries
+from envbuilder.wheels.code import Code
 from envbuilder.wheels.distribution import Distribution, Unreachable, Unreadable
 
 NOT_FOR_IMPORT = frozenset({
@@ -139,6 +140,18 @@ class PackageFiles:
         if isinstance(source := self._sources[path], str):
             raise Unreadable(source)
         return source
+
+
+class CodeFiles(PackageFiles):
+    """The user's own code. Which of its files an import finds depends on the script, so it supplies no module."""
+
+    def __init__(self, code: Code) -> None:
+        super().__init__(code)
+        self.code = code
+        self.modules = {}
+
+    def save_summaries(self) -> None:
+        """Nothing of the user's code is written to the cache, which others may share."""
 
 
 def _import_priority(path: str) -> tuple[bool, bool, bool]:

@@ -20,12 +20,13 @@ from envbuilder.rules.hardware import glibc_of
 from envbuilder.verify.entries import Entry
 from envbuilder.verify.link import Linked, link
 from envbuilder.verify.metadata import metadata_findings
-from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.package import CodeFiles, PackageFiles
 from envbuilder.verify.question import SCRIPTS, Question, entries_of, script_module
 from envbuilder.verify.summaries import analyser_digest
 from envbuilder.verify.wording import Problem, problems_of
 from envbuilder.verify.world import Setting
 from envbuilder.wheels.cache import digest, recall, remember
+from envbuilder.wheels.code import Code
 from envbuilder.wheels.distribution import Absent, Distribution, Texts, Unreachable
 from envbuilder.wheels.index import Index
 
@@ -90,6 +91,7 @@ class Prover:
         scripts = {f"{script_module(at)}.py": text for at, text in enumerate(question.scripts)}
         with needing_the_index():
             listed = self.files_of([*distributions, *([Texts(SCRIPTS, scripts)] if scripts else [])])
+            listed += [self._code(question.code)] if question.code and not scripts else []
             packages = {package.name: package for package in sorted(listed, key=lambda item: item.name)}
             while True:
                 try:
@@ -99,11 +101,19 @@ class Prover:
                         raise
                     packages |= lost
 
+    def _code(self, paths: tuple[str, ...]) -> PackageFiles:
+        if paths not in self._kept:
+            self._kept[paths] = CodeFiles(Code(paths))
+        return self._kept[paths]
+
     def _prove(self, packages: Mapping[str, PackageFiles], setting: Setting, question: Question) -> Proof:
         entries = entries_of(question, packages, self.matrix)
-        linked = self.link(packages, setting, entries, explored=packages.keys() & question.named)
+        # With the user's code, that says which parts of a package matter.
+        explored = () if isinstance(packages.get(SCRIPTS), CodeFiles) else packages.keys() & question.named
+        linked = self.link(packages, setting, entries, explored=explored)
+        installed = {name: package for name, package in packages.items() if name != SCRIPTS}
         problems = [
-            *map(Problem, metadata_findings(packages, question, self.matrix)),
+            *map(Problem, metadata_findings(installed, question, self.matrix)),
             *problems_of(linked.breaks, packages, self._owners),
         ]
         unreadable = linked.unreadable | {

@@ -10,9 +10,10 @@ from envbuilder.core.value import Dotted, Value
 from envbuilder.matrix.rows import Profile
 from envbuilder.matrix.store import Matrix
 from envbuilder.verify.entries import Entry, described_entries, entry_at, own_entries
-from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.package import CodeFiles, PackageFiles
+from envbuilder.wheels.code import YOUR_CODE
 
-SCRIPTS = "your code"  # the name under which the scripts are linked, as if they were a package
+SCRIPTS = YOUR_CODE  # the name under which `scripts` and `code` are linked, as if they were a package
 
 
 class Question(Value, frozen=True, kw_only=True):
@@ -64,6 +65,12 @@ def entries_of(question: Question, packages: Mapping[str, PackageFiles], matrix:
 
 def _entries(question: Question, packages: Mapping[str, PackageFiles], matrix: Matrix) -> Iterator[Entry]:
     wanted = sorted({*question.named, *question.used} & packages.keys())
+    if isinstance(files := packages.get(SCRIPTS), CodeFiles):
+        yield from (Entry(package=SCRIPTS, module=program.script) for program in files.code.programs)
+        # Packages load each other as they run, so one that the code does not import is still worth a warning.
+        for name in sorted(packages.keys() & question.named):
+            yield from own_entries(packages[name], question.extras.get(name, ()), "main")
+        return
     for name in wanted:
         yield from own_entries(packages[name], question.extras.get(name, ()))
     for dotted in question.classes:

@@ -35,6 +35,7 @@ from envbuilder.verify.values import (
     Standard,
     opaque_of,
 )
+from envbuilder.wheels.code import YOUR_CODE
 
 # By each release's "What's new", at docs.python.org: the Pythons that lack these names.
 _LACKING_BY_RANGE = {
@@ -278,7 +279,8 @@ def _getenv(frame: Frame, key: Any, default: Any = None) -> Any:
     """No variable of a package's own is taken to be set: what one turns on is a feature that the user chose."""
     frame.world.causes.append(Consulted("state"))
     set_by_code = frame.world.environment.keys() & {key, ""} if type(key) is str else True
-    return UNKNOWN if set_by_code or _USUALLY_SET.fullmatch(key) else default
+    of_the_user = frame.module.package.name == YOUR_CODE
+    return UNKNOWN if set_by_code or of_the_user or _USUALLY_SET.fullmatch(key) else default
 
 
 def _setenv(frame: Frame, key: Any = UNKNOWN, value: Any = None) -> Any:

@@ -10,7 +10,7 @@ from envbuilder.verify.attributes import lineage_of
 from envbuilder.verify.calls import MAX_CALL_STEPS, exception_kinds
 from envbuilder.verify.containers import add_items, items_of, update_dict
 from envbuilder.verify.effects import Effects, FunctionNode, assigned_names, statements_in
-from envbuilder.verify.expressions import Expressions, doubt_of
+from envbuilder.verify.expressions import Expressions
 from envbuilder.verify.faults import Raised, TooLong, builtin_kinds
 from envbuilder.verify.frame import Jump, Path, decisive_cause
 from envbuilder.verify.raising import catches, explain, may_catch
@@ -77,11 +77,14 @@ class Statements(Expressions):
         if any(changed == "sys.path" for _, changed in source.effects.import_state):
             world.extends_path.add(module.package.name)
         with world.importing(module):
-            type(self)(world, module, module.scope)._run_top_level(source.statements)
+            self.frame_for(module)._run_top_level(source.statements)
         module.open_path |= module.scope.get("__path__") is not path or (path is not None and len(path) > 1)
         for stored in module.scope.values():  # an empty container is there for other code to fill
             if isinstance(stored, Mutable) and not stored:
                 stored.extent = Extent.OPEN
+
+    def frame_for(self, module: Module) -> "Statements":
+        return Statements(self.world, module, module.scope)
 
     def _run_top_level(self, block: Sequence[ast.stmt]) -> None:
         world, module = self.world, self.module
@@ -108,7 +111,7 @@ class Statements(Expressions):
             self._forget([node])
 
     def run_function(self, function: Function, variables: Scope) -> Any:
-        frame = type(self)(
+        frame = Statements(
             self.world, function.module, variables, closure=function.closure, function=function, caller=self
         )
         return frame.run_body()
@@ -177,7 +180,7 @@ class Statements(Expressions):
 
     def _apply_decorators(self, value: Any, decorators: list[Any]) -> Any:
         with self.world.aside(MAX_CALL_STEPS), suppress(Raised, TooLong):
-            frame = type(self)(self.world, self.module, {})
+            frame = Statements(self.world, self.module, {})
             for decorator in reversed(decorators):
                 value = frame.call(decorator, [value], {})
             return value
@@ -254,7 +257,7 @@ class Statements(Expressions):
                 return self.run(node.body if found else node.orelse)
             finally:
                 self.guard_depth -= found
-        return self.branch(doubt_of(found), partial(self.run, node.body), partial(self.run, node.orelse))
+        return self.branch(self.doubt_of(found), partial(self.run, node.body), partial(self.run, node.orelse))
 
     def do_Match(self, node: ast.Match) -> Jump | None:
         subject = self.evaluate(node.subject)
@@ -262,7 +265,7 @@ class Statements(Expressions):
             if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
                 self.bind(name, Maybe(opaque_of(subject)))
         paths = [partial(self.run, case.body) for case in node.cases]
-        return self.branch(doubt_of(subject), *paths, lambda: None)
+        return self.branch(self.doubt_of(subject), *paths, lambda: None)
 
     def do_For(self, node: ast.For) -> Jump | None:
         source = self.evaluate(node.iter)
@@ -273,7 +276,7 @@ class Statements(Expressions):
             return self.run(node.body)
 
         if extent is Extent.OPEN:
-            return self._loop(node, [partial(turn, opaque_of(source))], doubt_of(opaque_of(source)))
+            return self._loop(node, [partial(turn, opaque_of(source))], self.doubt_of(opaque_of(source)))
         return self._loop(
             node, [partial(turn, item) for item in items], Doubt.UNKNOWN if extent else Doubt.NONE
         )
@@ -286,7 +289,7 @@ class Statements(Expressions):
         turn = partial(self.run, node.body)
         if found is True:
             return self._loop(node, [turn, turn], Doubt.NONE, certain_turns=1)
-        return self._loop(node, [turn], doubt_of(found))
+        return self._loop(node, [turn], self.doubt_of(found))
 
     do_AsyncFor = do_For
 

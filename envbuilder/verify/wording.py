@@ -11,7 +11,7 @@ from envbuilder.core.value import Dotted
 from envbuilder.verify.entries import Rank
 from envbuilder.verify.faults import PYTHON, Fault
 from envbuilder.verify.link import Break
-from envbuilder.verify.package import PackageFiles
+from envbuilder.verify.package import CodeFiles, PackageFiles
 from envbuilder.verify.question import SCRIPTS
 
 _MOST_NAMES = 4
@@ -56,11 +56,17 @@ def _finding(
     user, provider = packages[fault.user], packages.get(fault.provider or "")
     place = f"{fault.file}:{fault.line}" if fault.line else fault.file
     broken = first.use or ("it" if first.entry.package == SCRIPTS else f"`{first.entry.statement}`")
+    file, line = first.place or (None, None)
+    if first.place and isinstance(files := packages[SCRIPTS], CodeFiles):
+        own = files.code.place(*first.place)
+        place, broken = (own, broken) if fault.user == SCRIPTS else (place, first.use or own)
+        line = None if file in files.code.notebooks else line
     others = [name for name in dict.fromkeys(other.fault.name for other in group) if name != fault.name]
     more = ", ".join(others[:_MOST_NAMES]) + (" and more" if len(others) > _MOST_NAMES else "")
     supplier = (
         _supplier(fault, packages, owners) if fault.code == "missing-module" and not fault.provider else None
     )
+    waived = fault.provider if fault.user == SCRIPTS else fault.user
     fixes = [Fix(require=(supplier,))] if supplier else []
     fixes += [Fix(glibc=Dotted(fault.name))] if fault.code == "glibc-too-old" else []
     return Finding(
@@ -69,12 +75,14 @@ def _finding(
         message=f"{user} {fault.detail} ({place}), so {broken} {'fails' if first.always else 'can fail'}"
         + (f"; likewise {more}" if more else ""),
         remedy=_remedy(fault, supplier)
-        or f"If you do not use that, --ignore {fault.code}:{fault.user} waives this.",
+        or f"If you do not use that, --ignore {fault.code}:{waived} waives this.",
         needed=f"glibc >={fault.name}" if fault.code == "glibc-too-old" else fault.name,
         found=str(provider) if provider else None,
         source=f"{place} in {user}",
         packages=_at_fault(fault, supplier),
-        known_failure=not first.is_error and (first.always or fault.code == "numpy-abi"),
+        known_failure=not first.is_error and (first.always or fault.code == "numpy-abi" or bool(first.place)),
+        file=file,
+        line=line,
         fixes=tuple(fixes),
         trigger=fault.probe if first.use or first.entry.package == SCRIPTS else first.entry.statement,
     )
@@ -103,7 +111,11 @@ def _supplier(fault: Fault, packages: Mapping[str, PackageFiles], owners: Mappin
 
 def _remedy(fault: Fault, supplier: str | None) -> str:
     if fault.provider == PYTHON:
-        return f"Use another Python, or another release of {fault.user}."
+        return (
+            "Use another Python."
+            if fault.user == SCRIPTS
+            else f"Use another Python, or another release of {fault.user}."
+        )
     if fault.code == "missing-library" and not fault.provider:
         return "The system must have it."
     if fault.code == "missing-module" and not fault.provider:

@@ -73,6 +73,8 @@ class World:
         self.loaded: list[Module] = []
         self.running: list[Module] = []  # the modules whose imports are under way, the outermost first
         self.imported: dict[str, Any] = {}  # the result of each import that has finished without an error
+        # While a script is followed: told of each attribute that is read from a dataclass which does not declare it.
+        self.on_absent_field: Callable[[Fault], None] | None = None
         self.goes_on = False  # whether a module is followed past its first fault, to find the others too
 
         # What the followed code has done to the interpreter.
@@ -152,6 +154,9 @@ class World:
                 found = Module(name, package, f"{name}/__init__.py", state="done", open=True)
             self._modules[name] = found
         return self._modules[name]
+
+    def add_module(self, module: Module) -> None:
+        self._modules[module.name] = module
 
     def is_standard(self, top: str) -> bool:
         """Return whether the target's Python has this top-level module."""
