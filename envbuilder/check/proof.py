@@ -18,12 +18,14 @@ from envbuilder.lock.pinned import Advice, Examiner, PinnedSet, advise, subject_
 from envbuilder.lock.proof import question_of
 from envbuilder.lock.sources import complete
 from envbuilder.lock.torch_index import OFFICIAL, root_of
+from envbuilder.repair.history import history_of
 from envbuilder.rules.demands import follows_torch, name_of
 from envbuilder.rules.rules import judge
 from envbuilder.verify.metadata import dependencies_in
 from envbuilder.verify.prove import needing_the_index
 from envbuilder.verify.question import Question, with_stack
 from envbuilder.wheels.archives import local_archive, split_file_name
+from envbuilder.wheels.code import YOUR_CODE
 from envbuilder.wheels.distribution import Absent, Distribution, Unreadable
 
 MAX_PACKAGES = 1000
@@ -226,14 +228,12 @@ class FileProof:
         )
         advice = advise(judged) if worthwhile and not self.contents.lock else None
         cleared = set(map(subject_of, advice.cleared)) if advice else set()
-        return [
-            replace(
-                placed, remedy=_remedy(finding, advice if subject_of(finding) in cleared else None), fixes=()
-            )
-            if finding in own
-            else placed
-            for finding, placed in findings.items()
-        ], advice
+        results = []
+        for finding, placed in findings.items():
+            helpful = advice if subject_of(finding) in cleared else None
+            remedy = f"{_history(finding, judged, helpful)} {_remedy(finding, helpful)}".strip()
+            results.append(replace(placed, remedy=remedy, fixes=()) if finding in own else placed)
+        return results, advice
 
     def _placed(self, finding: Finding, judged: PinnedSet) -> Iterator[Finding]:
         """The reader may have another copy of what the file does not name, so its faults are no errors."""
@@ -264,6 +264,17 @@ class FileProof:
             file=finding.file or line.file,
             line=finding.line if finding.file else line.line,
         )
+
+
+def _history(finding: Finding, judged: PinnedSet, advice: Advice | None) -> str:
+    """Return when the name went, if the user's own code needs it and the advice is an older release."""
+    problem = judged.problem_of(finding)
+    if not (advice and problem and problem.breaks and problem.breaks[0].fault.user == YOUR_CODE):
+        return ""
+    if not any(text.startswith(f"{problem.breaks[0].fault.provider}<") for text in advice.requirements):
+        return ""
+    with needing_the_index():
+        return history_of(problem, judged.proof)
 
 
 def _remedy(finding: Finding, advice: Advice | None) -> str:

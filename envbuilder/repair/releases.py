@@ -29,7 +29,7 @@ def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -
 
     Each is searched for only when it is asked for. Raises `Unreachable`.
     """
-    finding, search = problem.finding, _Search(problem, proof)
+    finding, search = problem.finding, ReleaseSearch(problem, proof)
     if finding.code in ("missing-extra", "outside-extra"):
         yield from search.by_metadata() if may_move(finding.packages[-1]) else ()
     if not problem.breaks or finding.code in _ABOUT_BUILDS:
@@ -50,7 +50,7 @@ def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -
                 yield f"{name}{'>=' if newer else '<='}{number}"
 
 
-class _Search:
+class ReleaseSearch:
     def __init__(self, problem: Problem, proof: Proof) -> None:
         self.problem, self.proof, self.prover, self.index = problem, proof, proof.prover, proof.prover.index
         self.breaks = problem.breaks[:_MOST_BREAKS]
@@ -77,7 +77,7 @@ class _Search:
             [n for n in releases if n > current] if newer else [n for n in reversed(releases) if n < current]
         )
 
-    def _files(self, name: str, number: Version) -> PackageFiles:
+    def files_of(self, name: str, number: Version) -> PackageFiles:
         return PackageFiles(self.index.release(name, str(number)))
 
     def _contemporary(self, name: str, other: str | None) -> Version | None:
@@ -148,7 +148,7 @@ class _Search:
 
     def _cleared(self, name: str, number: Version, *, newer: bool) -> frozenset[str]:
         """Return the names that are no longer at fault with this release in the set."""
-        candidate = self._files(name, number)
+        candidate = self.files_of(name, number)
         packages = {**self.proof.packages, name: candidate}
         linked = self.prover.link(packages, self.proof.setting, self._entries, skipped=self._scope or ())
         if not candidate.modules or name in linked.unreadable:
@@ -171,7 +171,7 @@ class _Search:
             (name, self._contemporary(name, user.name))
             for name in sorted(user.required & self.proof.packages.keys())
         )
-        if any(namesake in self._files(name, number).required for name, number in then if number):
+        if any(namesake in self.files_of(name, number).required for name, number in then if number):
             yield namesake
 
     def by_metadata(self) -> Iterator[str]:
@@ -181,12 +181,14 @@ class _Search:
         if finding.code == "missing-extra":
             side, extra = self.side(name, newer=True), canonicalize_name(finding.needed or "")
             if first := nearest_fit(
-                side, side[-1:], lambda number: extra in extras_of(self._files(name, number))
+                side, side[-1:], lambda number: extra in extras_of(self.files_of(name, number))
             ):
                 yield f"{name}>={first}"
             return
         for number in self._releases(name)[::-1][:_MOST_EXTRA_RELEASES]:
-            if (spec := extra_range(self._files(name, number), engine.name)) and allows(spec, engine.version):
+            if (spec := extra_range(self.files_of(name, number), engine.name)) and allows(
+                spec, engine.version
+            ):
                 yield f"{name}{'<=' if number < self._current(name) else '>='}{number}"
                 return
 

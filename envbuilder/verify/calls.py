@@ -4,6 +4,8 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from envbuilder.verify import quirks
 from envbuilder.verify.attributes import Attributes, class_binding, is_ordinary
 from envbuilder.verify.containers import call_method, items_of, pairs_of
@@ -179,7 +181,7 @@ class Calls(Attributes):
         detail = f"calls {label}() {wrong.how}, which {package} {wrong.verb}"
         fault = self.fault("bad-call", package.name, wrong.name or label, detail, probe)
         if fault.user != package.name:
-            raise raised("TypeError", fault)
+            raise raised("TypeError", replace(fault, defined_in=module.path))
 
     def _construct(self, kind: Class, arguments: Sequence[Any], keywords: dict[str, Any], whole: bool) -> Any:
         given = (*arguments, *keywords.values())

@@ -25,6 +25,7 @@ class Fault(Value, frozen=True, kw_only=True):
     file: str
     line: int = 0
     module: str = ""  # the module whose import or whose function was being followed
+    defined_in: str = ""  # for a call: the provider's file that has the function
     needs_extra: bool = False  # the provider has the name only beside a package that is absent
     probe: str | None = None  # a Python statement that raises for the same reason, without the user's code
 
