@@ -1,10 +1,12 @@
 """Locks of one package from 2023 to today, each really installed and imported, beside plain uv's.
 
-    python -m benchmarks.proof FOLDER [ROW...]
+    python -m benchmarks.proof FOLDER [--without-uv] [ROW...]
 
-FOLDER keeps the answers, so a second run repeats only what changed. It takes an hour and 30 GB the first time.
+FOLDER keeps the answers, so a second run repeats only what changed. It takes two hours and 30 GB the first time, and
+half of that without plain uv's side.
 """
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -38,6 +40,8 @@ def lock_of(case: Case, folder: Path) -> dict:
 def locked(case: Case, work: Path) -> tuple[str, str]:
     """What came of our lock, and why."""
     answer = lock_of(case, work / "lock")
+    work.mkdir(parents=True, exist_ok=True)
+    (work / f"{case.label}.json").write_text(json.dumps(answer, indent=1))
     if answer["status"]:
         return "refused", faults(answer, "error")[0] if answer["findings"] else "a crash"
     failure = failure_of([f"{name}=={pin}" for name, pin in answer["pins"].items()], case, work)
@@ -59,12 +63,16 @@ def checked(pins: list[str], case: Case, work: Path) -> tuple[str, str]:
 
 
 def main() -> int:
-    work, cases = Path(sys.argv[1]).absolute(), read_cases()
-    ours, theirs = [], []
-    for number in map(int, sys.argv[2:]) if sys.argv[2:] else range(len(cases)):
-        start = time.perf_counter()
-        ours.append(locked(cases[number], work))
-        theirs.append(checked(plain_uv(cases[number], work), cases[number], work))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("rows", type=int, nargs="*")
+    parser.add_argument("--without-uv", action="store_true")
+    options, cases = parser.parse_intermixed_args(), read_cases()
+    work, ours, theirs = options.work.absolute(), [], []
+    for number in options.rows or range(len(cases)):
+        start, case = time.perf_counter(), cases[number]
+        ours.append(locked(case, work))
+        theirs.append(("not run", "") if options.without_uv else checked(plain_uv(case, work), case, work))
         took = f"{time.perf_counter() - start:.0f} s"
         print(
             number,

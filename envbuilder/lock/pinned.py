@@ -28,6 +28,7 @@ from envbuilder.verify.question import Question
 from envbuilder.wheels.distribution import Absent, Distribution
 from envbuilder.wheels.index import Index
 
+MAX_NAMED_FOR_LESSER_ADVICE = 8  # packages that the user names
 _WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # each build of torch brings its own of these
 
 
@@ -169,10 +170,16 @@ class PinnedSet(Candidate):
     def blockers(self) -> list[Finding]:
         return [finding for finding in super().blockers if subject_of(finding) not in self.accepted]
 
+    def is_worth_advice(self, finding: Finding) -> bool:
+        """Each trial judges the whole set again, which for a large project is too slow for a lesser warning."""
+        problem = self.problem_of(finding)
+        lesser = problem and problem.breaks and problem.breaks[0].entry.rank in ("exported", "public")
+        return not lesser or len(self.question.named) <= MAX_NAMED_FOR_LESSER_ADVICE
+
     def may_move(self, name: str, finding: Finding) -> bool:
         """Only an error is worth another torch, and only the default index's builds can be tried."""
         line = parse_requirement(self.lines.get(name, name))
-        if name == "python" or not line or line.url:
+        if name == "python" or not line or line.url or not self.is_worth_advice(finding):
             return False
         if follows_torch(name, self.examiner.matrix) and self.examiner.torch_index:
             return False
