@@ -1,1 +1,1 @@
-"""A lock as a folder that installs with no network."""
+"""Bundles: a lock and all its files in one folder, which installs with no network."""

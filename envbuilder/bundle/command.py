@@ -1,4 +1,4 @@
-"""envbuilder bundle"""
+"""The `envbuilder bundle` command."""
 
 from pathlib import Path
 from typing import Any
@@ -49,9 +49,10 @@ def command(
     matrix: Matrix,
     as_json: bool,
 ) -> None:
-    """Download the wheels of a lock, or of a fleet plan, for a machine with no network.
+    """Download the wheels of a lock or a fleet plan, for a machine with no network.
 
-    The folder installs with pip alone, and builds the image given its base. DIR is gpu-env by default.
+    The new folder can be installed with pip alone. It can also build the image, if the base image is there.
+    DIR holds the lock, and is gpu-env by default.
     """
     options: dict[str, Any] = {
         "weights": weights,

@@ -79,9 +79,10 @@ def bundle(
     siblings: Sequence[Path] = (),
     progress: Progress = silent,
 ) -> Bundle:
-    """Bundle the lock in `folder` into `out`, keeping what an earlier run left there that is sound.
+    """Bundle the lock in `folder` into `out`, keeping the undamaged files that an earlier run left there.
 
-    `weights` carries the lock's model, or `model`. A file that one of the `siblings` has is linked, not fetched.
+    `weights` adds the files of the lock's model, and `model` those of another. A file that one of the
+    `siblings` bundles already has is linked, not downloaded.
     """
     lock, matrix = read_lock(folder), matrix or Matrix()
     sources = with_request(complete(sources), lock.request)
@@ -134,7 +135,7 @@ def bundle(
 
 
 def bundle_plan(place: Path, out: Path, sources: Sources, matrix: Matrix, **options: Any) -> list[Bundle]:
-    """A copy of the plan in which each image's folder is a bundle, so that `fleet build` takes it as it is."""
+    """Copy a fleet plan into `out` with each image's folder as a bundle, so that `fleet build` works offline."""
     plan, root = read_plan(place), plan_path(place).parent
     if (
         out.exists()
@@ -185,7 +186,7 @@ def _fetch_model(
 
 
 def _prune(out: Path, before: Manifest, files: dict[str, str]) -> None:
-    """Remove what an earlier lock needed, and this one does not."""
+    """Delete unfinished downloads, and the files that an earlier lock needed and this one does not."""
     unfinished = [path for folder in (WHEELS, SOURCES) for path in (out / folder).glob(f"*{PART}")]
     for path in [*(out / name for name in before.files if name not in files), *unfinished]:
         with suppress(FileNotFoundError):

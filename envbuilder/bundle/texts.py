@@ -1,4 +1,4 @@
-"""A bundle's own files, and the commands that install it."""
+"""Write a bundle's text files (lock, requirements, README, Dockerfile) and its install commands."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ _PIP_FLAGS = "--no-index --no-deps --require-hashes"
 
 
 def base_image(lock: Lock, matrix: Matrix) -> str | None:
-    """An offline build cannot install the compiler that Triton and nvcc call, so its base must have one."""
+    """Choose a bundle's base image. An offline build cannot install a compiler, so the base has one if needed."""
     if lock.target.os != "linux":
         return None
     if lock.request.base_image and not lock.request.base_image.startswith("oci:"):
@@ -27,7 +27,7 @@ def base_image(lock: Lock, matrix: Matrix) -> str | None:
 
 
 def install_commands(lock: Lock, name: str) -> list[str]:
-    """To run in the folder that holds the bundle `name`; in PowerShell for Windows."""
+    """Return the commands that install the bundle `name` from its parent folder. On Windows they are PowerShell."""
     if lock.target.os == "windows":
         path = f"./{name}/{HASHED}".replace("'", "''")
         pip = rf".venv\Scripts\python -m pip install {_PIP_FLAGS} -r '{path}'"
@@ -49,7 +49,7 @@ def texts(
     models: Iterable[str],
     itself: bool = False,
 ) -> dict[str, str]:
-    """`packages` are the bundle's own files, each with a version and a hash."""
+    """Return a bundle's text files by name. `packages` are the bundled files, each with a version and a hash."""
     wheels = [package for package in packages if package.name not in lock.compiled]
     compiled = [package for package in packages if package.name in lock.compiled]
     files = {

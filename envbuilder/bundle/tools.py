@@ -30,7 +30,7 @@ DISTRIBUTION = "gpu-envbuilder"
 def carry_base(
     lock: Lock, folder: Path, out: Path, sources: Sources, progress: Progress
 ) -> tuple[Lock, dict[Path, str]]:
-    """The lock with its base's digest, and the files of an OCI layout."""
+    """Copy the base image into the bundle. Return the lock with the base's digest, and the copied files' hashes."""
     lock, base, _ = settle_inputs(lock, folder, None, sources, progress)
     layout = Store(out / BASE)
     for digest in base.blobs:
@@ -45,7 +45,7 @@ def carry_base(
 def carry_self(
     lock: Lock, out: Path, sources: Sources, matrix: Matrix, progress: Progress
 ) -> dict[Path, str]:
-    """This very envbuilder as a wheel, and what it needs on the lock's Python and platform."""
+    """Add envbuilder's own wheel to the bundle, with its dependencies for the lock's Python and platform."""
     own, place = metadata.distribution(DISTRIBUTION), out / SELF
     place.mkdir(exist_ok=True)
     judged = Selector(lock.target, lock.request, matrix).locked(lock)
@@ -88,7 +88,7 @@ def carry_self(
 
 
 def _own_wheel(own: metadata.Distribution, folder: Path) -> Path:
-    """From the files that are running, since the index may lack this release."""
+    """Build envbuilder's wheel from the files that are running, since the index may not have this release."""
     stem, package = f"{DISTRIBUTION.replace('-', '_')}-{own.version}", Path(__file__).parents[1]
     roots = {
         "envbuilder": package,

@@ -1,4 +1,4 @@
-"""A model's files as downloads into a bundle."""
+"""List the downloads that put a model's files into a bundle."""
 
 from functools import partial
 from pathlib import Path

@@ -24,7 +24,7 @@ from envbuilder.lock.render.preload import PRELOAD_WHEEL, preload_package, prelo
 
 
 def require_portable(lock: Lock, folder: Path) -> None:
-    """Refuse what can be refused before anything is downloaded."""
+    """Refuse a lock that cannot be bundled, before anything is downloaded."""
     for package in lock.packages:
         if package.name in lock.compiled and not (package.hashed and package.version):
             raise Refused(
@@ -41,7 +41,7 @@ def require_portable(lock: Lock, folder: Path) -> None:
 def gather(
     lock: Lock, folder: Path, out: Path, sources: Sources, progress: Progress
 ) -> tuple[list[Package], Fetched]:
-    """The packages as the bundle holds them, and all their files. `folder` is the lock's."""
+    """Download or build every package into `out`. Return the bundled packages and their files' hashes."""
     wheels = out / WHEELS
     wheels.mkdir(exist_ok=True)
     with open_session(sources=sources) as session:
@@ -91,7 +91,7 @@ def gather(
 
 
 def notes(lock: Lock) -> list[Finding]:
-    """Where the bundle's install differs from the lock's own."""
+    """Return a note for each way in which installing the bundle differs from installing the lock."""
     built = [
         package.name
         for package in lock.packages

@@ -65,7 +65,7 @@ class Apptainer:
         return {**os.environ, **{prefix + name: value for name, value in gpus.granted_gpus().items()}}
 
     def convert(self, builder: Builder, image: str, sif: Path, progress: Progress = silent) -> None:
-        """Write `sif` whole or not at all."""
+        """Convert an engine's image into the Apptainer file `sif`, which is written whole or not at all."""
         with scratch_folder(_staging() or sif.parent) as folder, scratch_folder(sif.parent) as beside:
             progress(f"Exporting {image} from {builder.name}")
             builder.save(image, folder / "image.tar")
@@ -73,7 +73,7 @@ class Apptainer:
             (beside / "image.sif").replace(sif)
 
     def build(self, folder: Path, source: str, sif: Path, progress: Progress) -> None:
-        """`source` is relative to `folder`, since a colon in its path would be read as the start of a tag."""
+        """Run `apptainer build`. `source` is relative to `folder`, since a colon in a path would start a tag."""
         output = Tail(progress)
         # Beside the source unless the user names a place, since a login node's /tmp seldom holds an image.
         with (

@@ -1,4 +1,4 @@
-"""Docker's own command, for the builds that need a secret: the SDK has no BuildKit."""
+"""Build with the `docker` program when a build needs a secret, since the Docker SDK has no BuildKit."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A build's files, as a stream for Docker and as a folder for Podman."""
+"""Pack a build's files: as a tar stream for Docker, and as a folder for Podman."""
 
 import shutil
 import tarfile
@@ -9,12 +9,12 @@ _CHUNK = 2**20
 
 
 def _mode(path: Path) -> int:
-    """Readable by the image's user, whatever the umask that the file was written under."""
+    """Return a file mode that the image's user can read, whatever umask the file was written under."""
     return 0o755 if path.stat().st_mode & 0o100 else 0o644
 
 
 def tar_stream(files: Mapping[str, Path]) -> Iterator[bytes]:
-    """Never held whole, since a bundle's wheels come to several GB."""
+    """Yield the files as a tar archive in chunks, since a bundle's wheels are too large to hold in memory."""
     for name, path in sorted(files.items()):
         entry = tarfile.TarInfo(name)
         entry.size, entry.mode, entry.mtime = path.stat().st_size, _mode(path), int(path.stat().st_mtime)

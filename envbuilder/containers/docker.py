@@ -1,4 +1,4 @@
-"""Docker, through its SDK."""
+"""Build and run images with Docker, through its SDK."""
 
 import codecs
 import re
@@ -106,7 +106,7 @@ class Docker:
                 self._remove(name)
 
     def _start(self, name: str, image: str, command: Sequence[str], vendor: Vendor | None) -> Any:
-        """Returns the container's output, as chunks."""
+        """Create and start a container, trying each way to pass it the GPUs. Return its output as chunks."""
         complaints = []
         granted = gpus.granted_gpus() if self.local else {}
         for devices in self._ways_to_pass(vendor):
@@ -158,7 +158,10 @@ class Docker:
         images: list[str] = []
 
         def texts(events: Iterable[dict[str, Any]]) -> Iterator[str]:
-            """A step's line may come in several events."""
+            """Yield the text of a build's events, in which one line may be split over several.
+
+            Raises if the build fails.
+            """
             for event in events:
                 if complaint := _complaint(event):
                     yield "\n"
@@ -231,7 +234,10 @@ class Docker:
 
 
 def _proxies() -> dict[str, str]:
-    """Docker keeps these arguments out of the history, as long as no ARG line names them."""
+    """Return the proxy variables as build arguments.
+
+    Docker keeps them out of the history unless an ARG names them.
+    """
     found = urllib.request.getproxies_environment()
     proxies = {f"{scheme}_proxy": found[scheme] for scheme in ("http", "https", "no") if scheme in found}
     return proxies | {name.upper(): value for name, value in proxies.items()}
@@ -242,13 +248,13 @@ def _reason(error: Exception) -> str:
 
 
 def _complaint(event: dict[str, Any]) -> str | None:
-    """A failure comes as an event, inside an answer that says 200."""
+    """Return the error in a Docker event, if any. Docker reports such failures inside an HTTP 200 response."""
     complaint: str | None = (event.get("errorDetail") or {}).get("message") or event.get("error")
     return complaint
 
 
 def _layer_news(event: dict[str, Any]) -> list[str]:
-    """A layer's change of state in a pull or a push, without its running count of bytes."""
+    """Return a progress line when a layer of a pull or push changes state. Byte counts are left out."""
     if "status" in event and not (event.get("progressDetail") or {}).get("current"):
         return [f"{event['id']}: {event['status']}" if event.get("id") else event["status"]]
     return []

@@ -1,4 +1,4 @@
-"""An engine's complaints, as errors that say what to do."""
+"""Turn a container engine's failures into errors that say what to do."""
 
 import re
 import textwrap
@@ -87,7 +87,7 @@ def no_base_image(build: Build, complaint: str) -> Unavailable:
 
 
 def build_failed(build: Build, complaint: str, step: Sequence[str]) -> EnvbuilderError:
-    """`step` is what the failed step printed, from its heading on."""
+    """Return the error for a failed build. `step` holds the lines of the failed step, from its heading on."""
     complaint = without_credentials(complaint.strip())
     pulling = step and re.match(r"(?i)(\[\d+/\d+\] )?step \d+/\d+ ?: FROM ", step[0])
     if pulling and "no space left" not in complaint:
@@ -120,7 +120,7 @@ class Steps:
         self.current: list[str] = []
 
     def add(self, line: str) -> str:
-        """The line as it is shown. A heading repeats its whole command, with pages of hashes."""
+        """Record a line of the build and return it for display. A step's heading, which may be pages long, is cut."""
         if re.match(r"(?i)(\[\d+/\d+\] )?step \d+/\d+ ?:", line):
             self.current = []
             line = textwrap.shorten(line, 110, placeholder=" ...")

@@ -1,4 +1,4 @@
-"""What this host has to hand to a container."""
+"""Find the GPUs, devices and groups that this host must pass to a container."""
 
 import os
 from pathlib import Path
@@ -24,7 +24,7 @@ def host_has_gpu(vendor: Vendor) -> bool:
 
 
 def why_not_served(stack: LockedStack) -> str | None:
-    """An image for other machines would fail on this one's GPUs, through no fault of its own."""
+    """Return why the stack cannot run on this host's GPUs or driver, or None if it can."""
     host = _this_host()
     for gpu in host.gpus:
         if gpu.architecture and stack.architectures and gpu.architecture not in stack.architectures:
@@ -45,12 +45,12 @@ def _this_host() -> Host:
 
 
 def amd_groups() -> list[str]:
-    """By number, since `render` and `video` have other numbers in the image, or do not exist there."""
+    """Return the ids of the groups that own AMD's devices. The names `render` and `video` may differ in the image."""
     kfd, dri = map(Path, AMD_DEVICES)
     devices = [device for device in (kfd, *dri.glob("renderD*"), *dri.glob("card*")) if device.exists()]
     return [str(group) for group in sorted({device.stat().st_gid for device in devices} - {0})]
 
 
 def granted_gpus() -> dict[str, str]:
-    """The variables by which a scheduler or the user keeps a job off other people's GPUs."""
+    """Return the environment variables by which a scheduler or the user limits this job to certain GPUs."""
     return {name: os.environ[name] for name in _SELECTORS if name in os.environ}

@@ -1,4 +1,4 @@
-"""Podman, through its command line: its Docker-like API accepts a request for GPUs and ignores it."""
+"""Build and run images with Podman's command line. Its Docker-like API silently ignores a request for GPUs."""
 
 import json
 import os
@@ -94,7 +94,7 @@ class Podman:
         return status
 
     def build(self, build: Build, progress: Progress) -> str:
-        """Podman hands the proxy variables to each step by itself."""
+        """Build an image and return its id. Podman passes the proxy variables to each step by itself."""
         steps = faults.Steps()
 
         def watch(line: str) -> None:
@@ -134,7 +134,7 @@ class Podman:
 
 
 def _fail_the_step(build: "subprocess.Popen[str]") -> None:
-    """After a signal Podman leaves the step running, and its containers. After a failed step it cleans up."""
+    """Cancel a build by killing its current step. Podman cleans up after a failed step, but not after a signal."""
     deadline = time.monotonic() + _WIND_DOWN_S
     while build.poll() is None and time.monotonic() < deadline and Path("/proc/self").exists():
         for step in _containers_under(build.pid):
@@ -144,7 +144,7 @@ def _fail_the_step(build: "subprocess.Popen[str]") -> None:
 
 
 def _containers_under(ancestor: int) -> list[int]:
-    """The descendants that are process 1 of a namespace."""
+    """Find the containers that a process started: its descendants that are process 1 of a PID namespace."""
     children: dict[int, list[tuple[int, bool]]] = {}
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

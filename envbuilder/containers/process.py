@@ -1,4 +1,4 @@
-"""Run a program and hand on its lines as they come."""
+"""Run a program and pass each line of its output to a callback as it is printed."""
 
 import queue
 import subprocess
@@ -17,11 +17,11 @@ _GRACE = 10
 
 
 class Silent(Exception):
-    """Nothing came within the time limit."""
+    """A program printed nothing within the time limit."""
 
 
 class Tail:
-    """Hands each line on, and keeps the last ones, which say why a program failed."""
+    """A callback that passes each line on, and keeps the last few to explain a failure."""
 
     def __init__(self, on_line: Progress) -> None:
         self.lines: deque[str] = deque(maxlen=200)
@@ -37,7 +37,7 @@ def last_reason(lines: Sequence[str]) -> str:
 
 
 def within(items: Iterable[T], silence: float | None) -> Iterator[T]:
-    """The items, or `Silent` when the next takes longer than `silence` seconds."""
+    """Yield the items, and raise `Silent` if the next one takes longer than `silence` seconds."""
     arrived: queue.Queue[tuple[T] | Exception | None] = queue.Queue()
 
     def read() -> None:
@@ -70,9 +70,10 @@ def stream(
     cwd: Path | None = None,
     wind_down: "Callable[[subprocess.Popen[str]], None] | None" = None,
 ) -> int | None:
-    """The exit status, or None if it was stopped for its silence. It never outlives this call.
+    """Run a program. Return its exit status, or None if it was stopped after `silence` seconds with no output.
 
-    `wind_down` ends a program that would not clean up after a signal. Ctrl-C is kept from such a program.
+    The program never outlives this call. `wind_down` stops a program that would not clean up after a signal,
+    and such a program does not receive Ctrl-C.
     """
     process = subprocess.Popen(
         command,

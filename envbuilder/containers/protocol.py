@@ -1,4 +1,4 @@
-"""What we ask of a container engine."""
+"""The interface that every container engine implements."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -31,16 +31,16 @@ class Image(Value, frozen=True, kw_only=True):
 
 
 class Engine(Protocol):
-    """Runs images. Every method raises `Unavailable` when the engine itself fails."""
+    """A container engine that can run images. Every method raises `Unavailable` if the engine itself fails."""
 
     name: str
     local: bool  # its containers run on this host
 
     def has_gpu(self, vendor: Vendor) -> bool:
-        """Whether the host that runs the containers has such a GPU and its driver."""
+        """Return whether the host that runs the containers has a GPU of this vendor, and its driver."""
 
     def require_image(self, image: str) -> None:
-        """Raise unless the image is at hand. Several GB are never pulled unasked."""
+        """Raise an error unless the engine already has the image. It is never pulled without being asked for."""
 
     def run(
         self,
@@ -51,25 +51,25 @@ class Engine(Protocol):
         gpus: Vendor | None = None,
         silence: float | None = None,
     ) -> int | None:
-        """The exit status, or None after `silence` seconds without a line. No container is left behind.
+        """Run `command` in the image. Return its exit status, or None after `silence` seconds with no output.
 
-        `command` replaces the image's entry point.
+        `command` replaces the image's entry point. No container is left behind.
         """
 
 
 class Builder(Engine, Protocol):
     def build(self, build: Build, progress: Progress) -> str:
-        """The new image's id. It has no name yet, so that a faulty image never takes a sound one's."""
+        """Build an image and return its id. It gets no tag yet, so that a broken image never replaces a good one."""
 
     def inspect(self, image: str) -> Image | None: ...
 
     def tag(self, image: str, name: str) -> None: ...
 
     def push(self, name: str, progress: Progress) -> str | None:
-        """The manifest's digest."""
+        """Push an image, and return the digest of its manifest."""
 
     def load(self, archive: Iterator[bytes]) -> None:
-        """Take in a docker-archive."""
+        """Load an image from a docker-archive file."""
 
     def save(self, image: str, archive: Path) -> None:
         """Write the image as a docker-archive."""

@@ -14,7 +14,7 @@ _SHORTEST = 4  # a shorter one, cut wherever it occurs, could be read off the ga
 
 
 def stage_build(build: Build, folder: Path) -> list[str]:
-    """Lay the build out in a private folder. Returns the arguments that `docker` and `podman` share."""
+    """Copy a build's files and secrets into `folder`, and return the arguments for `docker` or `podman build`."""
     context, secret = folder / "context", folder / "secret"
     stage(build.files, context)
     options = [f"--build-arg={name}={value}" for name, value in build.arguments.items()]
@@ -31,7 +31,7 @@ def stage_build(build: Build, folder: Path) -> list[str]:
 
 
 def hidden(line: str, build: Build) -> str:
-    """A step may print a password outside any URL."""
+    """Mask the build's passwords in a line of its output, where they may appear outside any URL."""
     logins = _LOGIN.findall(" ".join(build.secrets.values()))
     for secret in {
         form for user, password in logins for form in (password or user, unquote(password or user))

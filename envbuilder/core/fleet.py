@@ -10,7 +10,7 @@ Scheduler = Literal["slurm", "kubernetes"]
 
 
 class Node(Value, frozen=True, kw_only=True, gc=False):
-    """It has a `problem`, or no GPU, or a `host` that `target_from_host` accepts.
+    """One node of a cluster. It has a `problem`, or no GPU, or a `host` that `target_from_host` accepts.
 
     Equal hosts are one object, so `id(node.host)` is a cheap key for a class of nodes.
     """
@@ -40,7 +40,7 @@ class Node(Value, frozen=True, kw_only=True, gc=False):
 
     @property
     def reason(self) -> str | None:
-        """The problem in one line, with the place that it was read from."""
+        """The node's problem and its remedy in one line, with the file and line that it was read from."""
         return (
             f"{self.where}: {self.problem.message}. {self.problem.remedy}".strip() if self.problem else None
         )

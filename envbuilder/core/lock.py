@@ -56,7 +56,7 @@ class Package(Value, frozen=True, kw_only=True):
 
     @property
     def needs_build(self) -> bool:
-        """Whether installing it runs its build script: a source release, a git commit or a folder."""
+        """Whether installing this package runs a build script, as for a source release, a git commit or a folder."""
         return not (self.file or "").endswith(".whl")
 
     @property
@@ -85,7 +85,7 @@ class LockedStack(Value, frozen=True, kw_only=True):
 
 
 class Cap(Value, frozen=True, kw_only=True):
-    """A requirement that the user did not give, and that the proof from wheels showed to be needed."""
+    """A version limit that the user did not give, and that the proof from wheels showed to be needed."""
 
     requirement: str
     reason: str
@@ -93,7 +93,7 @@ class Cap(Value, frozen=True, kw_only=True):
 
 
 class ProofRecord(Value, frozen=True, kw_only=True):
-    """What the proof from wheels made of a lock's packages. A lock that was run needs none: all are then assumed."""
+    """The result of the proof from wheels, as stored in a lock. A lock that was really run has none."""
 
     checked: int
     not_imported: tuple[Word, ...] = ()  # of those checked, the ones that no entry point imports

@@ -1,1 +1,1 @@
-"""The same job for a cluster: inventories, planning, and the schedulers that run the tests."""
+"""Environments for a whole cluster: read its inventory, plan its images, and test them through its scheduler."""

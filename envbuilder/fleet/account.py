@@ -1,4 +1,4 @@
-"""Write up an assignment and its locks as a plan, in which every node has its place. Pure."""
+"""Turn the assignment of stacks to nodes, and their locks, into a plan that accounts for every node. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -43,7 +43,7 @@ def account(
     fewest: bool,
     findings: Iterable[Finding] = (),
 ) -> Plan:
-    """`locks` has one for each of the assignment's groups, in their order, by the name of its image."""
+    """Build the plan. `locks` maps each image's name to its lock, in the order of the assignment's groups."""
     judges = {name: LockJudge(lock, matrix) for name, lock in locks.items()}
     given = {at: name for name, group in zip(locks, assignment.groups, strict=True) for at in group.classes}
     classes = [
@@ -114,7 +114,7 @@ def account(
 
 
 def _reason(findings: Sequence[Finding]) -> str:
-    """One line: the last finding is the verdict, and the first is its main cause."""
+    """Explain a refusal in one line, from its last finding (the verdict) and its first (the main cause)."""
     first, last = findings[0], findings[-1]
     said = last.message if first is last else f"{last.message}: {first.message}"
     return " ".join(f"{said}. {last.remedy or first.remedy}".split())
@@ -160,7 +160,7 @@ def _why_none(target: Target, request: Request, matrix: Matrix) -> list[Finding]
 
 
 def _driver_limits(classes: Sequence[PlannedClass], matrix: Matrix) -> list[DriverLimit]:
-    """For the cards that today's driver still runs."""
+    """List the nodes whose GPUs newer drivers no longer support, with the last driver branch that does."""
     nodes: dict[tuple[int, str], list[str]] = {}
     for group in classes:
         driver = group.target.driver
@@ -175,7 +175,7 @@ def _driver_limits(classes: Sequence[PlannedClass], matrix: Matrix) -> list[Driv
 
 
 def inventory_findings(fleet: Fleet) -> Iterator[Finding]:
-    """What was taken on trust about the nodes that could be judged."""
+    """Yield a finding for each assumption that was made about the nodes while reading the inventory."""
     doubts: dict[Finding, list[str]] = {}
     inferred = say(
         "note",

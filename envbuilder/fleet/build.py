@@ -63,7 +63,7 @@ def command(
 ) -> None:
     """Build each image of the plan in DIR (default gpu-fleet), with its .sif file and its Lmod module.
 
-    What is current is skipped. An image that fails does not stop the others.
+    Images that are up to date are skipped. An image that fails does not stop the others.
     """
     options = ImageOptions(
         engine=engine,

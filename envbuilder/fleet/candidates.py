@@ -1,7 +1,7 @@
-"""The stacks that a fleet could take, in `lock`'s order, and quick upper bounds on whom each serves.
+"""List the stacks that a fleet could use, in `lock`'s order, with quick upper bounds on the nodes that each serves.
 
-Choosing the companions of one torch build takes milliseconds, and there are hundreds of builds. The bounds ask
-the same rules about one GPU or one driver at a time. They only prune: no stack is taken on their word.
+Choosing the other packages for one torch build takes milliseconds, and there are hundreds of builds. The
+bounds apply the same rules to one GPU or one driver at a time. They only rule stacks out, and never in.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ from envbuilder.rules.triton import triton_findings
 
 
 def ranked(platform: Target, request: Request, matrix: Matrix) -> Iterator[Stack]:
-    """Best first. A stack without pins is open: its companions depend on the GPUs that it is to serve."""
+    """Yield the candidate stacks, best first. One with no pins gets its other packages later, from `completed`."""
     selector = Selector(platform, request, matrix)
     yield from (verdict.stack for verdict in selector.proven() if not verdict.blockers)
     for build, row in selector.candidates():
@@ -39,13 +39,13 @@ def ranked(platform: Target, request: Request, matrix: Matrix) -> Iterator[Stack
 
 
 def completed(stack: Stack, target: Target, request: Request, matrix: Matrix) -> Verdict:
-    """An open stack, with companions that suit all of the target's GPUs."""
+    """Choose the other packages of a stack that has only a torch build, to suit all of the target's GPUs."""
     row = matrix.stack(stack.name) if stack.name else None
     return Selector(target, request, matrix).verdict(stack.build, row)
 
 
 class Bounds:
-    """Answers are masks, with a bit for each of `targets`. Those share their machine."""
+    """Upper bounds on the targets that a stack can serve, as bit masks with one bit for each of `targets`."""
 
     def __init__(self, targets: Sequence[Target], request: Request, matrix: Matrix) -> None:
         self._targets, self._request, self._matrix = targets, request, matrix
@@ -65,7 +65,7 @@ class Bounds:
         self._known: dict[Hashable, int] = {}
 
     def possible(self, stack: Stack) -> int:
-        """Those that the torch build suits, and that some release of each other package suits."""
+        """Return the mask of targets that the torch build suits, and for which each other package has some release."""
         build, strict = stack.build, self._request.strict_driver
         mask = self._once(
             (build.variant, build.archs, build.glibc),
@@ -84,7 +84,7 @@ class Bounds:
         return mask
 
     def triton_fails(self, build: TorchBuild) -> int:
-        """Those on which every Triton that this torch accepts is known to fail."""
+        """Return the mask of targets on which every Triton that this torch accepts is known to fail."""
         torch = self._matrix.release("torch", build.version) if build.cuda else None
         spec = declared_needs(torch, "linux").get("triton") if torch else None
         if spec is None:
@@ -102,7 +102,7 @@ class Bounds:
         return self._once(("triton", spec), failing)
 
     def alternatives(self, stack: Stack, mask: int) -> set[int]:
-        """The parts of `mask` that one choice of releases could serve, where no choice serves it whole."""
+        """Return the subsets of `mask` that one choice of releases could serve, when no choice serves all of it."""
         demands = self._selector.demands(stack.python)
         parts = {part: members for part, members in self._gpus.items() if members & mask}
 

@@ -1,4 +1,4 @@
-"""What differs between two plans: each node is followed from its old image to its new one."""
+"""Compare two plans, by following each node from its old image to its new one."""
 
 from typing import NamedTuple
 

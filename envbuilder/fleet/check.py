@@ -33,7 +33,7 @@ Status = Literal["breaks", "unknown", "unserved", "new", "unplaced", "missing", 
 
 
 class Standing(NamedTuple):
-    """How some nodes fare, all for the same reason."""
+    """The result of `fleet check` for a group of nodes that share a status and a reason."""
 
     status: Status
     nodes: list[str]
@@ -80,14 +80,17 @@ class Checked(NamedTuple):
 
 
 def is_subject(path: Path) -> bool:
-    """Whether it is a plan or a lock, or the folder of one, and so no inventory."""
+    """Return whether a path is a plan or a lock, or the folder of one, as opposed to an inventory."""
     return holds_plan(path) or path.suffix == ".lock" or (path / LOCK_NAME).is_file()
 
 
 def check_fleet(
     subject: Path, inventories: Sequence[Path], matrix: Matrix, driver: str | None, container: bool
 ) -> Checked:
-    """`driver` replaces that of every NVIDIA node. With no `inventories`, a plan's own nodes are meant."""
+    """Check a plan or a lock against the nodes in `inventories`, or against the plan's own nodes if none is given.
+
+    `driver` replaces the driver of every NVIDIA node.
+    """
     nodes = read_inventory(inventories, matrix, driver=driver, replace_driver=True)
     if holds_plan(subject) or not is_subject(subject):
         plan = read_plan(subject)
@@ -158,7 +161,7 @@ def _standing(
     judges: dict[str, LockJudge],
     replanned: Callable[[], dict[Target, str]],
 ) -> Standing:
-    """`replanned` gives the stack that `fleet plan` would now choose for each class."""
+    """Judge one class of nodes. `replanned` returns the stack that `fleet plan` would now choose for each class."""
     image, accepted = has or (None, frozenset())
     standing = Standing("ok", names, image, class_label(target))
     found = faults(judges[image](target), accepted) if image else []
@@ -206,12 +209,12 @@ _WIDEST = 400  # of a list of nodes; --json has them all
 def command(
     paths: tuple[Path, ...], driver: str | None, container: bool, matrix: Matrix, as_json: bool
 ) -> None:
-    """Name the nodes that a plan or a lock would break.
+    """List the nodes on which a plan or a lock would not work.
 
-    DIR holds the plan (default gpu-fleet) or the lock. The FILEs are inventories, as for `fleet plan`.
-    With none, the plan's own nodes are judged.
+    DIR holds the plan (default gpu-fleet) or the lock. The FILEs are inventories, as for `fleet plan`. With
+    none, the plan's own nodes are checked.
 
-    Exit status 1 means that a node breaks, cannot be judged, or is new and has no image that serves it.
+    Exit status 1 means that a node would break, cannot be checked, or is new and has no image that suits it.
     """
     subject, *files = paths if paths and is_subject(paths[0]) else (DEFAULT_FOLDER, *paths)
     checked = check_fleet(subject, files, matrix, driver, container)

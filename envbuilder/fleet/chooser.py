@@ -38,7 +38,7 @@ class _Option:
 
 
 class Chooser:
-    """Masks have a bit for each of `targets`, which share their machine and pass `target_findings`."""
+    """Chooses the fewest stacks for `targets`, which share a CPU architecture. A mask has one bit for each target."""
 
     def __init__(self, targets: Sequence[Target], request: Request, matrix: Matrix) -> None:
         self._targets, self._request, self._matrix = targets, request, matrix
@@ -71,7 +71,10 @@ class Chooser:
         self._judged: dict[object, dict[int, bool]] = {}
 
     def cover(self, needed: int, may_downgrade: int = 0) -> list[tuple[Stack, int]]:
-        """Each stack, best first, with the targets that get it. Targets in `may_downgrade` may get a torch below 2.6."""
+        """Return the chosen stacks, best first, each with the mask of its targets.
+
+        Targets in `may_downgrade` may get a torch below 2.6.
+        """
         while True:
             masks = [option.mask & self._allowed(option.stack, may_downgrade) for option in self._options]
             chosen = smallest_cover(masks, needed)
@@ -90,9 +93,9 @@ class Chooser:
         return shares
 
     def best_for(self, share: tuple[Stack, int], driver: Dotted | None) -> Stack:
-        """The first in rank that serves the whole share, whose oldest driver is `driver`.
+        """Return the best-ranked stack that serves all of one image's targets, whose oldest driver is `driver`.
 
-        The cover's own stack may carry older companions for the sake of targets that went to another image.
+        The stack from the cover may have older packages, for the sake of targets that went to another image.
         """
         found, mask = share
         may_downgrade = mask if self._is_old(found) else 0
@@ -132,7 +135,7 @@ class Chooser:
         self._options[position : position + 1] = settled
 
     def _viable(self, stack: Stack) -> bool:
-        """Whether the request's packages go with this build at all."""
+        """Return whether the requested packages can be used with this torch build on any GPU."""
         return not completed(stack, self._bounds.platform, self._request, self._matrix).blockers
 
     def _completed(self, stack: Stack, mask: int) -> Stack:

@@ -1,4 +1,4 @@
-"""Sort a fleet's nodes into classes: the same GPUs, on the same driver and CPU."""
+"""Group a fleet's nodes into classes, each with the same GPUs, driver and CPU architecture."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class NodeClass(NamedTuple):
 
 
 class Fleet(NamedTuple):
-    """Each node is in exactly one of the first three."""
+    """A cluster's nodes. Each is in exactly one of `classes`, `unclear` and `without_gpu`."""
 
     classes: list[NodeClass]
     unclear: list[Node]  # those with a `problem`
@@ -58,12 +58,12 @@ def sort_nodes(nodes: Iterable[Node], matrix: Tables, *, container: bool = True)
 
 
 def _reworded(finding: Finding) -> Finding:
-    """`lock` takes flags where an inventory has columns."""
+    """Reword a finding's remedy for an inventory, which has columns where `lock` has flags."""
     return replace(finding, remedy=_REMEDIES.get(finding.code, finding.remedy))
 
 
 def joined(targets: list[Target], driver: Dotted | None) -> Target:
-    """One machine with each of their models once. Memory is left out, since no rule reads it."""
+    """Merge targets into one that has each of their GPU models once. Memory is dropped, since no rule reads it."""
     models = {(gpu.name, gpu.capability, gpu.gfx) for target in targets for gpu in target.gpus}
     gpus = (Gpu(name=name, capability=capability, gfx=gfx) for name, capability, gfx in models)
     first = targets[0]

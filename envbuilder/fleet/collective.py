@@ -1,4 +1,4 @@
-"""An all-reduce and a DDP step between two nodes of each image, under Slurm."""
+"""Test communication between two nodes of each image, with an all-reduce and a DDP step under Slurm."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -29,7 +29,7 @@ class Collective(NamedTuple):
 
 
 def choose_pairs(plan: Plan, runner: Slurm, named: Sequence[str]) -> Iterator[Pair]:
-    """Two nodes that one job can have: of one partition, and idle if such there are."""
+    """Yield two nodes for each image that one job can use: in the same partition, and idle if possible."""
     listed = runner.nodes or {}
     for image in plan.images:
         usable = [name for name in image.nodes if (not named or name in named) and not runner.why_not(name)]

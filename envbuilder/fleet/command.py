@@ -1,4 +1,4 @@
-"""envbuilder fleet"""
+"""The `envbuilder fleet` group of commands."""
 
 import click
 

@@ -9,9 +9,9 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def smallest_cover(sets: Sequence[int], needed: int) -> list[int]:
-    """The positions of the fewest `sets` that cover `needed`, in order. They must be able to.
+    """Return the positions of the fewest `sets` that together cover `needed`. Such a cover must exist.
 
-    Earlier sets rank higher. Of equally small covers, the one whose worst set is best wins, then the second worst.
+    Earlier sets rank higher. Among equally small covers, the one whose worst set is best wins.
     """
     useful: dict[int, int] = {}
     for position, members in enumerate(sets):
@@ -23,7 +23,7 @@ def smallest_cover(sets: Sequence[int], needed: int) -> list[int]:
 
     @cache
     def best(left: int) -> tuple[int, int]:
-        """The size, and the positions as a mask: comparing those compares the worst set first."""
+        """Return the best cover of `left` as its size and a mask of positions, which compare worst set first."""
         if not left:
             return 0, 0
         bit = next(bit for bit in scarcest_first if left >> bit & 1)

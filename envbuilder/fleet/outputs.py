@@ -1,4 +1,4 @@
-"""Every file of a plan's folder."""
+"""Render the files of a plan's folder: the table of nodes and the HTML report."""
 
 import csv
 import io
@@ -43,7 +43,7 @@ def require_repository(repository: str) -> None:
 
 
 def node_map(plan: Plan) -> bytes:
-    """A row for every node."""
+    """Render the CSV file that gives each node's status and image."""
     labels = {name: group.label for group in plan.classes if not group.image for name in group.nodes}
     rows = [
         (_as_text(name), "placed", group.image, group.label, "")
@@ -64,12 +64,12 @@ def node_map(plan: Plan) -> bytes:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Escape a cell that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def report_html(plan: Plan) -> str:
-    """One page, which loads nothing and runs no script."""
+    """Render the plan as one HTML page, which loads nothing and runs no script."""
     return fill(
         "fleet/report.html",
         mark=f"{MARK} from plan.json.",

@@ -22,7 +22,7 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 def fold(names: Iterable[str]) -> str:
-    """gpu[01-03,07],login1. ClusterShell folds too, but takes seconds over 100,000 names."""
+    """Fold names into a range such as "gpu[01-03,07],login1". ClusterShell would take seconds for 100,000 names."""
     numbers: dict[tuple[str, int], list[str]] = {}
     parts = []
     for name in names:
@@ -47,9 +47,9 @@ def fold(names: Iterable[str]) -> str:
 def slurm_placements(
     groups: Mapping[str, Sequence[Node]], others: Sequence[Node], names_a_gpu: Callable[[str], bool]
 ) -> list[SlurmPlacement]:
-    """One for each image. `others` are the GPU nodes that none has.
+    """Work out how to select each image's nodes in Slurm. `others` are the GPU nodes that have no image.
 
-    A node that is added later must not match, so a feature counts only if it names a GPU model, or the image.
+    A node that is added later must not match, so a feature is used only if it names a GPU model or the image.
     """
     every = [*groups.values(), others]
     features = [Counter(node.features for node in nodes) for nodes in every]
@@ -92,7 +92,7 @@ def _constraint(left: Counter[tuple[str, ...]], foreign: set[str]) -> str | None
 
 
 def kubernetes_placements(groups: Sequence[Sequence[Node]], others: Sequence[Node]) -> list[dict[str, Any]]:
-    """A part of a pod's spec for each group: by GPU model and driver branch where those suffice, else by name."""
+    """Return the part of a pod's spec that selects each group: by GPU model and driver if possible, else by name."""
     labels = [{node.labels for node in nodes} for nodes in (*groups, others)]
     placements: list[dict[str, Any]] = []
     for index, nodes in enumerate(groups):
@@ -124,7 +124,7 @@ def _marks(labels: Pairs) -> Pairs:
 
 
 def _by_name(nodes: Sequence[Node]) -> list[dict[str, Any]]:
-    """A term on the name takes one node, so the hostname label is used wherever it can be."""
+    """Return affinity terms that select nodes by name. The hostname label is preferred, as one term can list many."""
     hostnames, terms = [], []
     for node in nodes:
         hostname = node.hostname or ("" if node.scheduler == "kubernetes" else node.name)

@@ -149,7 +149,7 @@ class _Locker(NamedTuple):
     progress: Progress
 
     def locks(self, assignment: Assignment, request: Request) -> dict[str, Lock]:
-        """By the name of the image."""
+        """Make a lock for each group of the assignment, and return them by image name."""
         locks: dict[str, Lock] = {}
         for group in assignment.groups:
             machine = group.stack.build.machine
@@ -216,7 +216,9 @@ class _Locker(NamedTuple):
         return replace(lock, target=joined(list(accepted), None))
 
     def _strictest(self, group: Group, targets: list[Target], request: Request) -> tuple[Verdict, Target]:
-        """All their GPUs, on their oldest driver unless that one is too old for a GPU of another node."""
+        """Judge a group's stack against all its GPUs on its oldest driver, or on no driver if that one rules
+        a GPU out.
+        """
         oldest = min(filter(None, (target.driver for target in targets)), default=None)
         for target in (joined(targets, oldest), joined(targets, None)):
             selector = Selector(target, request, self.matrix)
@@ -226,7 +228,10 @@ class _Locker(NamedTuple):
         return verdict, target
 
     def _same(self, previous: Lock, group: Group, request: Request, place: Path) -> bool:
-        """A local package may have changed its own requirements."""
+        """Return whether the earlier lock can be reused.
+
+        One with a local package never can: its needs may have changed.
+        """
         return (
             bool(previous.packages)
             and (previous.stack.name, previous.request) == (group.stack.name, stored_request(request, place))
@@ -242,7 +247,10 @@ def _below(lock: Lock, floor: str) -> bool:
 
 
 def _leftovers(folder: Path, names: Iterable[str]) -> list[Finding]:
-    """Jobs may still use an earlier plan's images, so they are never removed."""
+    """Return a note on images that are no longer in the plan.
+
+    They are never deleted, since jobs may still use them.
+    """
     found = sorted({path.parent.name for path in folder.glob(f"*/{LOCK_NAME}")}.difference(names))
     message = f"no longer in the plan: {', '.join(found)}"
     remedy = "Delete their folders, .sif files and modules once no job uses them."

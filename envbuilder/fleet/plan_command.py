@@ -1,4 +1,4 @@
-"""envbuilder fleet plan"""
+"""The `envbuilder fleet plan` command."""
 
 import shlex
 import sys
@@ -56,11 +56,13 @@ _LONGEST_OPTION = 100
 def command(files: tuple[Path, ...], folder: Path, as_json: bool, **options: Any) -> None:
     """Find the fewest images that serve every node, and lock each.
 
-    A FILE is a CSV or YAML list of nodes, the output of sinfo, `scontrol show node`, `kubectl get nodes -o json`
-    or `envbuilder fleet probe`, or a folder of `envbuilder detect --json` files. They merge by node name.
-    The request, the stacks and the pins of the plan that is in DIR are kept.
+    A FILE is a CSV or YAML list of nodes, the output of sinfo, `scontrol show node`, `kubectl get nodes -o
+    json` or `envbuilder fleet probe`, or a folder of `envbuilder detect --json` files. Several are merged by
+    node name.
 
-    Exit status 1 means that a GPU node is unplaced. The others' locks are still written.
+    If DIR already has a plan, its request, stacks and versions are kept.
+
+    Exit status 1 means that a GPU node got no image. The other nodes' locks are still written.
     """
     with nullcontext() if options["dry_run"] else taking_turns(folder, progress):
         plan = plan_fleet(files, folder, progress=progress, **options)

@@ -107,7 +107,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 def _stored(finding: Finding) -> dict[str, object]:
-    """A plan of version 1 has no key for a finding's trigger."""
+    """Convert a finding for plan.json, whose version 1 has no `trigger` key."""
     return {key: value for key, value in finding.as_json().items() if key != "trigger"}
 
 
@@ -121,7 +121,7 @@ def plan_path(place: Path) -> Path:
 
 
 def holds_plan(place: Path) -> bool:
-    """Whether it is a plan of any version, and not someone else's file of that name."""
+    """Return whether `place` is or holds an envbuilder plan of any version, and not another file of that name."""
     path = plan_path(place)
     if not path.is_file():
         return False
@@ -130,7 +130,7 @@ def holds_plan(place: Path) -> bool:
 
 
 def read_plan(place: Path) -> Plan:
-    """`place` is the plan, or the folder that holds it."""
+    """Read and validate a plan. `place` is the plan's file, or the folder that holds it."""
     path = plan_path(place)
     if not path.exists():
         raise BadInput(
@@ -151,7 +151,7 @@ def read_plan(place: Path) -> Plan:
 
 
 def read_locks(plan: Plan, place: Path) -> dict[str, Lock]:
-    """By the name of the image."""
+    """Read the lock of each image in a plan, and return them by image name."""
     folders = {image.name: plan_path(place).parent / image.name for image in plan.images}
     for name, folder in folders.items():
         if not (folder / LOCK_NAME).exists():

@@ -1,4 +1,4 @@
-"""Decide which stack each class of node gets, and which driver upgrades would save an image. Pure."""
+"""Decide which stack each class of node gets, and which driver upgrades would save an image. No I/O."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from envbuilder.rules.hardware import target_findings
 
 
 class Group(NamedTuple):
-    """Those who share an image. Classes are named by their position."""
+    """The classes of nodes that share one image, given by their positions in the fleet's list of classes."""
 
     stack: Stack
     classes: list[int]
@@ -41,7 +41,7 @@ class Assignment(NamedTuple):
 def assign(
     classes: Sequence[NodeClass], request: Request, matrix: Matrix, *, fewest: bool = False
 ) -> Assignment:
-    """A class that is in no group has no sound stack."""
+    """Group the classes of nodes under the fewest stacks. A class that is in no group has no stack that works."""
     pools: dict[object, dict[int, NodeClass]] = {}
     for position, group in enumerate(classes):
         if group.target.os == "linux" and not any(target_findings(group.target, matrix)):
@@ -57,8 +57,10 @@ def assign(
 
 
 class _Pool:
-    """Classes that could share an image. The rules see far fewer kinds than there are classes: they read a GPU's
-    architecture and not its name, and of a driver only which of the matrix's floors it reaches."""
+    """Classes of nodes that could share an image, reduced to the kinds that the rules can tell apart.
+
+    The rules read only a GPU's architecture, and which of the matrix's minimum versions a driver reaches.
+    """
 
     def __init__(self, classes: dict[int, NodeClass], request: Request, matrix: Matrix, fewest: bool) -> None:
         self._classes, self._matrix, self._fewest = classes, matrix, fewest
@@ -91,7 +93,7 @@ class _Pool:
         return self._kinds[key]
 
     def _raised(self, row: CudaVersion) -> Iterator[tuple[int, int]]:
-        """What each kind becomes on the driver that this CUDA version needs, if its GPUs can take that."""
+        """Yield each kind of node with the kind that it becomes on the driver that this CUDA version needs."""
         for kind in self._members:
             target = self._targets[kind]
             floor = self._floor(row, target.driver_os)
@@ -121,7 +123,9 @@ class _Pool:
         return groups
 
     def upgrades(self, groups: dict[int, Group]) -> Iterator[Upgrade]:
-        """Each newer driver that saves more than the one before it, with no class that could do without."""
+        """Yield each driver upgrade that saves more images than the last, with only the classes that must be
+        upgraded.
+        """
         size = len(groups)
         for row, raised in self._upgraded:
             moves = {

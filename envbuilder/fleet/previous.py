@@ -1,4 +1,4 @@
-"""What an earlier plan decided: its request, which the next one repeats, and its stacks, which it keeps."""
+"""Reuse an earlier plan: the next plan repeats its request and keeps its stacks."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,7 +53,7 @@ def read_last_lock(place: Path, force: bool) -> Lock | None:
 
 
 def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, tuple[UserRequirement, ...]]:
-    """A plan with no envbuilder.yaml has its request in its locks. No flag can say their constraints, which come apart."""
+    """Return an earlier plan's request as flags, from envbuilder.yaml or else from its locks, and its constraints."""
     if place and (place / SETTINGS_NAME).is_file():
         return read_settings(place / SETTINGS_NAME).request, ()
     if not (place and previous.first):
@@ -88,7 +88,7 @@ def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, 
 def assign_keeping(
     fleet: Fleet, request: Request, matrix: Matrix, previous: Previous, *, fewest: bool
 ) -> Assignment:
-    """A group stays on the stack that some of its nodes have, for as long as that serves them all as well."""
+    """Assign stacks to nodes, but keep a group on its earlier stack for as long as that serves it equally well."""
     assignment = assign(fleet.classes, request, matrix, fewest=fewest)
     given = {group.target: group.image for group in previous.plan.classes} if previous.plan else {}
     taken = {group.stack.name for group in assignment.groups}

@@ -34,7 +34,7 @@ _AGAIN = "Probe it again once it is fixed, or describe it in a CSV."
 
 
 def _image(runner: Runner, image: str | None) -> str | None:
-    """A pod needs an image, where other jobs take the node's own Python."""
+    """Return the image for a probe on Kubernetes, or None for other schedulers, which use the node's own Python."""
     if runner.pulls_images:
         base = runner.matrix.images["base"].image.format(python=runner.matrix.stacks[0].python)
         return base if image is None else require_name(image, "--image", digest=True)
@@ -44,7 +44,7 @@ def _image(runner: Runner, image: str | None) -> str | None:
 
 
 def probe_jobs(runner: Runner, patterns: Sequence[str], image: str | None) -> list[Job]:
-    """For the nodes that are named, else for those to which the scheduler gives GPUs."""
+    """Build a probe job for each named node, or else for each node to which the scheduler gives GPUs."""
     names = [name for pattern in patterns for name in node_names(pattern, "the command line", None)]
     if not names:
         if runner.nodes is None:
@@ -62,7 +62,10 @@ def probe_jobs(runner: Runner, patterns: Sequence[str], image: str | None) -> li
 
 
 def probe(runner: Runner, jobs: Sequence[Job], *, whole: bool) -> Answers:
-    """For the `whole` cluster, the nodes that got no job are listed as having no GPU."""
+    """Run the probe jobs and return each node's answer.
+
+    With `whole`, nodes that got no job are listed with no GPU.
+    """
     listed = runner.nodes or {}
     answers: Answers = {}
 

@@ -1,4 +1,4 @@
-"""built.json: what `fleet build` has made, so that it can skip what is current."""
+"""Read and write built.json, which records what `fleet build` has made so that it can skip what is up to date."""
 
 from pathlib import Path
 
@@ -42,7 +42,10 @@ def read_record(folder: Path) -> Record:
 
 
 def remember(folder: Path, name: str, made: Made) -> Made:
-    """It is read again first, since a machine of another CPU may be building the other images."""
+    """Add an image to built.json.
+
+    The file is read again first, since another machine may be building other images.
+    """
     record = read_record(folder)
     record.images[name] = record.releases[made.release or name] = made
     document = {"built_version": RECORD_VERSION, **msgspec.structs.asdict(record)}

@@ -75,7 +75,7 @@ class Maker:
     record: Record
 
     def make_all(self, images: list[PlannedImage], locks: dict[str, Lock]) -> list[ImageResult]:
-        """An image that fails is a result, and the others go on."""
+        """Build each image. A failure is recorded in that image's result, and does not stop the others."""
         results = []
         for number, image in enumerate(images, 1):
             progress(f"[{number}/{len(images)}] {image.name}")
@@ -201,7 +201,9 @@ class Maker:
         return made, built
 
     def _promote(self, image: PlannedImage, lock: Lock, made: Made, result: ImageResult) -> ImageResult:
-        """Move the image's plain names to this release."""
+        """Make this release the default: the image's tag, .sif link and module without a release name now
+        point to it.
+        """
         tag, release = image_tag(image.name, lock, self.repository), str(made.release)
         held = False
         with suppress(Unavailable):
@@ -229,7 +231,10 @@ class Maker:
         return f"{name}-{self._inputs(name, lock)[:10]}"
 
     def _inputs(self, name: str, lock: Lock) -> str:
-        """What is in the image. Mirrors are not: each wheel is checked against its hash, wherever it comes from."""
+        """Hash everything that decides an image's contents.
+
+        Mirrors are left out, since each wheel has its own hash.
+        """
         named = self.options.base_image
         base = lock.base_pin if lock.base_pin and named in (None, lock.base_pin.partition("@")[0]) else named
         gpus = lock.target.capabilities if lock.compiled else ()

@@ -62,7 +62,7 @@ class NodeResult(NamedTuple):
 
 
 def choose_trials(plan: Plan, runner: Runner, *, every: bool, patterns: Sequence[str] = ()) -> list[Trial]:
-    """The nodes named, or `every` placed node, or from each class the one that is likeliest to run at once."""
+    """Choose the nodes to test: those named, or `every` one, or from each class the one most likely to be free."""
     named = {name for pattern in patterns for name in node_names(pattern, "--node", None)}
     placed = [(group, group.image) for group in plan.classes if group.image]
     if unknown := named.difference(*(group.nodes for group, _ in placed)):
@@ -103,7 +103,7 @@ def smoke_jobs(
 
 
 def _places(locks: dict[str, Lock], folder: Path, runner: Runner, repository: str | None) -> dict[str, str]:
-    """The newest release of each image: its .sif file, or its digest in a registry."""
+    """Locate the newest release of each image: its .sif file, or for Kubernetes its digest in a registry."""
     record = read_record(folder).images
     if not runner.pulls_images:
         if repository is not None:
@@ -130,7 +130,7 @@ def _places(locks: dict[str, Lock], folder: Path, runner: Runner, repository: st
 
 
 def smoke_fleet(runner: Runner, trials: Sequence[Trial], jobs: Sequence[Job]) -> list[NodeResult]:
-    """A job whose .sif file is missing here is not sent to the scheduler."""
+    """Run the smoke jobs and return each node's result. A job whose .sif file is missing is failed, not submitted."""
     by_node = {trial.node: trial for trial in trials}
     results: dict[str, NodeResult] = {}
 

@@ -18,7 +18,7 @@ def failure_codes(findings: Iterable[Finding]) -> frozenset[str]:
 
 
 def faults(verdict: Verdict, accepted: frozenset[str]) -> list[Finding]:
-    """What makes the stack unsound, or else the known failures that were not `accepted`."""
+    """Return the findings that rule a stack out, or if there are none, its known failures that are not `accepted`."""
     return verdict.blockers or [failure for failure in verdict.failures if failure.code not in accepted]
 
 

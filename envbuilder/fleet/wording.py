@@ -24,7 +24,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def brief(names: Sequence[str], width: int = 70) -> str:
-    """The names as a host range, cut to about `width`."""
+    """Fold node names into a host range, cut to about `width` characters."""
     count = min(len(names), _MOST_FOLDED)
     while len(shown := fold(names[:count])) > width and count > 1:
         count //= 2
@@ -41,13 +41,13 @@ def headline(plan: Plan) -> str:
 
 
 def as_unplaced(node: Node) -> Unplaced:
-    """For a node that has a `problem`."""
+    """Convert a node that has a `problem` into the plan's entry for an unplaced node."""
     code = node.problem.code if node.problem else ""
     return Unplaced(node=node.name, reason=node.reason or "", code=code, where=node.where)
 
 
 def causes(unplaced: Iterable[Unplaced]) -> Iterator[Cause]:
-    """Nodes that differ only in their row are told of once."""
+    """Group the unplaced nodes that share a reason, so that each reason is shown once."""
     alike: dict[str, list[Unplaced]] = {}
     for node in unplaced:
         alike.setdefault(node.reason.removeprefix(f"{node.where}: "), []).append(node)
@@ -74,7 +74,7 @@ def limit_advice(limit: DriverLimit) -> str:
 
 
 def remarks(plan: Plan) -> list[Finding]:
-    """Who pays for --fewest, the warnings on each image, and the plan's own findings."""
+    """Gather the findings to show: nodes that --fewest downgrades, each image's warnings, and the plan's own."""
     torch = {image.name: image.pins["torch"] for image in plan.images}
     nodes: dict[Finding, list[str]] = {}
     for group in plan.classes:

@@ -37,7 +37,7 @@ CA_CERT = "ca-cert.pem"
 
 
 def require_same_request(folder: Path, lock: Lock, flags: Settings, matrix: Matrix) -> None:
-    """Flags that ask for something else are neither ignored nor allowed to change a lock on the way."""
+    """Refuse flags that ask for something other than the existing lock, so that they are never silently ignored."""
     typed = replace(flags, container=None, mirror=None, sources=Sources())
     if typed == Settings():
         return
@@ -63,7 +63,10 @@ def require_same_request(folder: Path, lock: Lock, flags: Settings, matrix: Matr
 def build_image(
     folder: Path, options: ImageOptions, sources: Sources, progress: Progress = silent
 ) -> BuiltImage:
-    """`folder` holds a lock, or a bundle. A failed smoke test is a result, not an error."""
+    """Build the image of the lock or bundle in `folder`.
+
+    A failed smoke test is returned in the result, not raised.
+    """
     check_options(options)
     lock = read_lock(folder)
     folder = folder if folder.is_dir() else folder.parent
@@ -140,7 +143,7 @@ def push_image(
 
 
 def assembles(options: ImageOptions, lock: Lock, folder: Path) -> bool:
-    """Whether the image is made with no engine: because the user says so, only that way can, or there is none."""
+    """Return whether to assemble the image without an engine: by request, by necessity, or because there is none."""
     if (
         options.engine == "none"
         or options.oci_dir
@@ -185,7 +188,7 @@ def _from_bundle(folder: Path, lock: Lock, options: ImageOptions, sources: Sourc
 def _from_lock(
     folder: Path, lock: Lock, options: ImageOptions, sources: Sources, scratch: Path
 ) -> tuple[Build, list[Finding]]:
-    """The context is rendered anew, so that nothing else in the user's folder can reach the engine."""
+    """Prepare a build from freshly rendered files, so that nothing else in the user's folder reaches the engine."""
     outputs = render(lock)
     findings = [
         Finding(

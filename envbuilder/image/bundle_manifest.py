@@ -1,4 +1,4 @@
-"""bundle.json: which files of a folder are the bundle's, so that a later run touches no other."""
+"""Read and write bundle.json, which lists a bundle's files so that a later run touches no others."""
 
 import json
 from collections.abc import Mapping
@@ -49,7 +49,7 @@ def write_manifest(manifest: Manifest, folder: Path) -> None:
 
 
 def claim(folder: Path) -> Manifest:
-    """The manifest of a bundle to go on with, or of a new one."""
+    """Return the manifest of the bundle in `folder`, or start a new one. A folder with other contents is refused."""
     if is_bundle(folder):
         return read_manifest(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -61,7 +61,7 @@ def claim(folder: Path) -> Manifest:
 
 
 def build_files(folder: Path) -> dict[str, Path]:
-    """What an engine needs to build a bundle's image, by name in the context. Models stay out."""
+    """Return the files that an engine needs to build a bundle's image, by their name in the build context."""
     names = [
         name for name in read_manifest(folder).files if name.partition("/")[0] not in (MODELS, BASE, SELF)
     ]

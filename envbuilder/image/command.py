@@ -1,4 +1,4 @@
-"""envbuilder docker build"""
+"""The `envbuilder docker build` command."""
 
 import sys
 from pathlib import Path
@@ -81,8 +81,8 @@ def build(
 ) -> None:
     """Build the image of the lock or bundle in DIR (default gpu-env), and smoke-test it.
 
-    Where DIR has no lock, it locks first, and takes the options of `envbuilder lock` for that.
-    The image gets its name only once it has passed.
+    If DIR has no lock, one is made first, with the same options as `envbuilder lock`. The image is tagged
+    only after it has passed the test.
     """
     if no_smoke and require_gpu:
         raise BadInput("--require-gpu is for the smoke test, and --no-smoke skips it", "Give one of them.")

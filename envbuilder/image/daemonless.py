@@ -163,7 +163,7 @@ def _export(
 
 
 def _load(engine: Builder, image: Assembled, store: Store, progress: Progress) -> str:
-    """Returns the engine's id for it: the manifest's digest in a containerd store, and else the config's."""
+    """Load an image into the engine and return its id: the manifest's digest under containerd, else the config's."""
 
     def find() -> str | None:
         known = (digest for digest in (image.manifest.digest, image.config.digest) if engine.inspect(digest))

@@ -25,7 +25,7 @@ _NOT_SOURCE = ("pyvenv.cfg", "conda-meta", LOCK_NAME, "CACHEDIR.TAG")  # each ma
 
 
 def local_files(lock: Lock, folder: Path) -> dict[str, Path]:
-    """By name in the context. `folder` is the lock's."""
+    """Return the files of the lock's local packages, by their name in the build context. `folder` holds the lock."""
     files: dict[str, Path] = {}
     for package in lock.packages:
         if package.path:
@@ -34,7 +34,7 @@ def local_files(lock: Lock, folder: Path) -> dict[str, Path]:
 
 
 def local_path(package: Package, folder: Path) -> Path:
-    """Of a package that has a path. It raises unless that is still what was locked."""
+    """Return where a local package is. Raises an error if it is gone, or has changed since it was locked."""
     path = local_source(replace(package, path=str(package.path).partition("#subdirectory=")[0]), folder)
     if not path.exists():
         raise BadInput(
@@ -87,7 +87,7 @@ def _files_of(package: Package, path: Path) -> dict[str, Path]:
 
 
 def _sources(root: Path) -> Iterator[Path]:
-    """Without what git ignores, hidden files such as .env, environments, and links that lead elsewhere."""
+    """Yield a folder's source files: not those that git ignores, hidden files, environments, or links to elsewhere."""
     ignored = _ignored(root)
     for place, folders, names in os.walk(root):
         kept = [Path(place, name) for name in (*folders, *names) if not name.startswith(".")]

@@ -1,4 +1,4 @@
-"""What a build is asked for and what comes of it, whichever way the image is made."""
+"""The options and the result of an image build, with or without an engine."""
 
 from pathlib import Path
 
@@ -65,7 +65,7 @@ class BuiltImage(Value, frozen=True, kw_only=True):
 
 
 def check_options(options: ImageOptions) -> None:
-    """What can be refused before locking, and before a build of many minutes."""
+    """Refuse invalid options now, before locking and a build of many minutes."""
     if options.tag is not None:
         require_name(options.tag, "--tag")
     elif options.push:
@@ -83,7 +83,10 @@ def check_options(options: ImageOptions) -> None:
 def smoke_options(
     engine: Engine, lock: Lock, smoke: SmokeOptions | None
 ) -> tuple[SmokeOptions | None, list[Finding]]:
-    """It raises before the build where a GPU is required, and there is none."""
+    """Decide how to smoke-test the image: on the CPU alone if it is for other GPUs.
+
+    Raises if a needed GPU is absent.
+    """
     if smoke is None or gpus_to_pass(engine, lock, smoke) is None or smoke.needs_gpu or not engine.local:
         return smoke, []
     if reason := why_not_served(lock.stack):

@@ -1,4 +1,4 @@
-"""Which base an image starts from, and the digest that its first use leaves in the lock."""
+"""Choose an image's base, and record its digest in the lock on first use."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from envbuilder.matrix.store import Matrix
 
 
 def base_reference(lock: Lock, named: str | None, *, assembled: bool) -> str:
-    """Nothing can be installed into an assembled image's base, so by default that is the one with Triton's compiler."""
+    """Return the base image to use. An assembled image cannot install a compiler, so its default base has one."""
     if lock.base_pin and named in (None, lock.base_pin.partition("@")[0]):
         return lock.base_pin
     usual, full = (
@@ -28,7 +28,7 @@ def base_reference(lock: Lock, named: str | None, *, assembled: bool) -> str:
 
 
 def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Lock, list[Finding]]:
-    """A lock that has a base keeps it, and another that is named serves for this build alone."""
+    """Record the base's digest in the lock. If the lock already has another base, this one is for this build only."""
     if (lock.base_pin or "").endswith(f"@{digest}"):
         return lock, []
     name = reference.partition("@")[0]

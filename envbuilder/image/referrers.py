@@ -17,7 +17,7 @@ LOCK_TYPE = "application/vnd.envbuilder.lock.v1+yaml"
 def attach_sbom_and_lock(
     tag: str, digest: str | None, lock: Lock, sbom: bytes, sources: Sources, progress: Progress
 ) -> list[Finding]:
-    """The image is pushed by now, so a failure here is a warning."""
+    """Attach the SBOM and the lock to a pushed image. A failure is only a warning, since the image is pushed."""
     repository, store = Repository(tag, sources, progress, push=True), Store()
     try:
         image = repository.fetch_manifest(digest or repository.tag, store)

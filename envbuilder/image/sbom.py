@@ -1,4 +1,4 @@
-"""What an image holds, as CycloneDX 1.6. It has no time and no serial number, so one lock gives one file."""
+"""Write an image's SBOM as CycloneDX 1.6. It has no time or serial number, so one lock always gives one file."""
 
 import json
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ for found in importlib.metadata.distributions():
 
 
 def image_metadata(engine: Engine, image: str) -> Metadata:
-    """Read inside an image that an engine built, so that what was compiled from source is covered too."""
+    """Read the packages' metadata inside a built image, so that packages compiled from source are covered too."""
     lines: list[str] = []
     Container(engine, image).run(_PRINT_METADATA, [], lines.append, _SILENCE_S)
     events = filter(None, map(parse, lines))
@@ -40,7 +40,10 @@ def image_metadata(engine: Engine, image: str) -> Metadata:
 
 
 def sbom(lock: Lock, metadata: Metadata) -> bytes:
-    """A package with no metadata gets no licence and no entry in `dependencies`, which means "unknown"."""
+    """Render the SBOM.
+
+    A package with no metadata gets no licence and no `dependencies` entry, which means unknown.
+    """
     image = describe(lock)
     name, _, digest = image.base.partition("@sha256:")
     base = {"type": "container", "bom-ref": "base", "name": name, **_hashes(digest)}
@@ -89,7 +92,7 @@ def _component(package: Package, stated: RawMetadata) -> dict[str, object]:
 
 
 def _licences(stated: RawMetadata) -> list[dict[str, object]]:
-    """In the package's own words: "BSD License" is not turned into a guess at an SPDX identifier."""
+    """Return a package's licences in its own words. "BSD License" is not turned into a guessed SPDX identifier."""
     if expression := stated.get("license_expression"):
         return [{"expression": expression}]
     field = stated.get("license", "").strip()
@@ -103,7 +106,7 @@ def _licences(stated: RawMetadata) -> list[dict[str, object]]:
 
 
 def _dependencies(lock: Lock, stated: Mapping[str, RawMetadata]) -> dict[str, set[str]]:
-    """The locked packages that each requires on the target, with the extras that anyone asks of it."""
+    """Map each package to the locked packages that it requires on the target, counting the extras in use."""
     environment = marker_environment(lock.target.os, lock.target.machine, lock.stack.python)
     waiting = [(package.name, extra) for package in lock.packages for extra in ("", *package.extras)]
     for asked in _requirements([line.requirement for line in lock.request.requirements]):

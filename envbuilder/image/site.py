@@ -21,7 +21,7 @@ _DER_START = b"\x30\x82"
 
 
 def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
-    """For the Dockerfile's ARG lines. A value may hold credentials."""
+    """Return the values for the Dockerfile's ARG lines that name a site's mirrors. They may hold credentials."""
     index = _signed(sources.index_url)
     torch_index = _signed(root_of(sources.torch_index_url or usable(lock.stack.torch_index or "")))
     variables = {
@@ -48,7 +48,7 @@ def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
 
 
 def secret_variables(lock: Lock, variables: dict[str, str]) -> dict[str, str]:
-    """Those that an image's history must not show."""
+    """Return the variables that may hold secrets, which must not appear in the image's history."""
     return {
         name: value
         for name, value in variables.items()
@@ -57,7 +57,7 @@ def secret_variables(lock: Lock, variables: dict[str, str]) -> dict[str, str]:
 
 
 def _signed(url: str | None) -> str | None:
-    """With the user's login from ~/.netrc, which pip would read here and cannot in a build."""
+    """Add the login from ~/.netrc to a URL, since pip cannot read that file inside a build."""
     login = url and not has_login(url) and requests.utils.get_netrc_auth(url)
     if not url or not login:
         return url
@@ -65,7 +65,10 @@ def _signed(url: str | None) -> str | None:
 
 
 def _extra_indexes(lock: Lock, sources: Sources) -> list[str]:
-    """The lock names its other indexes itself, so these only lend pip their logins."""
+    """Return the extra indexes that have logins.
+
+    The lock names its indexes itself, so these only supply the logins.
+    """
     needed = {urlsplit(url).netloc for url in lock.request.extra_indexes}
     needed |= {
         urlsplit(package.url).netloc
@@ -79,7 +82,7 @@ def _extra_indexes(lock: Lock, sources: Sources) -> list[str]:
 
 
 def certificates(path: Path) -> str:
-    """The file's certificates as PEM, and nothing else of it: such a file may also hold a private key."""
+    """Return a file's certificates as PEM, and nothing else, since the file may also hold a private key."""
     data = read_bytes(path)
     try:
         der = data.startswith(_DER_START)

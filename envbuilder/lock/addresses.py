@@ -35,7 +35,7 @@ def locate(package: Package, lock: Lock, sources: Sources, session: requests.Ses
 
 
 def file_urls(packages: Sequence[Package], lock: Lock, sources: Sources) -> dict[str, str]:
-    """By file name, and fit to be stored: with no credentials."""
+    """Look up each package's URL, and return them by file name, without credentials."""
     sources = complete(sources)
     with open_session(sources=sources) as session, ThreadPoolExecutor(_WORKERS) as pool:
         urls = pool.map(lambda package: locate(package, lock, sources, session), packages)

@@ -22,7 +22,7 @@ from envbuilder.rules.conda import conda_specs
 
 
 def stored_request(request: Request, folder: Path) -> Request:
-    """Without what differs between two people who ask for the same: credentials, paths and line numbers."""
+    """Return the request as a lock stores it, without what differs between users: credentials, paths, line numbers."""
 
     def relative(path: str | Path) -> str:
         return f"./{Path(os.path.relpath(path, folder.absolute())).as_posix()}"
@@ -55,7 +55,7 @@ def stored_request(request: Request, folder: Path) -> Request:
 def assemble(
     stack: Stack, target: Target, request: Request, matrix: Matrix, *, torch_index: str, channel: str | None
 ) -> Lock:
-    """`request` is as it will be stored."""
+    """Build a lock from a resolved stack and its target. `request` must already be in its stored form."""
     build, named = stack.build, request.base_image
     present = frozenset(package.name for package in stack.packages)
     pins = Pins(versions=stack.pins, build=build, unversioned=present - stack.pins.keys())
@@ -129,7 +129,7 @@ def _toolkit(stack: Stack, target: Target, compiled: list[str], matrix: Matrix) 
 
 
 def package_notes(lock: Lock) -> list[Finding]:
-    """What the hashes do not vouch for."""
+    """Return findings for the packages that a hash does not fully cover: unhashed ones, and those built from source."""
 
     def say(
         severity: Severity, name: str, packages: list[str], message: str, remedy: str = ""

@@ -20,12 +20,12 @@ _RESTORE = "Restore it from version control, or replace it with `envbuilder lock
 
 
 def read_lock(place: Path) -> Lock:
-    """`place` is the lock, or the folder that holds it."""
+    """Read a lock. `place` is the lock's file, or the folder that holds it."""
     return vouched(read_as_written(place), place if place.is_dir() else place.parent)
 
 
 def vouched(lock: Lock, folder: Path) -> Lock:
-    """With no claim that its packages do not bear out: a run or a proof is of exact files."""
+    """Drop a lock's claim to have been run or proved if its packages have been edited since."""
     if lock.proved and lock.proved != digest(lock.packages):
         lock = replace(lock, proved=None, proof=None)
     if lock.stack.evidence == "derived":

@@ -1,4 +1,4 @@
-"""envbuilder render"""
+"""The `envbuilder render` command."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from envbuilder.lock.run import render_folder
 def command(
     place: Path, output: Path | None, force: bool, pylock: bool | None, sources: Sources, as_json: bool
 ) -> None:
-    """Write the outputs again from the lock in DIR (default gpu-env), with no network unless --pylock."""
+    """Write the output files again from the lock in DIR (default gpu-env). Only --pylock needs the network."""
     written = render_folder(
         place, output=output, force=force, pylock=pylock, sources=sources, progress=progress
     )

@@ -1,4 +1,4 @@
-"""Write a project's locks together, and remove the outputs of a layout that it no longer has."""
+"""Write all of a project's locks together, and remove the files of targets that it no longer has."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ TARGETS_NAME = ".envbuilder-targets"
 
 @contextmanager
 def project_turn(folder: Path, progress: Progress) -> Iterator[None]:
-    """Hold the lock's folder, and before it the current one if that has the project's envbuilder.yaml."""
+    """Keep other commands out of the lock's folder, and out of the current folder if envbuilder.yaml is there."""
     with (
         taking_turns(Path() if Path(SETTINGS_NAME).is_file() else folder, progress),
         taking_turns(folder, progress),
@@ -39,7 +39,7 @@ def lock_folder(
 
 
 def written_targets(folder: Path) -> list[str]:
-    """The targets that were last locked in `folder`. Its other subfolders may be anyone's."""
+    """List the targets that were last locked in `folder`. Its other subfolders may belong to the user."""
     path = folder / TARGETS_NAME
     return re.findall(r"(?m)^\w[\w.-]*$", read_text(path)) if is_ours(path) else []
 
@@ -47,7 +47,10 @@ def written_targets(folder: Path) -> list[str]:
 def write_drafts(
     drafts: Mapping[str, Draft], folder: Path, first: Mapping[Path, bytes] = {}
 ) -> dict[str, Locked]:
-    """`drafts` are by target, or under "". The user's own files in `first` change with them, or nothing does."""
+    """Write the locks and the user's files in `first`, all or none.
+
+    `drafts` is keyed by target, or by "" for one lock.
+    """
     files = {str(path.absolute()): data for path, data in first.items()}
     owned = [*files, SETTINGS_NAME, *(str(Path(name, LOCK_NAME)) for name in drafts)]
     for name, draft in drafts.items():

@@ -1,4 +1,4 @@
-"""envbuilder add"""
+"""The `envbuilder add` command."""
 
 from typing import Any
 

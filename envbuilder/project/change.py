@@ -17,7 +17,7 @@ Change = Callable[[Settings, Path], Sequence[str]]
 
 
 def added(texts: Sequence[str]) -> Change:
-    """A line with the same name and marker is updated in place. Anything else is appended."""
+    """Return the change for `add`: it updates a line with the same name and marker, or else appends one."""
 
     def change(settings: Settings, path: Path) -> list[str]:
         packages = list(settings.request.packages)
@@ -40,7 +40,7 @@ def added(texts: Sequence[str]) -> Change:
 
 
 def removed(names: Sequence[str]) -> Change:
-    """Every line of each name goes, whatever its marker."""
+    """Return the change for `remove`: it deletes every line for each name, whatever its marker."""
 
     def change(settings: Settings, path: Path) -> list[str]:
         packages = [(_key(parse_with(text, lenient=True))[0], text) for text in settings.request.packages]
@@ -60,13 +60,13 @@ def removed(names: Sequence[str]) -> Change:
 
 
 def _key(line: UserRequirement) -> tuple[str, str]:
-    """The package's name, or the URL or path of one that has none; and its marker."""
+    """Identify a requirement by its package name (or its URL or path, if it has no name) and its marker."""
     parsed = parse_requirement(line.requirement)
     return name_of(line) or line.requirement, str(parsed.marker) if parsed and parsed.marker else ""
 
 
 def _merged(old_text: str, new_text: str) -> str:
-    """The extras of both, and the old range or URL unless the new text has one."""
+    """Merge two requirements on a package: the extras of both, and the new range or URL if there is one."""
     old, new = (
         parse_requirement(text.strip()) or parse_requirement(parse_with(text, lenient=True).requirement)
         for text in (old_text, new_text)

@@ -28,7 +28,7 @@ from envbuilder.project.sync import installing
 
 
 def edit_options(function: Command) -> Command:
-    """Those that `apply` takes."""
+    """Add to a command the options that `apply` takes."""
     for option in (
         json_option,
         matrix_option,

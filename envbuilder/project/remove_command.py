@@ -1,4 +1,4 @@
-"""envbuilder remove"""
+"""The `envbuilder remove` command."""
 
 from typing import Any
 
@@ -12,5 +12,5 @@ from envbuilder.project.edit import apply, edit_options
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @edit_options
 def command(names: tuple[str, ...], **options: Any) -> None:
-    """Take packages, and what only they need, out of envbuilder.yaml, the lock and its environment."""
+    """Remove packages, and dependencies that nothing else needs, from envbuilder.yaml, the lock and its environment."""
     apply(removed(names), **options)

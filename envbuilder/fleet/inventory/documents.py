@@ -1,4 +1,4 @@
-"""Inventories in YAML and JSON: those that people write, and the versioned one that a probe writes."""
+"""Read and write inventories in YAML and JSON: hand-written ones, and the file that `fleet probe` saves."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -33,9 +33,9 @@ class _Scheduling(Value, frozen=True, kw_only=True):
 def inventory_as_json(
     answers: Mapping[str, Host | EnvbuilderError], listed: Mapping[str, Node] | None = None
 ) -> dict[str, object]:
-    """The inventory file for what each node answered: its host, or the error that it gave instead.
+    """Build the inventory file from each node's answer, which is its host or an error.
 
-    What their scheduler has `listed` of them is kept too, since a plan selects nodes by it.
+    What the scheduler `listed` about the nodes is stored too, since a plan selects nodes by it.
     """
     nodes: list[dict[str, object]] = []
     for name, answer in sorted(answers.items()):
@@ -58,14 +58,14 @@ def inventory_as_json(
 
 
 def unanswered(error: EnvbuilderError) -> Node:
-    """A node that has no sign of a GPU has answered after all."""
+    """Return the node for a failed probe. "No driver" is not a failure: it means a node with no GPU."""
     if error.code == "no-driver":
         return Node(name="")
     return Node(name="", gpus_listed=False, error=error.as_finding())
 
 
 def read_nodes(document: object, source: str, names: GpuNames) -> Iterator[Node]:
-    """`nodes:` holds a list of nodes, or maps their names to them. The key itself may be left out."""
+    """Yield the nodes of a YAML or JSON inventory: a list, or a mapping by name, optionally under the key `nodes`."""
     entries = document
     if isinstance(document, dict):
         for key in {"inventory_version", "inventory-version"} & document.keys():
@@ -103,7 +103,7 @@ def read_nodes(document: object, source: str, names: GpuNames) -> Iterator[Node]
 
 
 def _titles(keys: tuple[object, ...]) -> dict[str, Any]:
-    """Keys go by the same names as a spreadsheet's columns."""
+    """Map each field to the key that holds it. Keys may have the same names as a spreadsheet's columns."""
     spelled = {column_key(str(key)): key for key in keys}
     return {field: spelled[title] for field, title in columns_of(list(spelled)).items()}
 
@@ -116,7 +116,7 @@ def _error(plain: object) -> Unavailable:
 
 
 def _listed(entry: dict[str, Any], titles: dict[str, Any], names: GpuNames) -> Node:
-    """A node whose GPUs are a list, as in a host file."""
+    """Read a node whose GPUs are given as a list, as in a host file."""
     gpus = entry[titles["gpu"]]
     counted: Counted = []
     for gpu in gpus if isinstance(gpus, list) else [gpus]:

@@ -96,13 +96,13 @@ def _part(plain: object, *keys: str) -> dict[str, Any]:
 
 
 def gpu_resources(item: object) -> list[str]:
-    """What a pod may ask this Node for. A whole GPU sorts before a MIG slice."""
+    """List the GPU resources that a pod may request on this node. A whole GPU sorts before a MIG slice."""
     offered = _part(item, "status", "allocatable") or _part(item, "status", "capacity")
     return [key for key, value in _pairs(offered, _RESOURCES) if value != "0"]
 
 
 def read_objects(document: dict[str, Any], source: str, names: GpuNames) -> Iterator[Node]:
-    """One Node, or a List of them, from JSON or YAML."""
+    """Yield the nodes of a Kubernetes Node or List object."""
     make = _maker(source, names)
     items = document.get("items", [document])
     for number, item in enumerate(items if isinstance(items, list) else [items], 1):

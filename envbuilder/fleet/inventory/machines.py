@@ -1,4 +1,4 @@
-"""Read machines' own listings: one that its file names, or many as pdsh and clush print them."""
+"""Read inventories made of machines' own listings: one machine to a file, or the output of pdsh or clush."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ def named_for(path: Path, node: Node) -> Node:
 
 
 def read_machine(text: str, source: str, matrix: Tables) -> Node:
-    """A nameless node."""
+    """Parse one machine's listing into a node that has no name yet."""
     try:
         host = parse_host(text, source, matrix)
     except Unavailable as error:
@@ -44,7 +44,7 @@ def read_machine(text: str, source: str, matrix: Tables) -> Node:
 
 
 def is_one_machine(text: str, source: str, names: GpuNames) -> bool:
-    """A file's name may stand for the node's only where nothing in the file could name another."""
+    """Return whether a file is the listing of a single machine, so that the node can be named after the file."""
     if len(text) > MAX_HOST_BYTES:
         return False
     starts = [len(re.findall(start, text)) for start in _STARTS]
@@ -57,7 +57,7 @@ def is_one_machine(text: str, source: str, names: GpuNames) -> bool:
 
 
 def _is_query(text: str, names: GpuNames) -> bool:
-    """nvidia-smi's CSV has one cell a row that is not a measure or a state, and that is the GPU's name."""
+    """Return whether the text is nvidia-smi's CSV, in which a row's only text cell is a GPU's name."""
     separator = max(SEPARATORS, key=text.count)
     rows = [split_row(line, separator) for line in text.split("\n") if "nvidia-smi" not in line]
     rows = [row for row in rows if any(row)]
@@ -78,7 +78,7 @@ def _is_query(text: str, names: GpuNames) -> bool:
 
 
 def by_prefix(lines: Sequence[str]) -> dict[str, list[str]]:
-    """Each node's lines, where all are like `gpu01: NVIDIA A100-SXM4-80GB, 535.183.01`."""
+    """Group lines such as `gpu01: NVIDIA A100, 535.183.01` by node. Empty if a line lacks such a prefix."""
     parts: dict[str, list[str]] = {}
     for line in lines:
         if found := _PREFIXED.fullmatch(line.rstrip()):

@@ -26,7 +26,10 @@ Counts = tuple[int | None, ...]
 
 
 class Merger:
-    """A fleet has few kinds of host, so each question is answered once a kind and equal hosts are shared."""
+    """Merges the descriptions of each node.
+
+    Results are cached and equal hosts shared, since a fleet has few kinds.
+    """
 
     def __init__(self, matrix: Tables, driver: Dotted | None, replace_driver: bool) -> None:
         self._matrix, self._driver, self._replace_driver = matrix, driver, replace_driver
@@ -89,7 +92,7 @@ def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _join(first: Node, second: Node, same_file: bool) -> tuple[Host, Counts, str | None]:
-    """The host that both describe, its counts, and what they disagree on."""
+    """Merge two descriptions of a node. Return the host, its GPU counts, and any conflict between them."""
     conflict = None
     fields: dict[str, Any] = {}
     for field in ("driver", "os", "machine", "glibc"):
@@ -121,7 +124,7 @@ def _architectures(node: Node) -> set[str]:
 
 
 def _detail(node: Node) -> tuple[object, ...]:
-    """A job may see only some of a node's GPUs, so the list with more architectures is the better one."""
+    """Sort key for how much a description says about a node's GPUs. A job may have seen only some of them."""
     gpus = node.host.gpus
     return len(_architectures(node)), bool(gpus), _clear(node), any(gpu.memory_mib for gpu in gpus)
 

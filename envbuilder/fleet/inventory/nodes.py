@@ -32,7 +32,7 @@ _TIMES = re.compile(
 
 
 def node_names(text: str, source: str, line: int | None) -> list[str]:
-    """gpu[01-03],login1 is four names, and so is gpu01-gpu04."""
+    """Expand a host range into names: "gpu[01-03],login1" is four names, and so is "gpu01-gpu04"."""
     text = ",".join(
         _bracketed(part, f"{source}:{line}" if line else source) for part in re.split(_SEPARATOR, text)
     )
@@ -47,7 +47,7 @@ def node_names(text: str, source: str, line: int | None) -> list[str]:
 
 
 def _bracketed(text: str, where: str) -> str:
-    """gpu01-gpu04 as gpu[01-04]. A node may really be called gpu01-04, so that one is left alone."""
+    """Rewrite "gpu01-gpu04" as "gpu[01-04]". "gpu01-04" may be a real name, so it is left alone."""
     found = _SPAN.fullmatch(text.strip()) if len(text) < 200 else None
     if not found or (found["sign"] == "-" and not found["again"]):
         return text
@@ -78,7 +78,7 @@ def too_many(source: str) -> BadInput:
 
 
 def gpus_in(text: str, count: int | None, names: GpuNames) -> Counted:
-    """What a person wrote for a node's GPUs: "A100", "4x A100", "2 x V100 + T4", "4" or "none"."""
+    """Parse what a person wrote for a node's GPUs: "A100", "4x A100", "2 x V100 + T4", "4" or "none"."""
     if text.lower() in NOTHING or text.lower() in ("no", "cpu", "cpu only", "cpu-only", "no gpu"):
         return [(Gpu(), count)] if count else []
     if re.fullmatch("[0-9]{1,2}", text):
@@ -106,7 +106,7 @@ def parse_count(text: str) -> int | None:
 
 
 def with_gpus(host: Host, counted: Iterable[tuple[Gpu, int | None]]) -> Node:
-    """A nameless node with each kind of GPU once."""
+    """Return a node with no name yet, which lists each kind of GPU once with its total count."""
     counts: dict[Gpu, int | None] = {}
     for gpu, count in counted:
         if count != 0:

@@ -1,4 +1,4 @@
-"""Tell the kinds of inventory apart, and gather their nodes."""
+"""Recognise the format of each inventory file, and gather the nodes of all of them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,10 +31,10 @@ _KINDS = (
 def read_inventory(
     paths: Sequence[Path], matrix: Tables, *, driver: str | None = None, replace_driver: bool = False
 ) -> list[Node]:
-    """Every node that the files name, once, in the order first met.
+    """Return every node that the files name, once, in the order of first mention.
 
-    `driver` is for the nodes whose own is unknown, or with `replace_driver` for all. A node that cannot be
-    judged is returned with its `problem`; only a file that cannot be read at all raises.
+    `driver` applies to nodes whose driver is unknown, or to all with `replace_driver`. A node that cannot be
+    judged is returned with its `problem`; only a file that cannot be read at all raises an error.
     """
     merger = Merger(matrix, None if driver is None else parse_driver(driver), replace_driver)
     nodes: dict[str, Node] = {}
@@ -69,7 +69,7 @@ def _read_folder(folder: Path, matrix: Tables, gaps: list[BadInput]) -> Iterator
 
 
 def _unfenced(text: str) -> str:
-    """What was copied from a chat or a wiki: only that which its fences hold, on the same lines."""
+    """Keep only what is inside Markdown code fences, if the text has any. Line numbers are preserved."""
     parts = _FENCE.split(text) if "```" in text or "~~~" in text else [text]
     if len(parts) < 3:
         return "".join(parts)
@@ -77,7 +77,10 @@ def _unfenced(text: str) -> str:
 
 
 def _read_file(path: Path, matrix: Tables, gaps: list[BadInput]) -> Iterable[Node]:
-    """`gaps` gets the error of a sheet that has unknown columns and lacks a needed one."""
+    """Read one inventory file.
+
+    If a sheet lacks a needed column and has unknown ones, its error is added to `gaps`.
+    """
     source, names = str(path), gpu_names(matrix)
     text = _unfenced(read_text(path, MAX_INVENTORY_BYTES))
     first = re.search(r"(?m)^[ \t]*(?=[^\s#])", text)

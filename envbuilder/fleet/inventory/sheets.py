@@ -34,7 +34,10 @@ class Sheet(NamedTuple):
     columns: dict[str, int]  # by field
 
     def lacks(self, source: str) -> BadInput | None:
-        """Another file or --driver may give what it lacks, so this is raised only when nothing does."""
+        """Return the error for this sheet's missing columns.
+
+        It is raised only if no other file or flag supplies them.
+        """
         lacking = [field for field in NEEDED if field not in self.columns]
         unread = sum(map(bool, self.titles)) > len(self.columns)
         place = f"{source}:{self.header + 1}"
@@ -42,7 +45,7 @@ class Sheet(NamedTuple):
 
 
 def _tables(lines: Sequence[str]) -> Iterator[tuple[Sequence[str], int, str, list[str]]]:
-    """Each line that could be a header. Columns that only spaces part come last, as if tabs did."""
+    """Yield each line that could be a table's header. Tables whose columns are separated by spaces come last."""
     top = [(index, line) for index, line in enumerate(lines[:MAX_TITLE_LINES]) if len(line) < 20_000]
     for index, line in top:
         for separator in sorted(filter(line.count, SEPARATORS), key=line.count, reverse=True):
@@ -56,7 +59,7 @@ def _tables(lines: Sequence[str]) -> Iterator[tuple[Sequence[str], int, str, lis
 
 
 def find_sheet(lines: Sequence[str], source: str, names: GpuNames | None) -> Sheet | None:
-    """With `names`, a column of an unknown title is told by its cells."""
+    """Find the table of nodes in a file. With `names`, a column with an unknown title is recognised by its cells."""
     found: Sheet | None = None
     for table, index, separator, titles in _tables(lines):
         if found and (table is not found.lines or index > found.header + 3):
@@ -105,7 +108,7 @@ def _infer(sheet: Sheet, source: str, names: GpuNames) -> None:
 
 
 def unknown_columns(lines: Sequence[str], source: str) -> BadInput | None:
-    """The refusal of a table that is no sheet, if the text is a table at all."""
+    """Return the error for a table whose columns are not understood, or None if the text is not a table."""
     for table, index, separator, titles in _tables(lines):
         below = next((line for line in table[index + 1 : index + 4] if line.strip()), table[index])
         if sum(map(bool, titles)) > 1 and len(split_row(below, separator)) == len(titles):
@@ -116,7 +119,7 @@ def unknown_columns(lines: Sequence[str], source: str) -> BadInput | None:
 
 
 def _plain(cell: str) -> str:
-    """Less Markdown's emphasis, and with ordinary digits and spaces."""
+    """Strip Markdown emphasis from a cell, and normalize its digits and spaces."""
     cell = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell)).strip()
     return cell.strip("`*") if cell.startswith(("`", "**")) else cell
 
@@ -162,7 +165,7 @@ def read_sheet(sheet: Sheet, source: str, names: GpuNames) -> Iterator[Node]:
 
 
 def node_from_cells(cells: dict[str, str], names: GpuNames) -> Node:
-    """A nameless node from text that a person typed."""
+    """Build a node, with no name yet, from the cells of a spreadsheet's row."""
     given = {field: text.strip() for field, text in cells.items() if text.strip().lower() not in NOTHING}
     try:
         host = _host(given)

@@ -28,7 +28,7 @@ _TITLES = {
 def slurm_node(
     names: GpuNames, gres: str, features: str, partitions: str, state: str, arch: str = ""
 ) -> Node:
-    """A nameless node from Slurm's own fields."""
+    """Build a node, with no name yet, from Slurm's fields."""
     offered = _items(features)
     try:
         host = Host(machine=parse_machine(arch) if arch.lower() not in NOTHING else None)
@@ -53,7 +53,7 @@ def _items(text: str) -> tuple[str, ...]:
 
 
 def gres_gpus(gres: str, names: GpuNames) -> Counted:
-    """gpu:a100:4(S:0-1),lscratch:3500 is four A100s, and gpu:8 is eight of an unnamed model."""
+    """Parse Slurm's gres: "gpu:a100:4(S:0-1),lscratch:3500" is four A100s, and "gpu:8" is eight unnamed GPUs."""
     counted: Counted = []
     for entry in re.sub(r"\([^()]*\)?", "", gres).split(","):
         kind, *rest = entry.strip().replace(":no_consume", "").split(":")
@@ -69,7 +69,7 @@ def gres_gpus(gres: str, names: GpuNames) -> Counted:
 
 
 def hinted(feature: str, names: GpuNames) -> tuple[Model, ...]:
-    """The models that a feature such as v100, volta or GPU_SKU:A100_PCIE could mean."""
+    """Return the GPU models that a Slurm feature such as v100, volta or GPU_SKU:A100_PCIE could mean."""
     key, _, value = feature.lower().replace("=", ":").rpartition(":")
     if key and "gpu" not in key:
         return ()
@@ -81,7 +81,7 @@ def hinted(feature: str, names: GpuNames) -> tuple[Model, ...]:
 
 
 def _narrow(gpu: Gpu, hints: dict[str, tuple[Model, ...]], only: bool, names: GpuNames) -> Gpu:
-    """Let the features tell what the gres type leaves open, provided that they all agree."""
+    """Identify a GPU from the node's features when its gres type is ambiguous, provided that they all agree."""
     possible = names.match(gpu.name).models if gpu.name else ()
     if gpu.architecture or not hints or not (possible or only or gpu.mig_profiles):
         return gpu
@@ -95,7 +95,7 @@ def _narrow(gpu: Gpu, hints: dict[str, tuple[Model, ...]], only: bool, names: Gp
 
 
 def read_scontrol(lines: Sequence[str], source: str, names: GpuNames) -> Iterator[Node]:
-    """A record starts at NodeName= and may be on one line, as with `scontrol -o`."""
+    """Yield the nodes of `scontrol show node`. A record starts at `NodeName=`, and with `-o` is one line."""
     node = cache(lambda *fields: slurm_node(names, *fields))
     starts = [index for index, line in enumerate(lines) if line.lstrip()[:9].lower() == "nodename="]
     read = re.compile(r"(?<!\S)(NodeName|Gres|AvailableFeatures|Features?|Partitions|State|Arch)=(\S*)", re.I)
@@ -112,7 +112,7 @@ def read_scontrol(lines: Sequence[str], source: str, names: GpuNames) -> Iterato
 
 
 def sinfo_layout(lines: Sequence[str]) -> tuple[int, str | None, list[str]] | None:
-    """Where the rows start, their separator and their titles."""
+    """Recognise sinfo's output, and return the index of its first row, its separator and its column titles."""
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         separator = next((mark for mark in "|;" if mark in line), None)
         cells = [cell.strip() for cell in line.upper().split(separator)]

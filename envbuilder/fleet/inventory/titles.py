@@ -51,7 +51,7 @@ _PATTERNS = {field: [re.compile(title) for title in titles.split()] for field, t
 
 
 def columns_of(keys: Sequence[str]) -> dict[str, str]:
-    """The key that serves each field. Those of `NEEDED` that two keys could serve are an error."""
+    """Map each field to the column key that holds it. Two candidates for a field in `NEEDED` are an error."""
     english = {key: _in_english(key) for key in keys}
     columns: dict[str, str] = {}
     for field, patterns in _PATTERNS.items():
@@ -74,7 +74,7 @@ def _in_english(key: str) -> str:
 
 
 def holds(field: str, cells: Sequence[str], names: GpuNames) -> bool:
-    """Whether a column of an unknown title can only be the GPUs or the drivers. `cells` are not empty."""
+    """Return whether a column's non-empty `cells` can only be values of `field`, which is the GPU or the driver."""
     if field == "driver":  # 450 and 450.00 may be watts
         numbers = all(re.fullmatch(r"[3-9][0-9]{2}(\.[0-9]{1,3}){0,2}", cell) for cell in cells)
         return numbers and any(cell.count(".") == 2 for cell in cells)

@@ -1,1 +1,1 @@
-"""Run a payload on nodes, through Slurm, Kubernetes or ssh. The scheduler does the scheduling."""
+"""Run a program on cluster nodes, through Slurm, Kubernetes or ssh."""

@@ -1,4 +1,4 @@
-"""One Kubernetes Job a node, through kubectl and so with the user's own context."""
+"""Run one Kubernetes Job on each node, through kubectl and so with the user's own context."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _NEVER_STARTS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "C
 
 
 def toleration(text: str) -> dict[str, str]:
-    """From a taint as `kubectl taint` takes it."""
+    """Build a pod's toleration from a taint, written as for `kubectl taint`."""
     found = re.fullmatch(
         r"([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?", text, re.ASCII
     )
@@ -115,7 +115,7 @@ class Kubernetes(Runner):
         }
 
     def _name(self, job: Job) -> str:
-        """A node's name may be four times as long as a Job's."""
+        """Name a node's Job by a hash, since a node's name may be four times as long as a Job's may be."""
         return f"{self.run_id}-{hashlib.sha256(job.node.encode()).hexdigest()[:12]}"
 
     def show(self, job: Job) -> str:

@@ -1,4 +1,4 @@
-"""What `fleet probe` and `fleet smoke` share: how to reach the nodes."""
+"""The options that say how to reach the nodes, shared by `fleet probe` and `fleet smoke`."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _SECONDS = click.IntRange(1, 7 * 86400)
 
 
 def runner_options(*, wait: int, seconds: int) -> Callable[[Command], Command]:
-    """Passes `runner: Runner` and `dry_run: bool`."""
+    """Return a decorator that adds the scheduler's options to a command, and passes it `runner` and `dry_run`."""
     shown: dict[str, Any] = {"show_default": True}
     options = (
         click.option("--via", type=click.Choice(list(_RUNNERS)), default="slurm", **shown),
@@ -69,7 +69,7 @@ def _runner(given: dict[str, Any]) -> Runner:
 
 
 def print_jobs(runner: Runner, jobs: Sequence[Job], as_json: bool) -> None:
-    """Those that a real run would not submit are named on stderr."""
+    """Print each job's script or manifest for `--dry-run`. Jobs that would not be submitted are named on stderr."""
     shown = {}
     for job in jobs:
         if reason := runner.why_not(job.node):
@@ -83,6 +83,6 @@ def print_jobs(runner: Runner, jobs: Sequence[Job], as_json: bool) -> None:
 
 
 def require_writable(path: Path) -> None:
-    """Before the jobs run, which may take long."""
+    """Raise `BadInput` if `path` cannot be written, so that this is found before the jobs are run."""
     if not os.access(path if path.exists() else path.parent, os.W_OK) or not path.parent.is_dir():
         raise BadInput(f"cannot write {path}", f"Make the folder {path.parent}, or choose another.")

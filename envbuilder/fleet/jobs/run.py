@@ -1,4 +1,4 @@
-"""What the ways of reaching a node share: a bounded pool, time limits, and cancelling."""
+"""Run jobs on nodes, by any scheduler: a limited number at once, with time limits and cancellation."""
 
 import os
 import shutil
@@ -70,7 +70,7 @@ class Runner(ABC):
 
     @cached_property
     def nodes(self) -> dict[str, Node] | None:
-        """What the scheduler knows. None where there is no scheduler."""
+        """The nodes that the scheduler lists, by name, or None if there is no scheduler."""
         return self.list_nodes()
 
     def list_nodes(self) -> dict[str, Node] | None:
@@ -83,18 +83,18 @@ class Runner(ABC):
         return ended.output
 
     def why_not(self, name: str) -> str | None:
-        """Why no job can run on the node, where that is known beforehand."""
+        """Return why no job can run on a node, or None if no reason is known beforehand."""
         return None if PLAIN_NAME.fullmatch(name) else "its name is not a host's name"
 
     @abstractmethod
     def show(self, job: Job) -> str:
-        """The script or manifest that `run` submits."""
+        """Return the script or manifest that `run` would submit for this job."""
 
     @abstractmethod
     def run(self, job: Job) -> Outcome: ...
 
     def clean_up(self) -> None:  # noqa: B027 (ssh leaves nothing behind)
-        """Cancel whatever this run still has with the scheduler."""
+        """Cancel every job that this run still has with the scheduler."""
 
     def require(self, program: str) -> None:
         if not shutil.which(program):
@@ -105,7 +105,10 @@ class Runner(ABC):
             )
 
     def call(self, command: Sequence[str], text: str = "", seconds: float | None = None) -> Ended:
-        """A call with its own `seconds` is a job, which stops when the run does. Others get to finish."""
+        """Run a command with `text` as its input.
+
+        One with its own `seconds` is a job, and stops when the run does.
+        """
         self.require(command[0])
         deadline = monotonic() + (seconds or _CONTROL_SECONDS)
         # Files, since a pipe that a stray child holds open would outlast the time limit.
@@ -139,7 +142,7 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
 
 
 def run_jobs(runner: Runner, jobs: Sequence[Job], on_end: Callable[[str, Outcome], None]) -> None:
-    """Every job gets an outcome. Ctrl-C and SIGTERM cancel them all before they end the program."""
+    """Run the jobs and call `on_end` for each. Ctrl-C and SIGTERM cancel them all before the program ends."""
     runner.require(runner.program)
     runnable = []
     for job in jobs:

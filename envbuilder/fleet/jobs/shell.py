@@ -1,4 +1,4 @@
-"""A job as a shell script on standard input, so that it needs no file on the node; and ssh, which runs one."""
+"""Run a job as a shell script on standard input, so that it needs no file on the node. Includes the ssh runner."""
 
 import shlex
 from abc import abstractmethod
@@ -36,14 +36,17 @@ def script(job: Job) -> str:
 class ShellRunner(Runner):
     @abstractmethod
     def launcher(self, job: Job) -> list[str]:
-        """The command that runs its standard input on the node."""
+        """Return the command that runs its standard input as a script on the node."""
 
     def show(self, job: Job) -> str:
         return f"{shlex.join(self.launcher(job))} <<'JOB'\n{script(job)}JOB\n"
 
 
 def outcome(ended: Ended, seconds: float, launcher: str) -> Outcome:
-    """The lines that begin with `launcher` tell of the job's fate, and are kept out of what it printed."""
+    """Interpret a finished job.
+
+    Error lines that start with `launcher` are the scheduler's, and not the job's output.
+    """
     started = STARTED in ended.output
     if ended.status is None:
         cause = f"no {'end' if started else 'answer'} within {seconds:g} s"
@@ -54,7 +57,7 @@ def outcome(ended: Ended, seconds: float, launcher: str) -> Outcome:
 
 
 class Ssh(ShellRunner):
-    """With the user's own keys and configuration."""
+    """Runs jobs over ssh, with the user's own keys and configuration."""
 
     program = "ssh"
 

@@ -1,4 +1,4 @@
-"""One srun a node."""
+"""Run a job on each node with Slurm's srun."""
 
 import math
 import os
@@ -58,7 +58,10 @@ class Slurm(shell.ShellRunner):
         return [*command, *self.options, "/bin/sh", "-s"]
 
     def _memory_option(self, *nodes: str) -> list[str]:
-        """A site's default, often 1 GB for the one CPU, does not hold torch with CUDA's libraries."""
+        """Return srun's `--mem` option, unless the user set one.
+
+        A site's default, often 1 GB, is too small for torch.
+        """
         chosen = any(word.startswith("--mem") and not word.startswith("--mem-bind") for word in self.options)
         if chosen or any(name.startswith("SLURM_MEM_PER_") for name in os.environ):
             return []
@@ -75,7 +78,7 @@ class Slurm(shell.ShellRunner):
         return outcome
 
     def together(self, job: Job) -> str:
-        """The script for two ranks, which meet at the job's own node."""
+        """Return the script for a job of two ranks, which meet at the address of `job.node`."""
         described = self.call(["scontrol", "show", "node", job.node]).output if self.nodes else ""
         address = re.search(r"NodeAddr=([\w.-]+)", described)
         first = f'[ "$SLURMD_NODENAME" = {job.node} ] && echo 0 || echo 1'
@@ -83,7 +86,7 @@ class Slurm(shell.ShellRunner):
         return f"export ENVBUILDER_RANKS=2 ENVBUILDER_RANK=$({first}) ENVBUILDER_MEETING={meeting}\n{shell.script(job)}"
 
     def run_together(self, job: Job, other: str) -> list[Outcome]:
-        """Each rank's outcome, told apart by srun's labels."""
+        """Run one job on two nodes, and return each rank's outcome, separated by srun's labels."""
         seconds = self.limits.wait + self.limits.seconds
         self.stopping.clear()  # the end of the nodes' own jobs has set it
         try:

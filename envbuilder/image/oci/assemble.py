@@ -1,4 +1,4 @@
-"""A base by digest, a layer for each large wheel, a few for the small ones, and one for the environment."""
+"""Assemble an image: the base, a layer for each large wheel, a few for small wheels, and one for the environment."""
 
 import posixpath
 import tarfile
@@ -61,7 +61,7 @@ def assemble(
     progress: Progress,
     carried: Path | None = None,
 ) -> Assembled:
-    """`carried` is a bundle's folder of wheels."""
+    """Assemble a lock's image in `store`. `carried` is a bundle's folder of wheels, to use in place of downloads."""
     image, contents = describe(lock), contents_of(base, store)
     settings = base.config.get("config") or {}
     env = {name: value for line in settings.get("Env") or () for name, _, value in [line.partition("=")]}

@@ -37,7 +37,7 @@ class Base(NamedTuple):
 
 
 def split_layout(reference: str) -> tuple[Path, str]:
-    """oci:PATH:TAG, where the tag may be left out."""
+    """Split a reference of the form oci:PATH:TAG into its path and its tag, which may be empty."""
     path, _, tag = reference.removeprefix("oci:").partition("@")[0].partition(":")
     return Path(path), tag
 
@@ -50,7 +50,7 @@ def fetch_base(
     progress: Progress,
     near: Store | None = None,
 ) -> Base:
-    """A digest that the cache or a bundle (`near`) has is not asked of anyone."""
+    """Fetch the base image into `store`. Blobs that the cache or the bundle `near` has are not downloaded."""
     digest, local = reference.partition("@")[2], reference.startswith("oci:")
     layouts = [layout for layout in (near, Store(split_layout(reference)[0]) if local else None) if layout]
     if not local:
@@ -61,7 +61,7 @@ def fetch_base(
         )
 
     def at_hand(blob: Descriptor) -> bool:
-        """Whether the cache has it now. If not, it is the registry's to send."""
+        """Copy a blob into the cache from a local layout if possible, and return whether the cache now has it."""
         if store.has(blob.digest):
             return True
         if source := next((layout for layout in layouts if layout.has(blob.digest)), None):

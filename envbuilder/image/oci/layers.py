@@ -1,7 +1,7 @@
-"""Layers made from wheels. Nothing is compressed here, so no library's version can change a digest.
+"""Write image layers from wheels. Nothing is compressed here, so no library's version can change a digest.
 
-A gzip file may have many members. Each file's deflate stream is copied from its wheel as one, and the tar headers
-between them are stored plain.
+A gzip file may have many members. Each file's deflate stream is copied from its wheel as one member, and the
+tar headers between them are stored uncompressed.
 """
 
 import hashlib
@@ -90,7 +90,10 @@ class LayerWriter:
         self._flush()
 
     def member(self, path: str, mode: int, info: zipfile.ZipInfo, plain: IO[bytes], wheel: BinaryIO) -> None:
-        """`plain` is read to its end, which also checks the member's CRC."""
+        """Add one file of a wheel to the layer.
+
+        Its uncompressed stream `plain` is read whole, which checks its CRC.
+        """
         self.entry(path, tarfile.REGTYPE, mode, info.file_size)
         self._flush()
         deflated = info.compress_type == zipfile.ZIP_DEFLATED
@@ -184,7 +187,7 @@ class _Destination(WheelDestination):
 
 
 def add_wheel(writer: LayerWriter, wheel: Path, python: Dotted) -> str:
-    """Returns the headers of its METADATA."""
+    """Install a wheel into the layer, and return the headers of its METADATA file."""
     try:
         with zipfile.ZipFile(wheel) as archive, wheel.open("rb") as raw:
             source = WheelFile(archive)

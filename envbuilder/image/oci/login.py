@@ -16,7 +16,7 @@ from docker.errors import DockerException
 
 @dataclass(frozen=True)
 class Login:
-    """With no fields set, it is anonymous."""
+    """Credentials for a registry. With no field set, access is anonymous."""
 
     user: str = ""
     password: str = field(default="", repr=False)
@@ -43,10 +43,10 @@ class Login:
 
 
 def logins_for(registry: str, *, push: bool) -> list[Login]:
-    """The logins to try, in order.
+    """Return the logins to try for a registry, in order.
 
     ORAS_USER names no registry and is meant for the one that is pushed to. So a pull tries it only after a
-    refusal, and never on Docker Hub, which has the default base.
+    refusal, and never on Docker Hub, which has the default base image.
     """
     user = os.environ.get("ORAS_USER")
     given = [Login(user, os.environ.get("ORAS_PASS", ""))] if user else []
@@ -56,7 +56,7 @@ def logins_for(registry: str, *, push: bool) -> list[Login]:
 
 
 def _stored(registry: str) -> Login:
-    """From `docker login`, a credential helper or `podman login`."""
+    """Return the login stored for a registry by `docker login`, a credential helper or `podman login`."""
     env = os.environ
     podman = env.get("REGISTRY_AUTH_FILE") or f"{env.get('XDG_RUNTIME_DIR', '/run')}/containers/auth.json"
     for path in (None, podman):

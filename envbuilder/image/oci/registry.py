@@ -40,7 +40,7 @@ _WORKERS = 3
 
 
 class Repository:
-    """Open it with `push` to write to it."""
+    """One repository of an image registry. It can be written to only if it was opened with `push`."""
 
     def __init__(
         self, reference: str, sources: Sources, progress: Progress = silent, *, push: bool = False
@@ -91,7 +91,7 @@ class Repository:
         return store.put(response.content, response.headers.get("Content-Type", MANIFEST).partition(";")[0])
 
     def fetch_blobs(self, blobs: Sequence[Descriptor], store: Store) -> None:
-        """What arrived of a blob is kept, for the next try and for the next run."""
+        """Download blobs into `store`. A partial download is kept for the next attempt or the next run."""
         with self._reporting(), taking_turns(store.folder, self._progress):
             downloads = {
                 blob.digest: Download(
@@ -108,13 +108,13 @@ class Repository:
                 store.take(download.path, digest)
 
     def push(self, manifest: Descriptor, blobs: Sequence[Descriptor], store: Store) -> None:
-        """The tag comes last, and what the registry has is not sent again."""
+        """Push the blobs that the registry lacks, and then the manifest under this repository's tag."""
         with self._reporting():
             self._send_blobs(blobs, store)
             self._put_manifest(self.tag, store.read(manifest.digest), manifest.media_type)
 
     def retag(self, source: str) -> None:
-        """Give this tag to what the repository has under another, or under a digest."""
+        """Add this repository's tag to the image that it already has under the tag or digest `source`."""
         store = Store()
         self.push(self.fetch_manifest(source, store), (), store)
 
@@ -138,7 +138,7 @@ class Repository:
                 self._list_referrer(subject, entry)
 
     def _list_referrer(self, subject: Descriptor, entry: dict[str, object]) -> None:
-        """Where a registry keeps no list of referrers, clients keep it in an index that is tagged sha256-HEX."""
+        """Add a referrer to the index tagged sha256-HEX, which stands in where a registry has no referrers API."""
         tag = subject.digest.replace(":", "-")
         index: dict[str, Any] = {"schemaVersion": 2, "mediaType": INDEX, "manifests": []}
         try:

@@ -1,4 +1,4 @@
-"""Blobs by digest, in the cache and in OCI layouts: https://github.com/opencontainers/image-spec"""
+"""Store blobs by digest, in the cache and in OCI layouts: https://github.com/opencontainers/image-spec"""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ class Descriptor(Struct, frozen=True, kw_only=True, rename="camel", omit_default
 
 
 class Document(Struct, frozen=True):
-    """A manifest, or an index of them."""
+    """An image manifest, or an index of manifests."""
 
     config: Descriptor | None = None
     layers: tuple[Descriptor, ...] = ()
@@ -62,7 +62,7 @@ def parse_document(content: bytes, name: str) -> Document:
 
 
 class Store:
-    """A layout's folder. The cache is one too, with no index."""
+    """A folder of blobs in the OCI layout. By default it is envbuilder's cache, which has no index.json."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or cache_folder() / "oci"
@@ -92,7 +92,7 @@ class Store:
         return content
 
     def copy(self, source: "Store", digest: str) -> None:
-        """By a link where both are on one file system."""
+        """Copy a blob from another store, by a hard link if both are on one file system."""
         if self.path(digest).is_file() and (
             self.path(digest).samefile(source.path(digest)) or self.has(digest)
         ):
@@ -110,7 +110,7 @@ class Store:
         return parse_document(read_bytes(index), str(index)).manifests if index.exists() else ()
 
     def name(self, manifest: Descriptor, tag: str, notes: dict[str, str] | None = None) -> None:
-        """Last of all, so that a layout which was cut short names nothing."""
+        """Tag a manifest in index.json. Call this last, so that an interrupted layout names no incomplete image."""
         entry = {**to_plain(manifest), "annotations": {REF_NAME: tag, **(notes or {})}}
         with taking_turns(self.folder):
             others = [entry for entry in self.listed() if (entry.annotations or {}).get(REF_NAME) != tag]

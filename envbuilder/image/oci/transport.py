@@ -27,7 +27,10 @@ _NETWORK_REMEDY = "Check the registry's name, the network and the proxy."
 
 
 class RegistryError(Unavailable):
-    """`status` is None where no answer came. `wait` is None unless another try may succeed."""
+    """A failed request to a registry.
+
+    `status` is None if no answer came, and `wait` is None if a retry is useless.
+    """
 
     def __init__(self, message: str, remedy: str, status: int | None = None, wait: float | None = None):
         super().__init__(message, remedy)
@@ -52,7 +55,7 @@ class Retries:
 def registry_session(
     registry: str, root: str, scope: str, logins: Sequence[Login], sources: Sources, progress: Progress
 ) -> requests.Session:
-    """A session that raises `RegistryError` for every failure. `root` is the URL that ends in /v2/."""
+    """Open a session that signs in and raises `RegistryError` for every failure. `root` is the URL ending in /v2/."""
     session = _plain_session(sources)
     adapter = _RegistryAdapter(registry, root, scope, logins, _plain_session(sources), progress)
     for scheme in ("http://", "https://"):
@@ -95,7 +98,7 @@ class _RegistryAdapter(BaseAdapter):
         self._plain.close()
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
-        """A request with a streamed body is not repeated here: only its sender knows where to go on from."""
+        """Send a request, with retries. One with a streamed body is not retried: only its sender can resume it."""
         retries = Retries(self._progress)
         while True:
             try:
@@ -136,7 +139,7 @@ class _RegistryAdapter(BaseAdapter):
         return response
 
     def _signed_in(self, request: requests.PreparedRequest, options: dict[str, Any]) -> requests.Response:
-        """The registry's answer, or the refusal of its token service. An expired token is replaced."""
+        """Send a request, and sign in if the registry asks. Return its answer, or its token service's refusal."""
         response = self._transmit(request, self._authorization, options)
         if response.status_code != 401:
             return response
@@ -225,7 +228,7 @@ class _Complaints(Struct):
 
 
 def _words(response: requests.Response) -> str:
-    """From {"errors": [{"code": "DENIED", "message": "…"}]}, or from a proxy's page."""
+    """Extract the error text from a registry's JSON response, or from a proxy's HTML page."""
     body = next(response.iter_content(2**14), b"")
     try:
         errors = json.decode(body, type=_Complaints).errors

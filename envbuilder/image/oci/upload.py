@@ -1,6 +1,6 @@
-"""Send a blob in one streamed PUT, the form that every registry takes.
+"""Upload a blob in one streamed PUT, which is the only form that every registry accepts.
 
-Chunks suit no two registries: GHCR takes 4 MiB at most, ECR 5 MB at least, and Artifact Registry none.
+No chunk size suits them all: GHCR takes 4 MiB at most, ECR 5 MB at least, and Artifact Registry no chunks.
 """
 
 import re
@@ -24,7 +24,10 @@ _CHUNK, _HEARTBEAT_S = 2**20, 5
 
 
 class _Body:
-    """A file from `start` on. It can be read again, after a redirect or an expired token."""
+    """A request body that streams a file from `start` on.
+
+    It can be read again after a redirect or an expired token.
+    """
 
     def __init__(self, path: Path, start: int, on_sent: Callable[[int], None]) -> None:
         self._path, self._start, self._on_sent = path, start, on_sent
@@ -41,7 +44,7 @@ class _Body:
 
 
 class Upload:
-    """One blob's way to the repository whose URL is `url`."""
+    """The upload of one blob to the repository at `url`."""
 
     def __init__(
         self, session: requests.Session, url: str, blob: Descriptor, path: Path, progress: Progress
@@ -50,11 +53,11 @@ class Upload:
         self._location, self._cancelled, self._reported = "", False, 0.0
 
     def cancel(self) -> None:
-        """From another thread. `run` raises within one chunk."""
+        """Cancel the upload from another thread. `run` then raises within one chunk."""
         self._cancelled = True
 
     def run(self) -> None:
-        """Nothing is sent if the registry has the blob, as it may after an answer was lost."""
+        """Upload the blob, resuming after failures. Nothing is sent if the registry already has it."""
         retries, furthest, resumable = Retries(self._progress), 0, True
         while not self._arrived():
             kept = self._kept() if resumable else 0
@@ -86,7 +89,7 @@ class Upload:
         return True
 
     def _kept(self) -> int:
-        """How many bytes of a broken upload the registry still has. Many keep none, or do not say."""
+        """Ask how many bytes of a broken upload the registry still has. Many keep none, or do not say."""
         if self._location:
             with suppress(RegistryError):
                 response = self._session.get(self._location, timeout=TIMEOUT_S)

@@ -1,4 +1,4 @@
-"""apptainer.def. It has no build arguments that every release takes, so it reads a site's mirrors from the environment."""
+"""Render apptainer.def. It reads mirrors from the environment, since older Apptainers take no build arguments."""
 
 import re
 
@@ -17,7 +17,7 @@ DEFINITION_NAME = "apptainer.def"
 
 
 def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str | None = None) -> bytes:
-    """It needs no Docker, unless something is built from source: that takes the Dockerfile's second stage."""
+    """Render the Apptainer definition. It starts from the Docker image only if a package is built from source."""
     plain = list(groups(lock)) == [HASHED] and not any(package.source_only for package in lock.packages)
     image, index = describe(lock), sources.index_url or lock.request.index_url
     wheels = [kept_name(package.file) for package in lock.packages if package.is_local_wheel]
@@ -41,7 +41,10 @@ def definition(lock: Lock, sources: Sources, name: str | None = None, tag: str |
 
 
 def _setting(name: str, url: str) -> str:
-    """Shell for the variable's value. The site's URL is its default, unless that has a token or a variable."""
+    """Return the shell expression for a mirror's variable.
+
+    The site's URL is the default, unless it holds a secret.
+    """
     shown = without_credentials(url)
     if holds_token(url) or not re.fullmatch(r"[\w.:/%+~=?&,-]+", shown, re.ASCII):
         return f'"${{{name}:?set APPTAINERENV_{name}}}"'

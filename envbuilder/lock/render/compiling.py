@@ -1,4 +1,4 @@
-"""How a lock's extensions are compiled. `install` and the image both go by these steps."""
+"""Describe how a lock's CUDA extensions are compiled, for both `install` and the image."""
 
 import pprint
 from pathlib import Path
@@ -14,7 +14,7 @@ COMPILE_SCRIPT = "compile-extensions.py"
 
 
 def compile_step(lock: Lock, package: Package) -> dict[str, Any]:
-    """With the native code that each of the target's GPUs runs, best first."""
+    """Describe one package's build, with the compiled code that each of the target's GPUs can run, best first."""
     codes = {}
     for gpu in map(str, lock.target.capabilities):
         older = (f"sm_{number}" for number in range(level(gpu), level(gpu) - 10, -1))

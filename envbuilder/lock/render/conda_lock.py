@@ -23,7 +23,7 @@ _SUBDIRS = {
 
 
 def conda_heading(lock: Lock) -> str:
-    """All that the solution depends on, so that one which is current is kept."""
+    """Return the conda lock's first line. It states all the solver's inputs, so an up-to-date file can be kept."""
     subdir = _SUBDIRS[lock.target.os, lock.target.machine]
     by_pip = zlib.crc32(" ".join(package.name for package in beside_conda(lock)).encode())
     return f"# {MARK} for {subdir}: {' '.join(_specs(lock))}; pip brings {by_pip:08x}\n"
@@ -34,7 +34,10 @@ def _specs(lock: Lock) -> list[str]:
 
 
 def conda_lock(lock: Lock, channel: str | None) -> bytes:
-    """`channel` is a mirror of conda-forge. The file names conda-forge itself, which conda maps to a site's mirror."""
+    """Solve and render conda-explicit.txt.
+
+    `channel` is a mirror to solve against; the file names conda-forge itself.
+    """
     try:
         import rattler
         from rattler import exceptions

@@ -1,4 +1,4 @@
-"""What goes in the Dockerfile. It keeps to the classic syntax, since the Docker SDK has no BuildKit."""
+"""Render the Dockerfile. It keeps to the classic syntax, since the Docker SDK has no BuildKit."""
 
 import re
 import shlex
@@ -100,7 +100,7 @@ def _is_bulky(package: Package) -> bool:
 
 
 def local_name(package: Package) -> str:
-    """Where a package that has a path is in the build's context."""
+    """Return the path of a local package in the build context."""
     if package.is_local_wheel:
         return kept_name(package.file)
     return f"local/{package.name}" + (f"/{package.file}" if package.file else "")

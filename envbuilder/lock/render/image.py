@@ -59,7 +59,7 @@ def describe(lock: Lock) -> Image:
 
 
 def shell_value(name: str, value: str) -> str:
-    """An empty entry in a search path would mean the working folder."""
+    """Write a search path for the shell so that it gets no empty entry, which would mean the working folder."""
     return (
         value.replace(f":${name}", f"${{{name}:+:${name}}}")
         if value.endswith(f":${name}") and name != "PATH"
@@ -68,6 +68,6 @@ def shell_value(name: str, value: str) -> str:
 
 
 def registry_base(lock: Lock) -> str:
-    """An engine cannot start from a layout on disk."""
+    """Return the base image's name in a registry, since an engine cannot build from an OCI layout on disk."""
     base = describe(lock).base
     return lock.base_image if base.startswith("oci:") else base

@@ -1,4 +1,4 @@
-"""Every file of a lock's folder, from the lock alone."""
+"""Render the files of a lock's folder."""
 
 import json
 from pathlib import Path
@@ -61,7 +61,10 @@ def site_files(
     *,
     anew: bool = False,
 ) -> dict[str, bytes]:
-    """Those that the lock alone does not decide. With `conda` unset, its lock is written if it was before."""
+    """Render the files that also depend on a site's mirrors.
+
+    If `conda` is None, a conda lock is only kept up to date.
+    """
     files = {DEFINITION_NAME: definition(lock, sources)} if lock.target.os == "linux" else {}
     files |= wheel_copies(lock, folder)
     path = folder / CONDA_LOCK
@@ -82,7 +85,7 @@ def site_files(
 def pylock_file(
     lock: Lock, folder: Path, asked: bool | None, sources: Sources | None, progress: Progress = silent
 ) -> dict[str, bytes]:
-    """With `asked` unset, it is written if it was before. With no `sources`, new files get no address."""
+    """Render pylock.toml if it is `asked` for or already exists. Without `sources`, new files get no URL."""
     if not (is_ours(folder / PYLOCK) if asked is None else asked):
         return {}
     from envbuilder.lock.render.pylock import known_urls, pylock_toml

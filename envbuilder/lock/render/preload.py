@@ -25,7 +25,7 @@ def preload_wheel(lock: Lock) -> bytes:
 
 
 def pure_wheel(info: str, members: dict[str, bytes]) -> bytes:
-    """The same bytes everywhere, since requirements.txt holds their hash: fixed dates, and no compression."""
+    """Pack files as a reproducible wheel, with fixed dates and no compression, since requirements.txt has its hash."""
     import zipfile  # slow to load, and only the legacy stacks need it
 
     files = members | {

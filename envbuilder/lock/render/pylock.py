@@ -1,4 +1,4 @@
-"""pylock.toml, by PEP 751. It must hold every file's address, so it is written only once it has been asked for."""
+"""Render pylock.toml (PEP 751). It needs every file's URL, so it is written only on request."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,7 +25,7 @@ def platform_marker(lock: Lock) -> str:
 
 
 def pylock_toml(lock: Lock, urls: Mapping[str, str]) -> bytes:
-    """`urls` has, by file name, the address of each file that the lock gives none."""
+    """Render pylock.toml. `urls` gives, by file name, the URLs that the lock itself does not have."""
     entries = [_entry(package, urls) for package in lock.packages if package.name not in lock.compiled]
     if lock.preload:
         preload = preload_package(lock)
@@ -42,7 +42,7 @@ def pylock_toml(lock: Lock, urls: Mapping[str, str]) -> bytes:
 
 
 def known_urls(path: Path) -> dict[str, str]:
-    """Those of an earlier pylock.toml, so that writing it again needs no network. A damaged one has none."""
+    """Read the URLs in an earlier pylock.toml, so that rewriting it needs no network. A damaged file gives none."""
     try:
         packages = Pylock.from_dict(parse_toml(read_text(path), path)).packages
     except (BadInput, PylockValidationError):

@@ -1,4 +1,4 @@
-"""The requirement files. pip checks all of a file's hashes or none, so what has no hash has a file of its own."""
+"""Render the requirements files. pip checks all of a file's hashes or none, so unhashed packages get their own."""
 
 import re
 import shlex
@@ -27,7 +27,10 @@ def comes_with_torch(package: Package) -> bool:
 
 
 def title(lock: Lock) -> str:
-    """Of the lock's validated words alone: a GPU's name is anyone's text."""
+    """Return the title line of generated files.
+
+    It uses only validated fields, and not free text such as a GPU's name.
+    """
     stack, target = lock.stack, lock.target
     return f"{stack.name} for Python {stack.python} on {target.os} {target.machine}: {EVIDENCE_WORDS[stack.evidence]}."
 
@@ -55,7 +58,7 @@ def line_of(package: Package) -> str:
 
 
 def groups(lock: Lock) -> dict[str, list[Package]]:
-    """Each file's packages, in the order of installing. A file with none is left out."""
+    """Group the packages by requirements file, in install order. Empty files are left out."""
     found: dict[str, list[Package]] = {HASHED: [], UNHASHED: [], COMPILED: []}
     for package in lock.packages:
         hashed = package.hashed or package.is_local_wheel
@@ -73,7 +76,7 @@ def install_steps(lock: Lock) -> list[str]:
 
 
 def beside_conda(lock: Lock) -> list[Package]:
-    """What pip installs into the conda environment."""
+    """List the packages that pip installs into the conda environment."""
     from_conda = {
         re.split("[=<>]", spec)[0].replace("pytorch", "torch").replace("_", "-") for spec in lock.conda
     }
