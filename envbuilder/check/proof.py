@@ -1,4 +1,4 @@
-"""Put a file's packages to the proof, together with what an installer would add to them today."""
+"""Run the proof on a file's packages, together with the dependencies that an installer would add today."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -61,7 +61,10 @@ class FileProof:
         self.notes: list[Finding] = []
 
     def judge(self, ruled: Sequence[Finding]) -> PinnedSet:
-        """`ruled` is what the rules have said of the file. Raises `Unavailable` if the index fails."""
+        """Run the proof and merge it with `ruled`, the rules' findings on the file.
+
+        Raises `Unavailable` if the index fails.
+        """
         if len(self.lines) > MAX_PACKAGES:
             raise BadInput(f"it has more than {MAX_PACKAGES} packages", "Split it, or give --offline.")
         with ThreadPoolExecutor(8) as pool:
@@ -236,7 +239,7 @@ class FileProof:
         return results, advice
 
     def _placed(self, finding: Finding, judged: PinnedSet) -> Iterator[Finding]:
-        """The reader may have another copy of what the file does not name, so its faults are no errors."""
+        """Tie a finding to its line in the file. Faults of versions that were only guessed are not errors."""
         own = [self.lines[name] for name in finding.packages if name in self.lines]
         guesses = [name for name in finding.packages if name in self.guessed]
         unnamed = [name for name in guesses if name not in self.lines]

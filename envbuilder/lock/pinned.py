@@ -1,4 +1,4 @@
-"""Someone's own versions as a candidate of the repair loop: what `check` and `doctor` judge, and what they advise."""
+"""Adapt a user's own versions for the repair loop, which is how `check` and `doctor` judge them and find advice."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -34,7 +34,7 @@ _WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # each build of 
 
 @dataclass
 class Examiner:
-    """Judges the sets of one machine. `rules` gives the matrix's findings for a set's versions."""
+    """Judges sets of packages for one machine. `rules` returns the matrix's findings for a set's versions."""
 
     python: Dotted
     target: Target
@@ -64,7 +64,10 @@ class Examiner:
         question: Question,
         ruled: Sequence[Finding] | None = None,
     ) -> "PinnedSet":
-        """`lines` are the user's own requirements by name. Raises `Unavailable` if the index fails."""
+        """Judge a set by the rules and the proof.
+
+        `lines` are the user's requirements. Raises `Unavailable` if the index fails.
+        """
         proof = self.prover.prove(list(distributions.values()), question)
         ruled = self.rules(_versions(distributions)) if ruled is None else ruled
         return PinnedSet(
@@ -138,7 +141,7 @@ class Examiner:
         return [f"{need.name}{_extras(need.extras)}{need.specifier}" for need in needs]
 
     def _comes_with_torch(self, name: str) -> bool:
-        """uv resolves with the default index's torch, whose libraries another build does not have."""
+        """Return whether a package is a library of the default index's torch, which another torch build does not use."""
         return bool(self.torch_index) and name.startswith(_WITH_TORCH)
 
     def is_wheel_of_the_index(self, item: Distribution) -> bool:
@@ -177,7 +180,10 @@ class PinnedSet(Candidate):
         return not lesser or len(self.question.named) <= MAX_NAMED_FOR_LESSER_ADVICE
 
     def may_move(self, name: str, finding: Finding) -> bool:
-        """Only an error is worth another torch, and only the default index's builds can be tried."""
+        """Return whether a repair may change this package.
+
+        torch changes only for an error, and only on the default index.
+        """
         line = parse_requirement(self.lines.get(name, name))
         if name == "python" or not line or line.url or not self.is_worth_advice(finding):
             return False
@@ -186,7 +192,7 @@ class PinnedSet(Candidate):
         return name != "torch" or finding.severity == "error"
 
     def is_last_resort(self, move: Move) -> bool:
-        """A move that a third package of the user's rules out would take that package along."""
+        """Return whether to try a move last, because it would also force a change to another of the user's packages."""
         others = (self.proof.packages[name] for name in self.lines.keys() & self.proof.packages.keys())
         needs = [
             str(need)
@@ -229,7 +235,7 @@ class PinnedSet(Candidate):
 
 
 class Advice(Value, frozen=True, kw_only=True):
-    """Changes that were resolved and judged together."""
+    """Changes to the user's requirements that were resolved and judged together, and the findings that they fix."""
 
     requirements: tuple[str, ...]
     versions: dict[str, str]  # of the whole set afterwards

@@ -1,4 +1,4 @@
-"""What the proof is asked about a lock's packages."""
+"""Build the question that the proof is asked about a lock's packages."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def asked_names(request: Request) -> list[str]:
 
 
 def wanted_names(request: Request, matrix: Matrix) -> list[str]:
-    """Those that were asked for, and the profile's."""
+    """List the packages that the user asked for, followed by the profile's."""
     return list(dict.fromkeys([*asked_names(request), *matrix.profile(request.profile).packages]))
 
 

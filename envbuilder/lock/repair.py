@@ -1,4 +1,4 @@
-"""A lock's resolutions as candidates of the repair loop: where it starts, and what a move costs."""
+"""Adapt a lock's resolutions for the repair loop: where the search starts, and what each move costs."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,14 +31,14 @@ from envbuilder.wheels.index import Index
 
 
 class Unsolved(Exception):
-    """No start has a solution. `failure` is uv's account of the first."""
+    """uv found no solution from any starting point. `failure` is its explanation for the first."""
 
     def __init__(self, resolution: Resolution, failure: NoSolution) -> None:
         self.resolution, self.failure = resolution, failure
 
 
 class Blocked(Exception):
-    """The best attempt still has errors."""
+    """The best attempt at a repair still has errors."""
 
     def __init__(self, attempt: "Attempt") -> None:
         self.attempt = attempt
@@ -46,7 +46,7 @@ class Blocked(Exception):
 
 @dataclass
 class Search:
-    """What the attempts of one lock share."""
+    """The state that all attempts at one lock share: the request, the resolvers and the provers."""
 
     request: Request  # as the user made it
     matrix: Matrix
@@ -95,7 +95,7 @@ class Search:
         )
 
     def attempt(self, resolution: Resolution) -> "Attempt":
-        """Resolve and judge. Raises `NoSolution`."""
+        """Resolve one candidate and judge the result. Raises `NoSolution` if uv finds none."""
         solution = resolution.run()
         verdict = resolution.verdict(solution.packages)
         return Attempt(self, resolution, solution, *self.judge(verdict, solution.packages, resolution.target))
@@ -103,7 +103,7 @@ class Search:
     def judge(
         self, verdict: Verdict, packages: Sequence[Package], target: Target
     ) -> tuple[Verdict, Proof | None]:
-        """Add the proof to the rules' verdict. What the rules refuse is not worth reading."""
+        """Add the proof's findings to the rules' verdict. A set that the rules refuse is not read at all."""
         verdict = replace(verdict, findings=tuple(judged(verdict.findings, (), self.request.ignore)))
         if verdict.blockers or not self.request.proof:
             return verdict, None
@@ -167,7 +167,9 @@ class Attempt(Candidate):
         return self.verdict.blockers
 
     def may_move(self, name: str, finding: Finding) -> bool:
-        """Only a failure at import is worth another torch. The user's own pins are not ours to move."""
+        """Return whether a repair may change this package: torch only for a failed import, and not the user's
+        exact pins.
+        """
         if name == "torch" and not (self.problem_of(finding) and finding in self.blockers):
             return False
         demands = self.resolution.demands
@@ -175,7 +177,9 @@ class Attempt(Candidate):
         return name not in demands.foreign and (own or not demands.exact(name))
 
     def is_last_resort(self, move: Move) -> bool:
-        """Last come the moves of torch, and those that would take along a third package that the user wants."""
+        """Return whether to try a move last: it changes torch, or forces a change to another package that the
+        user wants.
+        """
         resolution = self.resolution
         others = set(wanted_names(resolution.request, resolution.matrix)) - set(move.finding.packages)
         return super().is_last_resort(move) or resolution.rules_out(self.solution, others, *move.requirements)

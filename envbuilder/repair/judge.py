@@ -17,7 +17,10 @@ def judged(
 
 
 def _repeats(proved: Finding, ruled: Sequence[Finding]) -> bool:
-    """A rule about the same two packages speaks for a warning. It speaks for an error only if it names the same fault."""
+    """Return whether a rule already reports this finding of the proof.
+
+    For an error it must name the very same fault.
+    """
     for rule in ruled:
         if rule.severity != "note" and set(rule.packages) == set(proved.packages):
             same = proved.code == "conflict" or bool(proved.needed and proved.needed in rule.message)
@@ -27,7 +30,7 @@ def _repeats(proved: Finding, ruled: Sequence[Finding]) -> bool:
 
 
 def is_waived(finding: Finding, ignore: Collection[str]) -> bool:
-    """`ignore` holds what `parse_waivers` returns."""
+    """Return whether --ignore waives a finding. `ignore` holds the values that `parse_waivers` returns."""
     return finding.code in ignore or any(f"{finding.code}:{name}" in ignore for name in finding.packages)
 
 

@@ -1,4 +1,4 @@
-"""The repair loop: propose a move, resolve it, judge the result, and again."""
+"""The repair loop: propose a change of versions, resolve it, judge the result, and repeat."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -77,7 +77,7 @@ def _is_worth_repair(candidate: Candidate, finding: Finding) -> bool:
 
 
 class Loop:
-    """One search, which counts its attempts over all the sets that it starts from."""
+    """One run of the repair loop. Its limit on attempts is shared by all the sets that it starts from."""
 
     def __init__(self) -> None:
         self._attempts = self._attempts_for_warnings = 0

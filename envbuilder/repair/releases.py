@@ -1,4 +1,4 @@
-"""Search the index for the nearest releases that clear a problem. Each trial is an ordinary link."""
+"""Search the index for the nearest releases that fix a problem, by running the proof on each candidate."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -59,7 +59,10 @@ class ReleaseSearch:
         return version(version(self.proof.packages[name].version).public)
 
     def _releases(self, name: str) -> list[Version]:
-        """Of a compiled package, only those with a wheel: an sdist takes long to build, and seems to have any name."""
+        """List a package's candidate releases.
+
+        A compiled package needs a wheel, since its source cannot be checked.
+        """
         package = self.proof.packages.get(name)
         return [
             number
@@ -116,7 +119,7 @@ class ReleaseSearch:
 
     @cached_property
     def _entries(self) -> list[Entry]:
-        """The broken entries, and the modules in which they break."""
+        """List the entry points to test: those that are broken, and the modules in which they break."""
         inner = [
             Entry(package=found.fault.user, module=found.fault.module, rank=found.entry.rank)
             for found in self.breaks
@@ -126,9 +129,10 @@ class ReleaseSearch:
 
     @cached_property
     def _scope(self) -> frozenset[str] | None:
-        """The packages that a trial may skip and still show the problem: most of them, else none.
+        """Return the packages that a trial can skip and still show the problem.
 
-        None if not even a whole link of these entries shows it, since any release would then seem to fit.
+        None means that even a trial with every package does not show it, so that any release would seem to
+        fix it.
         """
         involved = {name for found in self.breaks for name in (found.fault.user, found.fault.provider)}
         involved |= {self.breaks[0].entry.package, "packaging", "importlib-metadata", "typing-extensions"}

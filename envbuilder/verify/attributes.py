@@ -307,7 +307,7 @@ class Attributes(Imports):
         return UNKNOWN
 
     def set_attribute(self, owner: Any, name: Any, value: Any) -> None:
-        """MISSING deletes the attribute."""
+        """Follow `owner.name = value`. A value of MISSING deletes the attribute."""
         if type(owner) is Standard:
             if type(name) is str and not self.world.read_only_before:
                 self.world.patched.add(f"{owner.path}.{name}".removeprefix("builtins."))

@@ -38,7 +38,10 @@ def _serves(archs: tuple[str, ...], gpu: Gpu) -> bool:
 
 
 class Binaries:
-    """A manylinux wheel was audited for its libraries and its glibc, so only some packages' libraries are read."""
+    """Checks the packages' compiled libraries.
+
+    Most manylinux wheels are skipped, since they were audited when built.
+    """
 
     def __init__(self, packages: Iterable[PackageFiles], setting: Setting, *, named: Collection[str]) -> None:
         self.packages = {package.name: package for package in sorted(packages, key=lambda item: item.name)}
@@ -192,7 +195,7 @@ class Binaries:
                 yield fault("no-gpu-code", None, f"code for {gpu.architecture}", detail)
 
     def _supplier(self, package: PackageFiles, name: str) -> tuple[PackageFiles, str] | None:
-        """A package's own copy of a library comes before another's."""
+        """Find the package and file that supply a library. A package's own copy is preferred to another's."""
         return min(self._suppliers.get(name, ()), key=lambda place: place[0] is not package, default=None)
 
     def _undefined(self, package: PackageFiles, library: Library) -> tuple[str, PackageFiles] | None:

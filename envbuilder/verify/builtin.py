@@ -116,7 +116,7 @@ def _sorted(frame: Frame, value: Any, **options: Any) -> Any:
 
 
 def _map(frame: Frame, function: Any, value: Any) -> Any:
-    """`map` is lazy, so only Python's own functions are applied here, which change nothing."""
+    """Model `map`. It is lazy, so only built-in types, which have no side effects, are applied at once."""
     items, extent = items_of(value)
     if type(function) is Standard and function.path in _TYPES and not extent:
         return frame.new(List, [frame.call(function, [item], {}) for item in items])
@@ -246,7 +246,7 @@ def _type(frame: Frame, value: Any) -> Any:
 
 
 def _next(frame: Frame, value: Any, default: Any = MISSING) -> Any:
-    """An iterator is held as a list, which this would have to shorten."""
+    """Model `next` as unknown, since an iterator is held as a list, which it would have to shorten."""
     frame.escape(value)
     frame.risk("StopIteration")
     return opaque_of(value)

@@ -159,7 +159,7 @@ class Calls(Attributes):
         return variables
 
     def _note_import_effects(self, function: Function) -> None:
-        """Take a function that is not followed to make the changes to sys.modules and sys.meta_path that its body shows."""
+        """Apply the changes to sys.modules and sys.meta_path that an unfollowed function's body shows."""
         source, node = function.module.source, function.node
         for line, changed in source.effects.import_state if source and not self.study else ():
             if changed != "sys.path" and node.lineno <= line <= (node.end_lineno or 0):
@@ -168,7 +168,10 @@ class Calls(Attributes):
     def _refuse_call(
         self, module: Module, label: str, wrong: Misfit, positional: int, keywords: dict[str, Any]
     ) -> None:
-        """Raise the TypeError of a call into another package. Within one package, our reading is the likelier fault."""
+        """Raise the TypeError for a bad call into another package.
+
+        Within one package, we have more likely misread it.
+        """
         package, label = module.package, label.removesuffix(".__init__")
         if package is self.module.package and not self.is_wrapper:
             return
@@ -211,7 +214,10 @@ class Calls(Attributes):
     def _start_dataclass(
         self, instance: Instance, arguments: Sequence[Any], keywords: dict[str, Any], whole: bool
     ) -> None:
-        """Only the fields that the call names are known. The others come from defaults that `field()` may hide."""
+        """Set a new dataclass instance's fields.
+
+        Only those passed by keyword are known, since `field()` may hide defaults.
+        """
         self.escape(tuple(arguments))
         unnamed = [name for name in instance.kind.fields or () if name not in keywords]
         instance.scope |= dict.fromkeys(unnamed, instance.default) | keywords

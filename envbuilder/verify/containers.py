@@ -147,7 +147,7 @@ def get_item(frame: Frame, container: Any, key: Any) -> Any:
 
 
 def set_item(frame: Frame, container: Any, key: Any, value: Any, *, certain: bool = True) -> None:
-    """MISSING deletes the item."""
+    """Follow `container[key] = value`. A value of MISSING deletes the item."""
     if not isinstance(container, Mutable):
         frame.escape(container)
         frame.escape(value)

@@ -1,4 +1,4 @@
-"""The value of each kind of expression."""
+"""Evaluate each kind of Python expression."""
 
 import ast
 import builtins
@@ -379,7 +379,10 @@ class Expressions(Calls):
     on_SetComp = on_DictComp = on_GeneratorExp = on_ListComp
 
     def _generate(self, node: ast.GeneratorExp, source: Any, made: List) -> None:
-        """A generator's items are computed at once. Nobody may ever ask for one that raises."""
+        """Evaluate a generator expression at once.
+
+        An exception is only a risk, since nobody may ask for that item.
+        """
         try:
             self._comprehend(node, 0, source, made)
         except Raised:

@@ -31,7 +31,7 @@ class Fault(Value, frozen=True, kw_only=True):
 
 
 class Consulted(NamedTuple):
-    """A fact about the environment that some code has consulted. A `raise` that follows is blamed on it."""
+    """A fact about the environment that the followed code has looked at. A `raise` that follows is blamed on it."""
 
     kind: Literal["version", "absent", "state"]  # state: an environment variable, or a table that can change
     name: str = ""
@@ -39,7 +39,7 @@ class Consulted(NamedTuple):
 
 
 class Raised(Exception):
-    """An exception of the followed code. `kinds` holds its class and that class's bases; None is any class."""
+    """An exception in the followed code. `kinds` names its class and that class's bases, or is None if unknown."""
 
     def __init__(self, kinds: frozenset[object] | None, faults: Iterable[Fault] = (), text: str = "") -> None:
         self.kinds, self.faults, self.text = kinds, tuple(dict.fromkeys(faults)), text
@@ -48,7 +48,7 @@ class Raised(Exception):
         )
 
     def copy(self, faults: Iterable[Fault] | None = None) -> "Raised":
-        """A copy has no traceback, and so keeps no frame alive."""
+        """Copy the exception without its traceback, so that storing it keeps no frame alive."""
         return Raised(self.kinds, self.faults if faults is None else faults, self.text)
 
     def is_a(self, kind: type[BaseException]) -> bool:

@@ -40,7 +40,7 @@ ANY_EXCEPTION = "Exception"
 
 
 class Jump(Enum):
-    """How a block ends, if not by reaching its last statement or by raising."""
+    """The ways in which a block can end early without raising: `return`, `break` and `continue`."""
 
     RETURN = 1
     BREAK = 2
@@ -137,7 +137,7 @@ class Frame(ABC):
         return stored
 
     def bind(self, name: str, value: Any) -> None:
-        """Set a variable of this frame. MISSING deletes it."""
+        """Set a variable of this frame. A value of MISSING deletes it."""
         source = self.module.source
         if source and not self.function:
             if name in source.effects.rebound and not self.building:
@@ -182,7 +182,9 @@ class Frame(ABC):
         return bool(target.born >= self.world.doubtful_since)
 
     def is_read_only(self, target: Any) -> bool:
-        """A function that is only studied is never really called, so it must leave the modules as they are."""
+        """Return whether an object must not be changed, because the current function is only studied and not
+        really called.
+        """
         return bool(target.born < self.world.read_only_before)
 
     def new(self, kind: type[Mutable], items: Any = (), extent: Extent = Extent.EXACT) -> Any:
@@ -288,7 +290,7 @@ class Frame(ABC):
         return self._after_mixed_jumps(jumps, doubt)
 
     def _after_mixed_jumps(self, jumps: Sequence[Jump | None], doubt: Doubt) -> Jump | None:
-        """Some paths left the function or the loop, so what follows may not run."""
+        """Record that some paths have left the function or the loop, so that what follows may not run."""
         if Jump.RETURN in jumps:
             self.may_have_returned = max(self.may_have_returned, doubt)
         if Jump.BREAK in jumps or Jump.CONTINUE in jumps:
@@ -302,7 +304,7 @@ class Frame(ABC):
 
     @property
     def is_wrapper(self) -> bool:
-        """Whether this is a decorator's inner function, which passes on whatever arguments it gets."""
+        """Whether the running function is a decorator's inner function, which passes on whatever arguments it gets."""
         return bool(self.function and self.closure and self.function.node.args.kwarg)
 
     def fault(

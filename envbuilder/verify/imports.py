@@ -131,7 +131,7 @@ class Imports(Frame):
             self.risk()
 
     def _seen_from_here(self, fault: Fault) -> Fault:
-        """A submodule that refuses to be imported at all is a fault of the other package that imports it."""
+        """Blame a submodule that refuses to be imported on the other package that imports it."""
         if fault.code != "import-raises" or fault.provider or fault.user == self.module.package.name:
             return fault
         if "." not in fault.module:

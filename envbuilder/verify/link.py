@@ -56,9 +56,10 @@ def link(
     skipped: Collection[str] = (),
     progress: Progress = silent,
 ) -> Linked:
-    """Of the `explored` packages, every public module, class and function is an entry point too.
+    """Follow each entry point through the packages, and return what breaks.
 
-    The modules of `skipped` packages are taken to import, and to have any name.
+    Every public module, class and function of the `explored` packages is an entry point too. The modules of
+    `skipped` packages are assumed to import, and to have any name.
     """
     binaries = Binaries(packages, setting, named=explored)
     world = World(packages, setting, skipped=skipped, load_fault=binaries.load_fault, progress=progress)
@@ -157,7 +158,10 @@ class _Linker:
                     self.used_by_scripts[used] = kind
 
     def _matters(self, entry: Entry, faults: Sequence[Fault]) -> bool:
-        """A feature may need a package that nobody asked for, or refuse to be imported at all."""
+        """Return whether an entry point's faults are worth reporting.
+
+        An optional feature may need a package that is absent.
+        """
         if entry.rank == "required":
             return True
         return all(
@@ -167,7 +171,9 @@ class _Linker:
         )
 
     def _is_between_packages(self, fault: Fault, entry: Entry) -> bool:
-        """A corner may refuse a version on purpose, or hold generated code for each generation of its provider."""
+        """Return whether a fault is a real mismatch of two packages, and not a deliberate refusal in an
+        optional module.
+        """
         generated = fault.provider in quirks.GENERATES_CODE and not fault.probe
         deliberate = entry.rank == "public" and (fault.code == "version-gate" or generated)
         return fault.provider not in (None, fault.user) and not (deliberate or fault.needs_extra)
@@ -227,7 +233,7 @@ def _exported_names(module: Module, *, lazily: bool) -> Iterator[str]:
 
 
 def _is_wrapped_function(stored: Any) -> bool:
-    """A decorator may never run a function as Python does: `triton.jit` compiles it."""
+    """Return whether this is a decorated function, which may never run as Python: `triton.jit` compiles it."""
     return type(stored) is Decorated and type(stored.plain) is Function
 
 

@@ -1,4 +1,4 @@
-"""What the packages' metadata and file lists tell without any of their code."""
+"""Find the faults that packages' metadata and file lists show, without reading their code."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -62,7 +62,7 @@ def extra_range(package: PackageFiles, name: str) -> str:
 def _outside_extras(
     packages: Mapping[str, PackageFiles], question: Question, matrix: Matrix
 ) -> Iterator[Finding]:
-    """Elsewhere an extra's range is mostly caution, but these follow an engine whose interface moves every month."""
+    """Check the version ranges in extras, but only on engines such as vllm, whose interface changes every month."""
     wanted = {*question.named, *question.used}
     roots = [packages[name] for name in sorted(wanted & packages.keys())]
     engines = [
@@ -83,7 +83,7 @@ def _outside_extras(
 
 
 def _shared_paths(packages: Mapping[str, PackageFiles]) -> Iterator[Finding]:
-    """Of two wheels that hold different files at one path, the last to be installed wins, and that order varies."""
+    """Yield a finding for wheels that install different files at one path, where the last one installed wins."""
     holders: dict[str, list[PackageFiles]] = defaultdict(list)
     for package in packages.values():
         for path in package.files if package.distribution.built else ():

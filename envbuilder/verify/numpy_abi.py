@@ -25,14 +25,17 @@ MAX_SEARCHED_BYTES = 128 * 2**20  # of one file
 
 
 class NumpyAbi:
-    """All of a wheel is compiled against one NumPy, so the first file that was built against NumPy 2 clears it."""
+    """Finds extensions built against NumPy 1. One file that was built against NumPy 2 clears its whole wheel."""
 
     def __init__(self, numpy: PackageFiles | None) -> None:
         self.numpy = numpy if numpy and numpy.version and version(numpy.version).major >= 2 else None
         self._cleared: set[str] = set()
 
     def load_fault(self, package: PackageFiles, path: str) -> Fault | None:
-        """With pybind11, an import may print the error and go on, as onnxruntime 1.16's does."""
+        """Return the fault of loading an extension built against NumPy 1.
+
+        With pybind11 the import may survive, so none.
+        """
         marks = self._marks(package, path)
         return self._fault(package, path) if "1" in marks and "pybind11" not in marks else None
 

@@ -16,7 +16,10 @@ _MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call
 
 
 def override_faults(world: World, kind: Class, *, main: bool) -> Iterator[Fault]:
-    """Of a `main` class, an override whose parameters all have other names than its base's is a fault too."""
+    """Yield a fault for each method that no longer accepts the arguments with which its base class calls it.
+
+    In a `main` class, an override whose parameters all have other names than its base's is a fault too.
+    """
     yield from _set_too_late(kind) if main else ()
     for name, method in kind.scope.items():
         if type(method) is not Function or name.startswith("__"):

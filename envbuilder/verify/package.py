@@ -21,10 +21,10 @@ _EXTENSION_SUFFIX = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|py
 
 
 class PackageFiles:
-    """The files of one release of one package. Those that were parsed are kept for the next link."""
+    """The files of one release of one package. Parsed files are kept, for the next set that the proof examines."""
 
     def __init__(self, distribution: Distribution) -> None:
-        """Reads the list of files and the metadata. Raises `Unreachable` if the site's own index fails."""
+        """Read the package's list of files and its metadata. Raises `Unreachable` if the site's own index fails."""
         self.distribution, self.name, self.version = distribution, distribution.name, distribution.version
         self.unreadable: str | None = None  # why none of it can be read
         self.files: Mapping[str, int] = {}
@@ -47,7 +47,7 @@ class PackageFiles:
 
     @cached_property
     def modules(self) -> dict[str, str]:
-        """Each module's file. A folder with no __init__.py has ""."""
+        """Each module's file, by the module's name. A namespace package, which has no __init__.py, has ""."""
         found: dict[str, str] = {}
         for path in self.files:
             if path.endswith((".py", ".pyc")):
@@ -75,7 +75,9 @@ class PackageFiles:
 
     @cached_property
     def main_modules(self) -> list[str]:
-        """What `import` names to use this package: `yaml`, or `pyannote.audio` below a shared folder."""
+        """The modules that a user imports from this package: `yaml` for pyyaml, or `pyannote.audio` in a
+        shared namespace.
+        """
         modules = self.modules
         outermost = [
             name
@@ -91,31 +93,36 @@ class PackageFiles:
 
     @cached_property
     def required(self) -> frozenset[str]:
-        """The packages that it requires whichever extras are chosen."""
+        """The packages that this one always requires, whichever extras are chosen."""
         return frozenset(
             canonicalize_name(line.name) for line in self.requirements if "extra" not in str(line.marker)
         )
 
     @cached_property
     def optional(self) -> frozenset[str]:
-        """The packages that only its extras require."""
+        """The packages that only this one's extras require."""
         return frozenset(canonicalize_name(line.name) for line in self.requirements) - self.required
 
     @cached_property
     def extensions(self) -> list[str]:
-        """The files of its compiled modules."""
+        """The paths of the package's compiled extension modules."""
         return sorted(path for path in self.modules.values() if path.endswith((".so", ".pyd")))
 
     @cached_property
     def has_path_file(self) -> bool:
-        """Whether it installs a .pth file, which can add folders to sys.path. That of setuptools adds none."""
+        """Whether the package installs a .pth file, which can add folders to sys.path.
+
+        That of setuptools adds none.
+        """
         return self.name != "setuptools" and any(
             path.endswith(".pth") and "/" not in path for path in self.files
         )
 
     @cached_property
     def nested_names(self) -> frozenset[str]:
-        """The names of its files and folders at any depth, which a change to sys.path could make importable."""
+        """The names of the package's files and folders at any depth, which a change to sys.path could make
+        importable.
+        """
         return frozenset(part.partition(".")[0] for path in self.files for part in path.split("/")[1:])
 
     def read(self, path: str) -> bytes:
@@ -129,7 +136,7 @@ class PackageFiles:
         self._summaries.save()
 
     def source(self, path: str) -> SourceFile:
-        """Raises `Unreadable`."""
+        """Parse one of the package's Python files, or return it from memory. Raises `Unreadable`."""
         if path not in self._sources:
             try:
                 self._sources[path] = self._summaries.parse(path, self.read(path))
@@ -151,11 +158,11 @@ class CodeFiles(PackageFiles):
         self.modules = {}
 
     def save_summaries(self) -> None:
-        """Nothing of the user's code is written to the cache, which others may share."""
+        """Do nothing: the user's code is never written to the cache, which others may share."""
 
 
 def _import_priority(path: str) -> tuple[bool, bool, bool]:
-    """Python takes a folder first, then a compiled module, then source, then bytecode."""
+    """Sort key for a module's files, as Python prefers them: a folder, a compiled module, source, and then bytecode."""
     return "/__init__." in path, path.endswith((".so", ".pyd")), path.endswith(".py")
 
 

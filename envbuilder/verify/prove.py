@@ -1,4 +1,4 @@
-"""Prove a set of packages: fetch their files, link them or recall the link, and account for every package."""
+"""Run the proof on a set of packages: fetch their files, follow their imports, and account for every package."""
 
 import gc
 import sys
@@ -64,7 +64,7 @@ def needing_the_index() -> Iterator[None]:
 
 
 class Prover:
-    """It keeps the files that it has parsed, for the next set."""
+    """Runs the proof on sets of packages, and keeps the files that it has parsed for the next set."""
 
     def __init__(self, index: Index, matrix: Matrix, progress: Progress = silent) -> None:
         self.index, self.matrix, self.progress = index, matrix, progress
@@ -84,7 +84,7 @@ class Prover:
         return [self._kept[key] for key in keys]
 
     def prove(self, distributions: Sequence[Distribution], question: Question) -> Proof:
-        """Raises `Unavailable` if the site's index fails."""
+        """Run the proof on one set of packages. Raises `Unavailable` if the site's index fails."""
         self.progress(f"Reading the files of {len(distributions)} packages")
         target = replace(question.target, glibc=glibc_of(question.target, self.matrix))
         setting = Setting(question.python, target, question.complete, self._owners, question.cuda)
@@ -141,7 +141,10 @@ class Prover:
         explored: Collection[str] = (),
         skipped: Collection[str] = (),
     ) -> Linked:
-        """Link, or recall the result of the same link. Raises `Unreachable`, and then keeps nothing."""
+        """Follow the entry points, or return the cached result for the same inputs.
+
+        A network failure caches nothing.
+        """
         # Why a package is unreadable does not change what is linked, so no such reason is kept.
         contents = {
             name: (item.version, bool(item.unreadable) or item.distribution.key, item.distribution.file)
@@ -186,7 +189,7 @@ def _lost_from_other_sources(packages: Mapping[str, PackageFiles]) -> dict[str, 
 
 @contextmanager
 def _room_for_syntax_trees() -> Iterator[None]:
-    """Syntax trees are millions of objects and no garbage, so collecting while they are made only takes time."""
+    """Raise the recursion limit and pause the garbage collector, since syntax trees are deep and make no garbage."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION))
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""What single packages do in their own ways, which following their code does not tell. No other module names one."""
+"""Special cases of single packages, which following their code cannot reveal. No other module names a package."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -57,7 +57,7 @@ SELF_CONTAINED = ("numpy", "scipy", "pandas", "pyarrow")
 
 
 def adjust_module(frame: Frame, module: Module) -> None:
-    """Replace what following a module has left unknown, and is known of it."""
+    """Fill in what is known about a module of a special package, where following its code left it unknown."""
     name = module.name.rpartition("_vendor.")[2]
     for attribute, path in _SAME_AS.get(name, {}).items():
         if attribute in module.scope:
@@ -108,7 +108,7 @@ def answer_construction(frame: Frame, kind: Class, arguments: Sequence[Any], key
 
 
 def _is_met(frame: Frame, text: str) -> Any:
-    """`RequirementCache("torch>=2.1")` is true if that requirement is met."""
+    """Model `RequirementCache("torch>=2.1")`, which is true if that requirement is met."""
     with suppress(InvalidRequirement):
         requirement = Requirement(text)
         package = frame.world.installed(requirement.name)
@@ -122,9 +122,9 @@ def _is_met(frame: Frame, text: str) -> Any:
 
 
 def _refuse_old_generated_code(frame: Frame, kind: Class) -> None:
-    """From version 4, protobuf's compiled module refuses what protoc wrote before 3.19.
+    """Raise as protobuf 4 and later do for code that protoc generated before 3.19.
 
-    Its error says so, and points to developers.google.com/protocol-buffers/docs/news/2022-05-06.
+    See developers.google.com/protocol-buffers/docs/news/2022-05-06.
     """
     protobuf, world = kind.module.package, frame.world
     if kind.name not in ("FieldDescriptor", "EnumValueDescriptor") or frame.module.package is protobuf:
@@ -191,7 +191,7 @@ _GATHERED = "<the folder whose files are gathered>"
 
 @dataclass(eq=False)
 class LazyTable:
-    """What transformers, diffusers and trl put in the place of a package: a table from its submodules to their names.
+    """The lazy module of transformers, diffusers and trl: a table from a package's submodules to their names.
 
     Newer releases of transformers fill the table from the `__all__` of each file in a folder.
     """
@@ -203,7 +203,7 @@ class LazyTable:
 
     @cached_property
     def _table(self) -> tuple[dict[str, list[str]], bool]:
-        """Each name's submodules, and whether those are all the names."""
+        """Map each name of the lazy module to its submodules, and say whether the table is known to be complete."""
         homes: dict[str, list[str]] = {}
         tables = [self.structure, *(part for part in self.structure.values() if type(part) is Dict)]
         whole = all(table.extent is not Extent.OPEN for table in tables)
@@ -249,7 +249,10 @@ class LazyTable:
         return Maybe(UNKNOWN) if found is MISSING else found
 
     def _load_gathered(self, frame: Frame, place: str, name: str) -> Any:
-        """A gathered name whose back end is lacking gets a placeholder, and its file is then not imported."""
+        """Load a name that transformers gathered from `__all__`.
+
+        If its back end is missing, it is only a placeholder.
+        """
         imports = frame.world.module("transformers.utils.import_utils")
         has_torch = imports and frame.call(frame.attribute(imports, "is_torch_available"), [], {})
         if has_torch is not True or frame.doubt is Doubt.UNKNOWN:
@@ -283,7 +286,9 @@ class LazyTable:
 
     @cached_property
     def _derived_endings(self) -> tuple[str, ...]:
-        """The endings of names that the class may answer with another name's value, such as "TokenizerFast"."""
+        """Return the suffixes, such as "TokenizerFast", of names that the lazy module answers with another
+        name's value.
+        """
         calls = (node for node in self._nodes_of("__getattr__") if isinstance(node, ast.Call))
         tested = (
             call.args[0] for call in calls if dotted_name(call.func).endswith(".endswith") and call.args

@@ -1,4 +1,4 @@
-"""`raise` and `except`: whose fault an exception is, and which handler catches it."""
+"""Model `raise` and `except`: which package an exception is blamed on, and which handler catches it."""
 
 from typing import Any
 
@@ -70,7 +70,7 @@ def _bearing_on(frame: Frame, outermost: Frame) -> list[Consulted]:
 
 
 def _blame(frame: Frame, error: Raised) -> Fault | None:
-    """A `raise` is blamed on the version or the absence that the running statement consulted last."""
+    """Return the fault for a `raise`, blamed on the package version or absence that the statement last looked at."""
     frames = [frame]
     while frames[-1].caller:
         frames.append(frames[-1].caller)

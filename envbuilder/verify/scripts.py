@@ -68,7 +68,7 @@ class ScriptRun:
 
     @property
     def doubt(self) -> Doubt:
-        """Whether the statement that is being followed is reached."""
+        """How certain it is that the statement being followed is reached."""
         doubts = (
             max(frame.doubt, frame.may_have_returned, frame.may_have_left_loop) for frame in self.frames
         )
@@ -112,7 +112,7 @@ class ScriptRun:
             self.hits.append(Hit(fault, *place, certain and self.doubt is Doubt.NONE))
 
     def _note_absent_field(self, fault: Fault) -> None:
-        """Code that was not followed may have set the attribute, so this is never certain."""
+        """Record a missing attribute as an uncertain fault, since code that was not followed may have set it."""
         sources = (module.source for module in (*self.imported_in, self.frames[0].module))
         if not any(source and fault.name in source.effects.stored for source in sources):
             self.note(fault, certain=False)
@@ -159,7 +159,7 @@ class ScriptFrame(Statements):
             self.script.frames.pop()
 
     def doubt_of(self, undecided: Any) -> Doubt:
-        """A test that cannot be decided is about the script's arguments, unless it looked at what is installed."""
+        """Classify an undecided test: it depends on the script's arguments, unless it looked at what is installed."""
         consulted = self.world.causes[self.statement_cause :]
         return Doubt.UNKNOWN if any(cause.kind != "state" for cause in consulted) else Doubt.INPUT
 
@@ -204,7 +204,10 @@ class ScriptFrame(Statements):
         return super()._guarded(inside, handlers, otherwise)
 
     def _swallowed_by(self, manager: Any) -> Any:
-        """A script's context managers time, log or switch something. Only `suppress` is there to swallow."""
+        """Return what a context manager swallows.
+
+        In a script, only `contextlib.suppress` is taken to swallow anything.
+        """
         return super()._swallowed_by(manager) if type(manager) is Partial else None
 
     def _loop(
@@ -255,7 +258,7 @@ class ScriptFrame(Statements):
     # The user's functions
 
     def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
-        """Whatever a package's decorator makes of a function is taken to call it, unless it compiles the function."""
+        """Apply decorators. A package's decorator is assumed to call the function, unless it compiles it."""
         if all(type(getattr(decorator, "callee", decorator)) is Standard for decorator in decorators):
             return super()._decorated(value, decorators)
         if isinstance(value, Class) or any(

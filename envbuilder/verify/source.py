@@ -21,7 +21,7 @@ class Body(NamedTuple):
 
 
 class Summary(Value, frozen=True, kw_only=True):
-    """What parsing a whole file has told. It is several times quicker to load than the file, so it is cached."""
+    """The cached result of parsing a file: its source without function bodies, and what those bodies may change."""
 
     skeleton: str  # the file with `pass` for the body of each function; lines keep their numbers
     effects: Effects
@@ -30,7 +30,7 @@ class Summary(Value, frozen=True, kw_only=True):
 
 class SourceFile:
     def __init__(self, path: str, content: bytes, summary: Summary | None = None) -> None:
-        """`summary` is that of an earlier reading of the same bytes. Raises `Unreadable`."""
+        """Parse a file, or load it from the `summary` of an earlier parse of the same bytes. Raises `Unreadable`."""
         self.path, self._content = path, content
         with parsing(path):
             self.statements, self.summary = (parse(summary.skeleton), summary) if summary else self._read()
@@ -85,7 +85,7 @@ def _outer_statements(block: Sequence[ast.stmt]) -> Iterator[ast.AST]:
 
 
 def _mentions_namespace(function: FunctionNode, lines: Sequence[str]) -> bool:
-    """Spare the walk of a tree that cannot hold the names which `writes_own_globals` looks for."""
+    """Return whether a function's text mentions `globals` or `__name__`. If not, `writes_own_globals` can skip it."""
     text = "".join(lines[function.lineno - 1 : function.end_lineno])
     return "globals" in text or "__name__" in text
 

@@ -1,4 +1,4 @@
-"""The parts of the standard library with which packages import each other and test what is installed."""
+"""Models of the standard library functions with which packages import each other and test what is installed."""
 
 import json
 import operator
@@ -261,7 +261,7 @@ def _add_finder(frame: Frame, *arguments: Any) -> None:
 
 
 def _loaded_module(frame: Frame, name: Any, default: Any = None) -> Any:
-    """`sys.modules.get`: what another entry point has imported may not be there in a new process."""
+    """Model `sys.modules.get`. Only a module that is still being imported is certain to be there in a new process."""
     module = frame.world.module(name) if type(name) is str else None
     return module if module and module.state == "running" else UNKNOWN
 
@@ -276,7 +276,7 @@ def _update_modules(frame: Frame, other: Any = ()) -> None:
 
 
 def _getenv(frame: Frame, key: Any, default: Any = None) -> Any:
-    """No variable of a package's own is taken to be set: what one turns on is a feature that the user chose."""
+    """Model `os.getenv`. A package's own variables are assumed to be unset, since they turn on optional features."""
     frame.world.causes.append(Consulted("state"))
     set_by_code = frame.world.environment.keys() & {key, ""} if type(key) is str else True
     of_the_user = frame.module.package.name == YOUR_CODE
@@ -325,7 +325,7 @@ def _context_manager(frame: Frame, function: Any) -> Any:
 
 
 def _regex(function: Callable[..., Any]) -> Model:
-    """Only patterns and texts are matched that are so small that no match can take long."""
+    """Model a function of `re`. It is really run only on patterns and texts that are too small to take long."""
 
     def model(frame: Frame, pattern: Any, *arguments: Any) -> Any:
         text = pattern.pattern if type(pattern) is re.Pattern else pattern

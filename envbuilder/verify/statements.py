@@ -1,4 +1,4 @@
-"""What each kind of statement does."""
+"""Follow each kind of Python statement."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -167,7 +167,7 @@ class Statements(Expressions):
             self.evaluate(annotation)
 
     def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
-        """Most decorated names are never used while a package is imported, so decorators are applied on first use."""
+        """Apply decorators lazily, on the name's first use, since most decorated names are not used during an import."""
         if not decorators:
             return value
         if all(type(getattr(decorator, "callee", decorator)) is Standard for decorator in decorators):

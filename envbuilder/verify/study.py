@@ -24,7 +24,7 @@ class Use(NamedTuple):
 
 
 class Studier:
-    """Each function is studied once, for the first entry point that leads to it."""
+    """Follows functions with unknown arguments to find faults. Each is studied once, for its first entry point."""
 
     def __init__(self, world: World) -> None:
         self.world = world

@@ -33,7 +33,7 @@ def _reader_digest() -> str:
 
 
 class Summaries:
-    """All of one package's are in one file, since a cluster's home folder limits the number of files."""
+    """The cached summaries of one package's files. They share one file, since clusters limit the number of files."""
 
     def __init__(self, package: str) -> None:
         self._topic, self._changed = digest(package)[:32], False
@@ -43,7 +43,7 @@ class Summaries:
         return recall(f"summaries/{_reader_digest()}", self._topic, dict[bytes, bytes]) or {}
 
     def parse(self, path: str, content: bytes) -> SourceFile:
-        """Raises `Unreadable`."""
+        """Parse a Python file, using its cached summary if there is one. Raises `Unreadable`."""
         key = hashlib.sha256(content).digest()
         if kept := self._kept.pop(key, None):
             source = SourceFile(path, content, msgspec.msgpack.decode(kept, type=Summary))

@@ -31,7 +31,7 @@ UNKNOWN, INPUT, MISSING = Opaque
 
 
 class Doubt(IntEnum):
-    """Whether a statement is reached."""
+    """How certain it is that a statement is reached."""
 
     NONE = 0
     INPUT = 1  # for some arguments
@@ -39,7 +39,7 @@ class Doubt(IntEnum):
 
 
 class Extent(IntEnum):
-    """How a container's real items relate to those that were seen."""
+    """How a container's real items relate to the items that the proof has seen."""
 
     EXACT = 0
     AT_MOST = 1  # some of those that were seen may be absent
@@ -47,7 +47,7 @@ class Extent(IntEnum):
 
 
 class Mutable:
-    """`born` is the time of its making on the world's clock: see `Frame.is_certain_for`."""
+    """A value that can be changed. `born` is when it was made, on the world's clock: see `Frame.is_certain_for`."""
 
     born = 0
     extent = Extent.EXACT
@@ -191,7 +191,7 @@ class Super:
 
 @dataclass(slots=True, eq=False)
 class Namespace:
-    """What `globals()` returns."""
+    """A module's namespace, as `globals()` returns it."""
 
     module: Module
 

@@ -1,4 +1,4 @@
-"""What a link found, as findings. They offer no other release: only the repair loop does, once it has tried one."""
+"""Turn the proof's faults into findings. They suggest no release: only the repair loop does, after trying one."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ _BUILD_REMEDIES = {
 
 
 class Problem(NamedTuple):
-    """A finding, and the breaks that it stands for. The first is the one that its message tells."""
+    """A finding, and the broken entry points that it stands for. Its message describes the first."""
 
     finding: Finding
     breaks: tuple[Break, ...] = ()
@@ -89,7 +89,10 @@ def _finding(
 
 
 def _at_fault(fault: Fault, supplier: str | None) -> tuple[str, ...]:
-    """The package to change comes first: for a compiled library, that is the one that holds it."""
+    """List the packages at fault, the one to change first.
+
+    For a compiled library, that is the package that holds it.
+    """
     names = (
         (fault.user, fault.provider)
         if fault.code in _BUILD_REMEDIES

@@ -40,7 +40,7 @@ _SYSTEM_MODULES = {
 
 @dataclass(frozen=True)
 class Setting:
-    """All that a verdict depends on besides the packages' files and the entry points."""
+    """Everything that the proof's verdict depends on, besides the packages' files and the entry points."""
 
     python: Dotted
     target: Target
@@ -59,7 +59,10 @@ class World:
         load_fault: Callable[[Module], Fault | None] = lambda module: None,
         progress: Progress = silent,
     ) -> None:
-        """The modules of `skipped` packages are found but not followed. `load_fault` judges a compiled module."""
+        """Set up the packages.
+
+        Modules of `skipped` ones are found but not followed. `load_fault` judges compiled modules.
+        """
         self.packages = {package.name: package for package in sorted(packages, key=lambda item: item.name)}
         self.setting, self.skipped, self.load_fault, self.progress = setting, skipped, load_fault, progress
         self._suppliers: dict[str, list[PackageFiles]] = defaultdict(list)
@@ -112,7 +115,9 @@ class World:
 
     @contextmanager
     def or_unreadable(self, package: PackageFiles, what: str) -> Iterator[None]:
-        """List a package as unreadable if a file of it is, or if its code trips the proof. Any Python may come."""
+        """Mark a package as unreadable if one of its files cannot be read, or if its code makes the proof
+        itself fail.
+        """
         try:
             yield
         except Unreachable:

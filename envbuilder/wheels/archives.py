@@ -1,4 +1,4 @@
-"""Wheels and sdists, on a server or on disk."""
+"""Read wheels and source releases, on a server or on disk."""
 
 import io
 import os
@@ -114,7 +114,7 @@ class Wheel(Distribution):
 
 
 class Sdist(Wheel):
-    """Its Python files, laid out as a build would most likely install them."""
+    """A source release, whose Python files are laid out as a build would most likely install them."""
 
     built = False
 
@@ -154,7 +154,7 @@ def _is_sound_zip(path: Path) -> bool:
 
 
 def _bounded_zip(stream: IO[bytes]) -> zipfile.ZipFile:
-    """zipfile would read a listing of any size into memory."""
+    """Open a zip file, but refuse one with a huge listing, which zipfile would read into memory whole."""
     end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
     if end and (end[4] > MAX_FILES or end[5] > MAX_LISTING_BYTES):
         raise Unreadable(f"it lists more than {MAX_FILES} files")
@@ -212,7 +212,7 @@ def archive(name: str, version: str, origin: Path | RemoteFile, key: str | None,
 
 
 def split_file_name(file: str) -> tuple[str, str] | None:
-    """The package and the version in the name of a wheel or an sdist."""
+    """Return the package and the version in the file name of a wheel or a source release, or None."""
     if file.endswith(".whl"):
         parts = file.split("-")
         return (parts[0], parts[1]) if len(parts) in (5, 6) else None
@@ -236,5 +236,5 @@ def local_archive(path: Path, name: str | None = None, version: str | None = Non
 
 
 def archives_in(folder: Path) -> list[Distribution]:
-    """The wheels and sdists of a bundle, or of any folder."""
+    """List the wheels and source releases in a folder, at any depth."""
     return [local_archive(path) for path in sorted(folder.rglob("*")) if split_file_name(path.name)]

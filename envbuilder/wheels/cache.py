@@ -1,4 +1,4 @@
-"""What was read from wheels, kept between runs. Any of it may be deleted at any time."""
+"""The cache of what was read from wheels. Any of it may be deleted at any time."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def cache_folder() -> Path:
-    """A temporary folder where the user's own cannot be written, as on some compute nodes."""
+    """Return the cache's folder, or a temporary one if the user's cannot be written, as on some compute nodes."""
     env = os.environ
     home = env.get("XDG_CACHE_HOME") or env.get("LOCALAPPDATA") or "~/.cache"
     return _writable(os.path.expanduser(env.get("ENVBUILDER_CACHE") or f"{home}/envbuilder"))  # noqa: PTH111 (it never raises)
@@ -45,7 +45,7 @@ def digest(*parts: object) -> str:
 
 
 def write_whole(path: Path, content: bytes) -> bool:
-    """Other processes see all of the file or none. False where there is no room for it."""
+    """Write a file atomically. Return False if it cannot be written, as on a full disk."""
     draft = path.with_name(f".{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,10 @@ def write_whole(path: Path, content: bytes) -> bool:
 
 
 def recall(key: str | None, topic: str, kind: type[T]) -> T | None:
-    """What `remember` kept. Put a number in `topic`, and raise it when the meaning changes."""
+    """Load what `remember` cached, or return None.
+
+    Put a version number in `topic`, and raise it if the meaning changes.
+    """
     if key is None:
         return None
     try:

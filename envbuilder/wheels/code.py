@@ -54,10 +54,10 @@ class Program:
 
 
 class Code(Distribution):
-    """Files are named by their paths from the working folder."""
+    """The user's own code, presented as a package. Its files are named by their paths from the working folder."""
 
     def __init__(self, paths: Iterable[str | Path]) -> None:
-        """Each path is a script, a notebook or a folder. Raises `BadInput` if one is missing or cannot be read."""
+        """Read the code at each path: a script, a notebook or a folder. Raises `BadInput` if one cannot be read."""
         super().__init__(YOUR_CODE, "")
         self.notebooks: dict[str, Notebook] = {}
         self.unreadable: dict[str, str] = {}  # by file, why

@@ -27,11 +27,11 @@ _DAMAGE = (
 
 
 class Unreadable(Exception):
-    """Why a package is not judged, in words that can follow its name."""
+    """A package's files cannot be read. The message gives the reason, in words that can follow the package's name."""
 
 
 class Unreachable(Unreadable):
-    """The fault is the network's, so another run may do better."""
+    """A package's files cannot be fetched because of the network, so another run may succeed."""
 
 
 class NotInstallable(Unreadable):
@@ -52,7 +52,7 @@ def reading(what: str) -> Iterator[None]:
 
 
 class Distribution(ABC):
-    """Making one costs nothing. Every method may raise `Unreadable`, and may be called from any thread."""
+    """One release's files, fetched on first use. Every method may raise `Unreadable`, and is safe in any thread."""
 
     built = True  # an sdist is not: building it may add modules and libraries
     on_index = False  # it comes from the site's own index, without which nothing can be proved
@@ -69,14 +69,14 @@ class Distribution(ABC):
 
     @abstractmethod
     def files(self) -> Mapping[str, int]:
-        """Each file's size, by its path with forward slashes."""
+        """Return each file's size, keyed by its path with forward slashes."""
 
     @abstractmethod
     def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        """Fetches only as far as it is read. Seeking back in a compressed file starts it again."""
+        """Open a file, which is fetched only as far as it is read. Seeking back in a compressed file restarts it."""
 
     def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027 (only remote files gain by it)
-        """Say what will be read, so that it takes few requests."""
+        """Fetch the files that will be read next, together, so that it takes few requests."""
 
     def read(self, path: str, limit: int = MAX_MEMBER_BYTES) -> bytes:
         if self.files().get(path, 0) <= limit:
@@ -86,13 +86,13 @@ class Distribution(ABC):
         raise Unreadable(f"{path} is larger than {limit // 2**20} MiB")
 
     def info(self, name: str) -> str:
-        """A file of the dist-info folder, or "" where there is none."""
+        """Read a file of the dist-info folder, or return "" if there is no such file."""
         place = re.compile(rf"[^/]+\.(?:dist|egg)-info/{re.escape(name)}")
         paths = [path for path in self.files() if path.endswith(name) and place.fullmatch(path)]
         return self.read(paths[-1]).decode(errors="replace") if paths else ""
 
     def metadata(self) -> Message:
-        """Without the description, which is most of it."""
+        """The headers of the package's METADATA, without the long description."""
         return HeaderParser().parsestr((self.info("METADATA") or self.info("PKG-INFO")).partition("\n\n")[0])
 
     def requirements(self) -> list[str]:
@@ -103,7 +103,7 @@ class Distribution(ABC):
 
 
 class Absent(Distribution):
-    """A package of the set whose files cannot be had."""
+    """A package whose files cannot be fetched. Reading it raises the reason."""
 
     def __init__(self, name: str, version: str, reason: str | Unreadable, *, on_index: bool = False) -> None:
         super().__init__(name, version)
@@ -118,7 +118,7 @@ class Absent(Distribution):
 
 
 class Texts(Distribution):
-    """Python sources that are in no file."""
+    """Python sources that are held in memory, presented as a package."""
 
     def __init__(self, name: str, texts: Mapping[str, str]) -> None:
         super().__init__(name, "", key=digest(name, sorted(texts.items())))

@@ -1,4 +1,4 @@
-"""What a shared library needs and supplies, read from the file."""
+"""Read which libraries and symbols a shared library needs and supplies."""
 
 import io
 import re
@@ -44,7 +44,7 @@ def is_library(path: str) -> bool:
 
 
 def read_library(distribution: Distribution, path: str) -> Library | None:
-    """None for one that is not ELF, or whose tables lie too far in."""
+    """Summarize a shared library. Return None if it is not ELF, or if its tables lie too far into the file."""
     topic = f"elf-3-{digest(path)[:16]}"
     if (known := recall(distribution.key, topic, list[Library])) is None:
         size, known = distribution.files()[path], []
@@ -91,7 +91,9 @@ def _whole(content: bytes) -> Library:
 
 
 def _head(content: bytes, path: str) -> list[Library]:
-    """Linkers put the symbols and then their names first, but say where only at the file's end."""
+    """Find the symbol table in the first part of a large library, since its position is stated only at the
+    file's end.
+    """
     start = re.search(rb"\0__gmon_start__\0", content)
     if start is None:
         return []

@@ -42,7 +42,7 @@ SOURCE_RANK = 10**6  # after every wheel
 
 
 class Hashes(msgspec.Struct, frozen=True, gc=False):
-    """Not a dict, since the pages of one lock list a hundred thousand files."""
+    """A file's hashes. A struct is smaller than a dict, and the pages for one lock list 100,000 files."""
 
     sha256: str | None = None
 
@@ -63,7 +63,10 @@ class _Page(msgspec.Struct):
 
 
 class Index:
-    """`sources` are complete already. `torch_index` is one variant's URL. Nothing is fetched until it is read."""
+    """A site's package indexes, read on demand.
+
+    `sources` must be complete, and `torch_index` is one variant's URL.
+    """
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class Index:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def releases(self, name: str) -> Mapping[Version, Link]:
-        """The file that an installer would take of each release, oldest first. Raises `Unreadable`."""
+        """Map each release, oldest first, to the file that an installer would take. Raises `Unreadable`."""
         name = canonicalize_name(name)
         if name not in self._releases:
             best: dict[Version, tuple[int, Link]] = {}
@@ -99,12 +102,12 @@ class Index:
         return self._releases[name]
 
     def files(self, name: str, version: str) -> list[Link]:
-        """Of one release, for every platform. Raises `Unreadable`."""
+        """List one release's files, for every platform. Raises `Unreadable`."""
         links = self._links(name, self._places(name, torch=False))
         return [link for link in links if version_of_file(link.filename, name) == Version(version)]
 
     def all_releases(self, name: str) -> list[Version]:
-        """For any platform, oldest first."""
+        """List a package's final releases for any platform, oldest first."""
         with suppress(Unreadable):
             links = (link for link in self._links(name, self._places(name, torch=False)) if not link.yanked)
             found = {number for link in links if (number := version_of_file(link.filename, name))}
@@ -112,7 +115,7 @@ class Index:
         return []
 
     def final_releases(self, name: str) -> list[Version]:
-        """Those that an open range could take, oldest first. None where the index cannot be read."""
+        """List the releases that an open range could take, oldest first. Empty if the index cannot be read."""
         with suppress(Unreadable):
             releases = self.releases(name).items()
             return [
@@ -123,14 +126,17 @@ class Index:
         return []
 
     def upload_time(self, name: str, number: Version) -> str:
-        """In ISO form, or "" where the index does not say or cannot be read."""
+        """Return when a release was uploaded, in ISO form, or "" if the index does not say or cannot be read."""
         with suppress(Unreadable):
             link = self.releases(name).get(number)
             return (link and link.upload_time) or ""
         return ""
 
     def release(self, name: str, version: str) -> Distribution:
-        """`Absent` where it cannot be had. `2.5.1` may give `2.5.1+cu121`, as `==2.5.1` does, but never the reverse."""
+        """Return one release, or `Absent` if it cannot be had.
+
+        "2.5.1" may give 2.5.1+cu121, but never the reverse.
+        """
         try:
             wanted = Version(version)
         except InvalidVersion:
@@ -257,7 +263,10 @@ class Index:
             yield partial(self.page, f"{index.rstrip('/')}/{name}/")
 
     def _links(self, name: str, places: Iterator[Callable[[], list[Link]]]) -> Iterator[Link]:
-        """One index out of reach is a fault only where no other has the package."""
+        """Yield a package's files from every index.
+
+        An unreachable index is an error only if no other has the package.
+        """
         failure, listed = None, False
         for place in places:
             try:
@@ -298,7 +307,10 @@ class Index:
         return links
 
     def _rank(self, link: Link) -> int | None:
-        """Lower is better, and None does not fit."""
+        """Rank a file for the target as an installer would, with the lowest preferred.
+
+        Return None if it does not fit.
+        """
         tags = link.filename.split("-", 2)[-1]
         rank = self._rank_of_tags(tags) if tags.endswith(".whl") else SOURCE_RANK
         return rank if rank is not None and self._runs_on_python(link.requires_python or "") else None

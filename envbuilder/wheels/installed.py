@@ -13,7 +13,7 @@ from envbuilder.wheels.distribution import MAX_FILES, Absent, Distribution, Unre
 
 
 class Installed(Distribution):
-    """It has no key, since people edit what is installed."""
+    """A package that is installed in a folder. It has no cache key, since people edit installed files."""
 
     def __init__(self, name: str, version: str, info: Path) -> None:
         super().__init__(name, version)
@@ -64,7 +64,7 @@ class Installed(Distribution):
 
 
 def installed_in(folders: Iterable[Path]) -> list[Distribution]:
-    """`folders` is the environment's `sys.path`: the first copy of a package wins."""
+    """List the packages in `folders`, which is an environment's `sys.path`. The first copy of a package wins."""
     found: dict[str, Distribution] = {}
     for folder in folders:
         for info in sorted((*folder.glob("*.dist-info"), *folder.glob("*.egg-info"))):

@@ -1,4 +1,4 @@
-"""A Jupyter notebook as one Python file."""
+"""Read a Jupyter notebook as one Python file."""
 
 import re
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Notebook:
 
 
 def read_notebook(path: str, content: bytes) -> Notebook:
-    """Cells are numbered from 1, those of Markdown included. Raises `Unreadable`."""
+    """Convert a notebook to Python. Cells are numbered from 1, Markdown cells included. Raises `Unreadable`."""
     try:
         cells = msgspec.json.decode(content.decode("utf-8-sig"), type=_Document).cells
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -33,7 +33,7 @@ _GAP = 2**15  # files that lie closer are fetched as one
 
 
 class Client:
-    """One session, which counts its bytes and gives up on a server that it cannot reach."""
+    """An HTTP session that counts the bytes it fetches, and stops trying a server that it cannot reach."""
 
     def __init__(self, connect: Callable[[], "requests.Session"], *, offline: bool = False) -> None:
         self.fetched_bytes = 0
@@ -89,7 +89,7 @@ class Client:
 
 
 class RemoteFile:
-    """`locate` gives the URL, and is not called while the cache can answer.
+    """A file on a server, fetched in parts. `locate` returns its URL, and is called only if the cache cannot answer.
 
     A file with no known sha256 may be replaced on its server, so its parts are kept for this process only.
     """
@@ -121,7 +121,7 @@ class RemoteFile:
         return self._parts[0, self._size]
 
     def cached(self, start: int, length: int) -> bytes:
-        """As much from `start` on as one part holds."""
+        """Return up to `length` bytes from `start`, as far as one cached part holds them."""
         if part := self._part(start, start + 1):
             with suppress(OSError), self._parts[part].open("rb") as stream:
                 stream.seek(start - part[0])
@@ -139,7 +139,7 @@ class RemoteFile:
             list(pool.map(lambda run: len(self.fetch(run[0], run[1] - run[0])), runs))
 
     def fetch(self, start: int | None, length: int, *, keep: bool = True) -> bytes:
-        """With no start, the file's end."""
+        """Fetch `length` bytes from `start`, or the last `length` bytes of the file if `start` is None."""
         span = f"-{length}" if start is None else f"{start}-{min(start + length, self._size) - 1}"
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
         with self._client.get(self._locate(), headers) as response:
@@ -188,7 +188,7 @@ class RemoteFile:
 
 
 class RemoteStream(io.RawIOBase):
-    """Reads further ahead for as long as the reader goes straight on."""
+    """A seekable stream over a `RemoteFile`, which reads further ahead for as long as reading is sequential."""
 
     def __init__(self, file: RemoteFile) -> None:
         self._file = file
