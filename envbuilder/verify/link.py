@@ -13,11 +13,11 @@ from envbuilder.verify import quirks
 from envbuilder.verify.binaries import Binaries
 from envbuilder.verify.containers import items_of
 from envbuilder.verify.entries import Entry, is_public, public_modules
-from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
+from envbuilder.verify.faults import Fault, Raised, TooLong
 from envbuilder.verify.package import CodeFiles, PackageFiles
 from envbuilder.verify.scripts import ScriptRun
 from envbuilder.verify.statements import MAX_STATEMENT_STEPS, Statements
-from envbuilder.verify.study import Studier, Use
+from envbuilder.verify.study import Studier
 from envbuilder.verify.values import MISSING, Class, Decorated, Function, Module, unwrapped
 from envbuilder.verify.world import Setting, World
 
@@ -92,8 +92,7 @@ def link(
 
 class _Linker:
     def __init__(self, world: World, named: Collection[str] = ()) -> None:
-        self.world, self.studier = world, Studier(world)
-        self.named = set(named) - set(quirks.JUDGED_BY_THE_MATRIX)
+        self.world, self.studier = world, Studier(world, set(named) - set(quirks.JUDGED_BY_THE_MATRIX))
         self.breaks: dict[tuple[object, ...], Break] = {}  # each fault with the first entry that it breaks
         self.absent: set[Entry] = set()
         self.used_by_scripts: dict[Entry, Class] = {}  # the packages' classes that the user's code mentions
@@ -190,20 +189,9 @@ class _Linker:
     def study(self, entry: Entry, value: Any) -> None:
         if type(value) not in (Class, Function) or value.module.package.name != entry.package:
             return
-        main = entry.rank in ("required", "main")
-        uses: list[Use] = []
         with self.world.or_unreadable(value.module.package, value.module.path):
-            uses += self.studier.uses(value, main=main)
-        for fault, label, always in uses:
-            if (
-                fault.provider not in (None, fault.user)
-                and not fault.needs_extra
-                and (always or (main and fault.provider != PYTHON))
-            ):
-                # A function may well refuse an old version for a feature of its own.
-                wanted = entry.rank != "public" or fault.provider in self.named or _takes_nothing(value)
-                if fault.code != "version-gate" or wanted:
-                    self.add(Break(fault=fault, entry=entry, use=label, always=always))
+            for use in self.studier.uses(value, entry.rank):
+                self.add(Break(fault=use.fault, entry=entry, use=use.label, always=use.always))
 
     def explore(self, package: PackageFiles) -> None:
         target = self.world.setting.target
@@ -235,7 +223,3 @@ def _exported_names(module: Module, *, lazily: bool) -> Iterator[str]:
 def _is_wrapped_function(stored: Any) -> bool:
     """Return whether this is a decorated function, which may never run as Python: `triton.jit` compiles it."""
     return type(stored) is Decorated and type(stored.plain) is Function
-
-
-def _takes_nothing(value: Class | Function) -> bool:
-    return isinstance(value, Function) and not (value.node.args.args or value.node.args.vararg)

@@ -1,14 +1,14 @@
 """Would a function or a class fail when it is used? Its body is followed with arguments that are not known."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from envbuilder.verify.calls import MAX_CALL_STEPS
 from envbuilder.verify.effects import dotted_name, statements_in
-from envbuilder.verify.entries import is_public
-from envbuilder.verify.faults import Fault, Raised, TooLong
+from envbuilder.verify.entries import Rank, is_public
+from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
 from envbuilder.verify.overrides import override_faults
 from envbuilder.verify.statements import Statements
 from envbuilder.verify.values import INPUT, Class, Descriptor, Doubt, Function, Instance, unwrapped
@@ -21,18 +21,42 @@ class Use(NamedTuple):
     fault: Fault
     label: str  # what fails: "Trainer.train()"
     always: bool  # else it fails only for some arguments
+    function: Function | None = None  # the one whose body was being followed
 
 
 class Studier:
     """Follows functions with unknown arguments to find faults. Each is studied once, for its first entry point."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
+    def __init__(self, world: World, named: Collection[str]) -> None:
+        """`named` are the packages that the user asked for."""
+        self.world, self._named = world, named
         self._studied: dict[tuple[Function, Class | None], bool] = {}  # and whether its call was certain
         self._instances: dict[Class, Instance] = {}
 
-    def uses(self, value: Any, *, main: bool) -> Iterator[Use]:
-        """Yield the faults of using a function or a class. Of a `main` class, the private methods are studied too."""
+    def uses(self, value: Class | Function, rank: Rank) -> Iterator[Use]:
+        """Yield the faults between two packages that using a function or a class can meet."""
+        main = rank in ("required", "main")
+        for use in self._all_uses(value, main=main):
+            fault = use.fault
+            if fault.provider in (None, fault.user) or fault.needs_extra:
+                continue
+            if fault.code == "version-gate" and not self._refusal_matters(use, value, rank):
+                continue
+            if use.always or (main and fault.provider != PYTHON):
+                yield use
+
+    def _refusal_matters(self, use: Use, entry: Class | Function, rank: Rank) -> bool:
+        """Return whether code that refuses a version loses the user more than one optional feature."""
+        fault, function = use.fault, use.function
+        if function and function.owner and not function.name.startswith("__"):
+            lines = range(function.node.lineno, (function.node.end_lineno or 0) + 1)
+            if fault.file == function.module.path and fault.line in lines:
+                return False  # the rest of that method's class still works
+        takes_nothing = isinstance(entry, Function) and not (entry.node.args.args or entry.node.args.vararg)
+        return rank != "public" or fault.provider in self._named or takes_nothing
+
+    def _all_uses(self, value: Any, *, main: bool) -> Iterator[Use]:
+        """Yield every fault of using a function or a class. Of a `main` class, the private methods are studied too."""
         if type(value) is Function:
             yield from self._reached_from(value, None, True)
         elif type(value) is Class and (main or value not in self._instances):
@@ -55,7 +79,7 @@ class Studier:
                 continue
             self._studied[key] = always
             faults, callees = self._study(function, receiver)
-            yield from (Use(fault, label, always and certain) for fault, certain in faults)
+            yield from (Use(fault, label, always and certain, function) for fault, certain in faults)
             for callee, first, doubt in callees:
                 own = callee.module.package is start.module.package and not callee.closure
                 if own and is_public(callee.name.strip("_") or "_", self.world.setting.target):
@@ -85,7 +109,6 @@ class Studier:
                 faults += ((fault, False) for fault in suspected if fault.code != "version-gate")
         finally:
             world.read_only_before = 0
-        faults = [pair for pair in faults if not _guards_a_feature(pair[0], function)]
         # What another package raises for its own reasons may well depend on a state that is not known here.
         return [pair for pair in faults if pair[0].probe or pair[0].code == "version-gate"], callees
 
@@ -99,14 +122,6 @@ class Studier:
                     if type(made) is Class and made.module.package is not kind.module.package:
                         instance.scope[name] = Instance(made, 0, open=True, default=INPUT)
         return self._instances[kind]
-
-
-def _guards_a_feature(fault: Fault, function: Function) -> bool:
-    """Return whether a method itself refuses a version, which leaves the rest of its class in working order."""
-    node = function.node
-    inside = fault.file == function.module.path and node.lineno <= fault.line <= (node.end_lineno or 0)
-    is_method = function.owner is not None and not function.name.startswith("__")
-    return fault.code == "version-gate" and inside and is_method
 
 
 def _own_methods(kind: Class, *, inherited: bool) -> dict[str, Function]:

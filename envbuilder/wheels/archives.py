@@ -1,6 +1,7 @@
 """Read wheels and source releases, on a server or on disk."""
 
 import io
+import math
 import os
 import re
 import tarfile
@@ -27,6 +28,7 @@ MAX_LISTING_BYTES = 32 * 2**20
 MAX_SDIST_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2**30
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
+_TOO_MANY_FILES = f"it lists more than {MAX_FILES} files"
 _DATA_FOLDER = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
 _HEADER_ROOM = 256  # a member's own header may be longer than the listing says
 _NOT_INSTALLED = {"setup.py", "conftest.py", "tests", "test", "docs", "examples", "benchmarks", "scripts"}
@@ -153,12 +155,29 @@ def _is_sound_zip(path: Path) -> bool:
     return False
 
 
+class _LimitedReads:
+    """A stream that refuses any single read of more than `limit` bytes."""
+
+    def __init__(self, stream: IO[bytes], limit: float) -> None:
+        self._stream, self.limit = stream, limit
+
+    def read(self, size: int = -1) -> bytes:
+        if size > self.limit:
+            raise Unreadable(_TOO_MANY_FILES)
+        return self._stream.read(size)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+
 def _bounded_zip(stream: IO[bytes]) -> zipfile.ZipFile:
-    """Open a zip file, but refuse one with a huge listing, which zipfile would read into memory whole."""
-    end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
-    if end and (end[4] > MAX_FILES or end[5] > MAX_LISTING_BYTES):
-        raise Unreadable(f"it lists more than {MAX_FILES} files")
-    return zipfile.ZipFile(stream)
+    """Open a zip unless it lists too many files. zipfile itself takes the list in one read, of any size."""
+    limited = _LimitedReads(stream, MAX_LISTING_BYTES)
+    archive = zipfile.ZipFile(cast(IO[bytes], limited))
+    limited.limit = math.inf
+    if len(archive.infolist()) > MAX_FILES:
+        raise Unreadable(_TOO_MANY_FILES)
+    return archive
 
 
 def _entries(stream: IO[bytes], file: str) -> Iterator[tuple[str, int, IO[bytes] | None]]:

@@ -254,3 +254,14 @@ def test_a_named_wheel_whose_own_server_is_out_of_reach_is_listed(check, mirror)
         pass
     reply = check(f"user @ {closed.url}/user-1.0-py3-none-any.whl\nlib==2.0")
     assert list(reply["files"][0]["proof"]["unreadable"]) == ["user"]
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_LISTING_BYTES"])
+def test_a_wheel_that_lists_too_many_files_is_unreadable(prove, monkeypatch, limit):
+    monkeypatch.setattr(
+        f"envbuilder.wheels.archives.{limit}", {"MAX_FILES": 20, "MAX_LISTING_BYTES": 2000}[limit]
+    )
+    prove("import lib", {f"lib/module_{number}.py": "" for number in range(50)})
+    unreadable = prove.reply["files"][0]["proof"]["unreadable"]
+    assert list(unreadable) == ["lib"]
+    assert "lists more than" in unreadable["lib"]
