@@ -8,22 +8,24 @@ import click
 
 from envbuilder.check.run import Checked, check_files
 from envbuilder.core.finding import Finding
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.core.shell import command_line
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import without_credentials
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
-from envbuilder.hub.options import code_option
+from envbuilder.hub.options import code_option, model_option
 from envbuilder.lock.options import offline_option, source_options
 from envbuilder.lock.request import parse_python
 from envbuilder.matrix.store import Matrix
 
 
-@click.command("check")
+@click.command("check", cls=SectionedCommand)
 @click.argument(
     "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path, readable=False)
 )
 @code_option
+@model_option
 @target_options
 @click.option("--python", metavar="VERSION", help="Where the files do not say.")
 @click.option("--container", is_flag=True, help="Judge glibc by envbuilder's image, not by the host.")
@@ -43,6 +45,7 @@ from envbuilder.matrix.store import Matrix
 def command(
     files: tuple[Path, ...],
     code: tuple[str, ...],
+    model: str | None,
     target: TargetFlags,
     python: str | None,
     container: bool,
@@ -71,6 +74,7 @@ def command(
         matrix,
         python=None if python is None else parse_python(python),
         code=code,
+        model=model,
         container=container,
         strict_driver=strict_driver,
         ignore=ignore,

@@ -6,6 +6,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Host, Target
 from envbuilder.core.lock import Lock
 from envbuilder.core.value import Value
+from envbuilder.hub.files import ModelFiles
 from envbuilder.requirements.listed import Listed, Place
 
 
@@ -42,3 +43,4 @@ class Contents(Value, frozen=True, kw_only=True):
     variables: dict[str, tuple[str, Place]] = {}  # noqa: RUF012 (msgspec copies it); the final image's ENV
     findings: tuple[Finding, ...] = ()
     code: tuple[str, ...] = ()  # from --code: the paths of the user's code, which these packages must fit
+    model: ModelFiles | None = None  # from --model: what these packages must load

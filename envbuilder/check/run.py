@@ -17,10 +17,13 @@ from envbuilder.core.errors import BadInput, EnvbuilderError, Refused, Unavailab
 from envbuilder.core.files import read_text
 from envbuilder.core.finding import Finding, Severity, by_severity, errors
 from envbuilder.core.hardware import Host, Target
+from envbuilder.core.lock import Lock
 from envbuilder.core.shell import command_line
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.host.target import TargetFlags
+from envbuilder.hub.files import ModelFiles, read_locked_model, read_model
+from envbuilder.hub.names import is_repo
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import is_waived, judged, parse_waivers
 from envbuilder.requirements.listed import Place
@@ -75,6 +78,7 @@ def check_files(
     *,
     python: Dotted | None = None,
     code: Sequence[str] = (),
+    model: str | None = None,
     container: bool = False,
     strict_driver: bool = False,
     ignore: Collection[str] = (),
@@ -82,14 +86,27 @@ def check_files(
     progress: Progress = silent,
 ) -> Checked:
     """A file that cannot be read is a finding, so the others are still judged. With no `sources`, no wheel is read."""
-    if code and sources is None:
+    if sources is None and (code or model is not None):
+        flag = "--code" if code else "--model"
         raise BadInput(
-            "--code needs the packages' files from the index, and --offline forbids that",
-            "Leave out --offline, or run `envbuilder doctor --code` where the packages are installed.",
+            f"{flag} needs the packages' files from the index, and --offline forbids that",
+            f"Leave out --offline, or run `envbuilder doctor {flag}` where the packages are installed.",
         )
+    model_files = None
+    if sources and model is not None:
+        model_files = read_model(model, matrix, endpoint=sources.hf_endpoint, progress=progress)
     sources = sources and replace(sources, trusted=False)
     checker = _Checker(
-        flags, matrix, python, tuple(code), container, strict_driver, parse_waivers(ignore), sources, progress
+        flags,
+        matrix,
+        python,
+        tuple(code),
+        model_files,
+        container,
+        strict_driver,
+        parse_waivers(ignore),
+        sources,
+        progress,
     )
     files = [checker.check(path) for path in dict.fromkeys(_files(paths))]
     found = dict.fromkeys(
@@ -120,6 +137,7 @@ class _Checker:
     matrix: Matrix
     python: Dotted | None
     code: tuple[str, ...]
+    model: ModelFiles | None
     container: bool
     strict_driver: bool
     ignore: Collection[str]
@@ -191,7 +209,7 @@ class _Checker:
         ]
         unjudged = {name: why for name, why in unread.items() if name not in packages.pins.versions}
         findings += _unread(unread, packages)
-        if packages.picks or versions:
+        if packages.picks or versions or errors(merged):
             findings += [*merged, *notes, *_unknowns(target, contents)]
         elif not contents.bases or aside:
             said = (*_nothing(packages, read, top), *(() if garbled else _unread(unread, packages)))
@@ -224,7 +242,7 @@ class _Checker:
     ) -> tuple[list[Finding], dict[str, str], Coverage, tuple[str, ...]]:
         """Return all findings, the versions that were read, the state of each package, and the changes to advise."""
         ignore = (*self.ignore, *(contents.lock.request.ignore if contents.lock else ()))
-        if contents.lock and contents.lock.coverage.assumed and not self.code:
+        if contents.lock and contents.lock.coverage.assumed and not (self.code or self.model):
             return judged(ruled, (), ignore), {}, contents.lock.coverage, ()
         if self.sources is None or offline or not packages.lines:
             return (
@@ -235,9 +253,8 @@ class _Checker:
             )
         from envbuilder.check.proof import FileProof
 
-        file_proof = FileProof(
-            replace(contents, code=self.code), packages, self.sources, ignore, self.progress
-        )
+        contents = replace(contents, code=self.code, model=self.model or self._model_of(contents.lock))
+        file_proof = FileProof(contents, packages, self.sources, ignore, self.progress)
         pinned = file_proof.judge(ruled)
         findings, advice = file_proof.placed(pinned)
         coverage, first = pinned.proof.coverage, next(iter(packages.lines.values()))
@@ -252,6 +269,15 @@ class _Checker:
             )
         versions = {name: number for name, number in pinned.versions.items() if name in coverage.checked}
         return findings, versions, coverage, advice.requirements if advice else ()
+
+    def _model_of(self, lock: Lock | None) -> ModelFiles | None:
+        """Read the model that a lock was made for. Only a Hub id means the same files in every folder."""
+        model = lock.request.model if lock else None
+        if not (model and self.sources and is_repo(model.name)) or model.name.endswith(".json"):
+            return None
+        return read_locked_model(
+            model, None, self.matrix, endpoint=self.sources.hf_endpoint, progress=self.progress
+        )
 
     def _target_of(self, contents: Contents) -> tuple[Target, list[Finding]]:
         """Flags complete the machine that a file is about, or name another."""

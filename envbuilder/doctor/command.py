@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from envbuilder.containers.engine import ENGINES
 from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.help import SectionedCommand
 from envbuilder.core.lock import DEFAULT_FOLDER
 from envbuilder.core.output import json_option, print_findings, print_json, progress
 from envbuilder.core.sources import Sources
 from envbuilder.doctor.result import Diagnosis
 from envbuilder.doctor.run import DEFAULT_TIMEOUT, DoctorOptions, doctor
 from envbuilder.host.options import TargetFlags, matrix_option, target_options
-from envbuilder.hub.options import code_option
+from envbuilder.hub.files import read_model
+from envbuilder.hub.options import code_option, model_option
 from envbuilder.lock.options import offline_option, source_options
 from envbuilder.lock.place import project_python
 from envbuilder.lock.settings import find_settings
@@ -26,13 +28,14 @@ _COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
 _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, allow_dash=True)
 
 
-@click.command("doctor")
+@click.command("doctor", cls=SectionedCommand)
 @click.option(
     "--python",
     metavar="PATH",
     help="An interpreter or its environment.  [default: the project's, else the active one]",
 )
 @code_option
+@model_option
 @click.option("--image", metavar="IMAGE", help="Examine this image, or this .sif file.")
 @click.option("--engine", type=click.Choice(ENGINES), help="[default: docker; apptainer for a .sif]")
 @click.option(
@@ -68,6 +71,7 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
 def command(
     python: str | None,
     code: tuple[str, ...],
+    model: str | None,
     image: str | None,
     engine: str | None,
     log: Path | None,
@@ -88,18 +92,25 @@ def command(
         raise BadInput("--python or --image is empty", "If it comes from a variable, set that variable.")
     if engine and not image:
         raise BadInput("--engine says how to run an image, and none is named", "Add --image IMAGE.")
-    if code and image:
+    if image and (code or model is not None):
+        flag = "--code" if code else "--model"
         raise BadInput(
-            "--code needs the installed packages' files, and doctor cannot read those of an image",
-            "Save the image's `pip freeze` to a file, and run `envbuilder check FILE --code PATH`.",
+            f"{flag} needs the installed packages' files, and doctor cannot read those of an image",
+            f"Save the image's `pip freeze` to a file, and run `envbuilder check` on it with {flag}.",
         )
     if report:
         _require_writable(report, log, as_json)
     if str(log) == "-" and sys.stdin.isatty():
         progress("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).")
+    model_files = None
+    if model is not None:
+        model_files = read_model(
+            model, matrix, endpoint=sources.hf_endpoint, offline=offline, progress=progress
+        )
     options = DoctorOptions(
         python=python or (None if image else project_python()),
         code=code,
+        model=model_files,
         image=image,
         engine=engine,
         log=log,

@@ -6,6 +6,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.value import Progress
 from envbuilder.doctor.environment import Environment, minor_of
 from envbuilder.doctor.subjects import files_of
+from envbuilder.hub.files import ModelFiles
 from envbuilder.matrix.store import Matrix
 from envbuilder.verify.prove import Prover
 from envbuilder.verify.question import Question, with_stack
@@ -22,6 +23,7 @@ def prove_installed(
     progress: Progress,
     *,
     code: tuple[str, ...] = (),
+    model: ModelFiles | None = None,
 ) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
     """Return the findings, the coverage, what was asked, and the main module of each package that builds on the stack."""
     found = files_of(environment)
@@ -41,6 +43,7 @@ def prove_installed(
         named=tuple(package.name for package in own if package.name not in needed),
         mentioned=tuple(package.name for package in own if package.name in needed),
         code=code,
+        model=model,
         complete=not environment.conda_packages,
     )
     question = with_stack(question, packages, matrix)

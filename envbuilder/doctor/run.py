@@ -42,6 +42,7 @@ from envbuilder.host.detect import detect_host
 from envbuilder.host.fields import MACHINES
 from envbuilder.host.python import find_python
 from envbuilder.host.target import TargetFlags
+from envbuilder.hub.files import ModelFiles
 from envbuilder.lock.sources import complete
 from envbuilder.matrix.store import Matrix
 from envbuilder.payloads.doctor import GPU_START
@@ -63,6 +64,7 @@ _IN_IMAGE = Finding(
 class DoctorOptions(Value, frozen=True, kw_only=True):
     python: str | None = None  # by default the active one; inside the image, where there is one
     code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
+    model: ModelFiles | None = None
     image: str | None = None
     engine: str | None = None
     log: Path | None = None  # - is standard input
@@ -71,6 +73,11 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
     sources: Sources | None = None  # with none, no other release is looked up
     ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
     in_project: bool = False  # there is an envbuilder.yaml, and `python` is its environment's if it is given
+
+    @property
+    def names_a_workload(self) -> bool:
+        """Whether there is code or a model to judge, for which the whole environment is examined."""
+        return bool(self.code or self.model)
 
     def index(self, python: Dotted, target: Target) -> Index:
         sources = complete(self.sources) if self.sources else Sources()
@@ -103,7 +110,7 @@ def doctor(
         )
     case = found.case
     origins = _origins(case, scanned, options, matrix)
-    if not (options.python or options.image or options.code) and (
+    if not (options.python or options.image or options.names_a_workload) and (
         why := why_not_the_writer(origins, scanned, case.environment)
     ):
         return _of_log_alone(
@@ -117,7 +124,7 @@ def doctor(
         return _of_log_alone(
             log_name, scanned, case.target, case.environment.python, why, options, matrix, progress
         )
-    if options.code or not log.reading or log.reading.needs_trials:
+    if options.names_a_workload or not log.reading or log.reading.needs_trials:
         case = _examine(found, options, matrix, progress)
     return _diagnosis(case, options, matrix, progress, log)
 
@@ -288,6 +295,7 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
             matrix,
             progress,
             code=options.code,
+            model=options.model,
         )
     environment = with_trials(
         found.runner,

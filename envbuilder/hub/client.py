@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import requests
+from requests.adapters import HTTPAdapter, Retry
 
 from envbuilder.core.errors import BadInput, Unavailable
 from envbuilder.core.files import MAX_BYTES, read_bytes
@@ -19,11 +20,12 @@ from envbuilder.hub.names import is_repo
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
 TIMEOUT_S = (10, 60)  # to connect, and to answer
-_OTHER_WAYS = "Or name a mirror with --hf-endpoint, or give --model a family or a config.json."
+QUICK_TIMEOUT_S = (3, 10)
+_OTHER_WAYS = "Or name a mirror with --hf-endpoint, or give --model the model's folder."
 
 
 def auth_headers() -> dict[str, str]:
-    """The user's token, from where huggingface_hub finds it: HF_TOKEN, else the file that its login wrote."""
+    """Return the header with the user's token: HF_TOKEN, or else the file that `hf auth login` wrote."""
     token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
     if not token:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
@@ -42,7 +44,7 @@ def _address(endpoint: str | None) -> str:
 
 
 def hub_session(endpoint: str | None) -> requests.Session:
-    """With the mirror's password, or else the user's token. pip's settings are for indexes alone."""
+    """Return a session that sends the mirror's password, or else the user's token. pip's settings are not used."""
     address = _address(endpoint)
     session = open_session(address, sources=Sources(ca_cert=os.environ.get("SSL_CERT_FILE")))
     if not has_login(address):
@@ -53,7 +55,8 @@ def hub_session(endpoint: str | None) -> requests.Session:
 class Repo:
     """One model on one server."""
 
-    def __init__(self, name: str, endpoint: str | None = None) -> None:
+    def __init__(self, name: str, endpoint: str | None = None, *, quick: bool = False) -> None:
+        """With `quick`, a server that does not answer is given up on after one short wait."""
         if not is_repo(name):
             raise BadInput(f"{name} is not a Hub id", "Give --model an id such as Qwen/Qwen3-8B.")
         self.name = name
@@ -64,9 +67,13 @@ class Repo:
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
             raise Unavailable(
                 f"{name} has to be looked up at {self.shown}, and HF_HUB_OFFLINE is set",
-                "Unset it, or give --model a family or a config.json.",
+                "Unset it, or give --model the model's folder.",
             )
         self._session = hub_session(self.endpoint)
+        self._timeout = QUICK_TIMEOUT_S if quick else TIMEOUT_S
+        for adapter in self._session.adapters.values() if quick else ():
+            if isinstance(adapter, HTTPAdapter):
+                adapter.max_retries = Retry(0)
 
     def path(self, file: str, revision: str = "main") -> str:
         return f"/{self.name}/resolve/{revision}/{quote(file)}"
@@ -78,30 +85,52 @@ class Repo:
                 self.shown + path,
                 # Uncompressed, so that Content-Length is the file's size.
                 headers={"Accept-Encoding": "identity"},
-                timeout=TIMEOUT_S,
+                timeout=self._timeout,
                 allow_redirects=follow,
                 stream=True,
             )
         except requests.RequestException as error:
             raise self._unreachable(error) from None
 
-    def document(self, response: requests.Response) -> Any:
-        """The JSON body, or None where it is something else, such as a login page."""
+    def _body(self, response: requests.Response, limit: int) -> bytes | None:
+        """Return the body, or None if it is longer than `limit`."""
         data = bytearray()
         try:
             with response:
                 for chunk in response.iter_content(2**16):
                     data += chunk
-                    if len(data) > 4 * MAX_BYTES:
+                    if len(data) > limit:
                         return None
-            return json.loads(data)
         except requests.RequestException as error:
             raise self._unreachable(error) from None
+        return bytes(data)
+
+    def document(self, response: requests.Response) -> Any:
+        """Return the JSON body, or None if the body is something else, such as a login page."""
+        try:
+            return json.loads(self._body(response, 4 * MAX_BYTES) or b"")
         except (ValueError, RecursionError):
             return None
 
+    def has_file(self, file: str) -> bool:
+        with self.ask("HEAD", self.path(file)) as response:
+            return response.ok
+
+    def read_file(self, file: str, limit: int) -> bytes | None:
+        """Return a file of the main branch, or None if the server has no such file."""
+        response = self.ask("GET", self.path(file))
+        if response.status_code == 404:
+            return None
+        self.require(response)
+        if (data := self._body(response, limit)) is None:
+            raise BadInput(
+                f"{file} of {self.name} is over the limit of {limit // 2**20} MiB",
+                "Give --model only the model's config.json.",
+            )
+        return data
+
     def read_json(self, file: str, revision: str = "main") -> dict[str, Any] | None:
-        """None where the server has no such file."""
+        """Return a JSON file of the model, or None if the server has no such file."""
         response = self.ask("GET", self.path(file, revision))
         if response.status_code == 404:
             return None

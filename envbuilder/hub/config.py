@@ -1,4 +1,4 @@
-"""Read a config.json, and find the oldest transformers that understands it."""
+"""Read a config.json, and look up in the table of model types the oldest transformers for it."""
 
 import json
 import re
@@ -39,16 +39,40 @@ def read_config(path: Path) -> Config:
     return config
 
 
+def has_own_config_class(config: Config) -> bool:
+    """Return whether the model brings the code that reads its config, for `trust_remote_code=True`."""
+    return isinstance(config.get("auto_map"), dict) and "AutoConfig" in config["auto_map"]
+
+
+def require_model_type(config: Config, name: str) -> None:
+    """Refuse a config from which neither transformers nor diffusers could tell what to load."""
+    model_type = config.get("model_type")
+    has_type = isinstance(model_type, str) and model_type
+    if not (has_type or "_diffusers_version" in config or has_own_config_class(config)):
+        raise BadInput(f"the config of {name} has no model_type", "Name a model in transformers' format.")
+
+
+def is_listed_type(model_type: str, rows: Sequence[ModelTypes]) -> bool:
+    return any(model_type in row.types and not row.feature for row in rows)
+
+
+def saved_by(config: Config) -> Dotted | None:
+    """Return the series of transformers that wrote a config, if it says."""
+    series = re.match(r"[0-9]{1,4}\.[0-9]{1,4}", str(config.get("transformers_version")))
+    return Dotted(series[0]) if series else None
+
+
 def transformers_floor(
     config: Config, name: str, rows: Sequence[ModelTypes], progress: Progress
 ) -> Dotted | None:
-    """None where it cannot be known; `progress` is then told why."""
-    if "_diffusers_version" in config:
+    """Return the oldest transformers for a config, by the table. The search for versions starts from there.
+
+    Return None if the table cannot tell, and tell `progress` why.
+    """
+    require_model_type(config, name)
+    if "_diffusers_version" in config or has_own_config_class(config):
         return None
-    kind = config.get("model_type")
-    if not isinstance(kind, str) or not kind:
-        raise BadInput(f"the config of {name} has no model_type", "Name a model in transformers' format.")
-    if not any(kind in row.types and not row.feature for row in rows):
+    if not is_listed_type(config["model_type"], rows):
         return _unknown_floor(config, name, max(row.transformers for row in rows), progress)
     inner = config.get("text_config")  # a wrapper such as llava needs what its language model needs
     return max(
@@ -63,17 +87,16 @@ def transformers_floor(
 
 def _unknown_floor(config: Config, name: str, newest: Dotted, progress: Progress) -> Dotted | None:
     unknown = f"note: {name} has the model_type {config['model_type']!r}, which transformers {newest} lacks."
-    saved_by = re.match(r"\d{1,4}\.\d{1,4}", str(config.get("transformers_version")))
-    if saved_by and Dotted(saved_by[0]) > newest and "auto_map" not in config:
-        progress(f"{unknown} Taking transformers {saved_by[0]}, which saved its config.json.")
-        return Dotted(saved_by[0])
+    if (writer := saved_by(config)) and writer > newest and "auto_map" not in config:
+        progress(f"{unknown} Taking transformers {writer}, which saved its config.json.")
+        return writer
     own_code = " It brings its own code (trust_remote_code)." if "auto_map" in config else ""
-    progress(f"{unknown}{own_code} The transformers that it needs is unknown: pin it with --with.")
+    progress(f"{unknown}{own_code} The transformers that it needs is unknown to the table of types.")
     return None
 
 
 def _features(config: Config) -> set[Feature]:
-    """What an older release would reject, or silently ignore."""
+    """Return the settings of a config that an older transformers would reject or silently ignore."""
     heads, hidden = config.get("num_attention_heads"), config.get("hidden_size")
     usual_head_dim = hidden // heads if isinstance(hidden, int) and isinstance(heads, int) and heads else None
     scaling = config.get("rope_scaling")

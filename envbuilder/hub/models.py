@@ -1,4 +1,4 @@
-"""What `--model` names: a config.json, a family of the table, or a Hub id."""
+"""What `--model` names: a folder, a config.json, a family of the table, or a Hub id."""
 
 import difflib
 import os
@@ -41,23 +41,43 @@ def find_model(
 
 
 def look_up(name: str, matrix: Tables, *, endpoint: str | None = None, progress: Progress = silent) -> Found:
-    name = name.strip()
-    if not name or len(name) > MAX_NAME or not name.isprintable():
-        raise BadInput("--model is empty, or not a name", "Give a Hub id, a family or a config.json.")
-    if page := re.match(r"https?://[^/]+/([^/?#]+/[^/?#]+)", name):  # pasted from a browser
-        name = page[1]
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
-    if os.path.isfile(path) or os.path.isfile(path / "config.json"):  # noqa: PTH113 (and for a long name)
-        return _from_disk(path, matrix, progress)
-    if name.endswith(".json") or name.startswith((".", "/", "~")) or "\\" in name or name.count("/") > 1:
-        return _from_disk(Path(without_credentials(name)) if "://" in name else path, matrix, progress)
-    if found := _from_tables(name, matrix):
+    """Find a model on this disk, else in the table of families, else on the Hub."""
+    name = typed_name(name)
+    if is_on_disk(name, matrix):
+        return _from_disk(path_of(name), matrix, progress)
+    if found := find_in_tables(name, matrix):
         return found
-    if os.path.isdir(path):  # noqa: PTH112
-        return _from_disk(path, matrix, progress)
     if "/" in name:
         return from_hub(name, matrix, endpoint, progress)
-    raise _unknown(name, matrix)
+    raise unknown_model(name, matrix)
+
+
+def typed_name(name: str) -> str:
+    """Return the value of --model without surrounding spaces, and the Hub id for a pasted address."""
+    name = name.strip()
+    if not name or len(name) > MAX_NAME or not name.isprintable():
+        raise BadInput(
+            "--model is empty, or is not a name",
+            "Give a model's folder, a Hub id, a family or a config.json.",
+        )
+    page = re.match(r"https?://[^/]+/([^/?#]+/[^/?#]+)", name)
+    return page[1] if page else name
+
+
+def path_of(name: str) -> Path:
+    if "://" in name:  # the path may appear in an error
+        return Path(without_credentials(name))
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
+def is_on_disk(name: str, matrix: Tables) -> bool:
+    """Return whether --model means a path. A folder with no config.json does not hide a family of the same name."""
+    path = path_of(name)
+    if os.path.isfile(path) or os.path.isfile(path / "config.json"):  # noqa: PTH113 (pathlib's raises for a long name)
+        return True
+    if name.endswith(".json") or name.startswith((".", "/", "~")) or "\\" in name or name.count("/") > 1:
+        return True
+    return os.path.isdir(path) and not find_in_tables(name, matrix)  # noqa: PTH112
 
 
 def model_name(model: str | None, lock: Lock | None) -> str:
@@ -86,7 +106,7 @@ def sizes_of(family: Family, matrix: Tables) -> list[ModelRow]:
     return [row for row in matrix.table("models", ModelRow) if row.family == family.id]
 
 
-def _from_tables(name: str, matrix: Tables) -> Found | None:
+def find_in_tables(name: str, matrix: Tables) -> Found | None:
     owner = name.rpartition("/")[0].lower()
     asked = parse_name(name)
     for family in matrix.table("families", Family):
@@ -121,22 +141,23 @@ def _from_family(family: Family, asked: Name, repo: str | None, matrix: Tables) 
 
 def _from_disk(place: Path, matrix: Tables, progress: Progress) -> Found:
     path = config_file(place)
-    config = read_config(path)
-    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (the Hub's cache links to nameless blobs)
-    cached = re.search(r"/models--([^/]+?)--([^/]+)/snapshots/", folder.as_posix())
-    if cached:
-        name = f"{cached[1]}/{cached[2]}"
-    elif place.is_absolute() or ".." in place.parts:  # the lock holds no path of this machine
-        name = f"{folder.name}/{path.name}".lstrip("/")
-    else:
-        name = path.as_posix()
     location = str(path.parent) if path.name in ("config.json", PIPELINE_INDEX) else None
-    return _from_config(name, location, config, matrix, progress)
+    return _from_config(name_on_disk(path), location, read_config(path), matrix, progress)
+
+
+def name_on_disk(path: Path) -> str:
+    """Return the name under which a lock stores a local config file. It never holds a path outside the project."""
+    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (the Hub's cache links to nameless blobs)
+    if cached := re.search(r"/models--([^/]+?)--([^/]+)/snapshots/", folder.as_posix()):
+        return f"{cached[1]}/{cached[2]}"
+    if path.is_absolute() or ".." in path.parts:
+        return f"{folder.name}/{path.name}".lstrip("/")
+    return path.as_posix()
 
 
 def from_hub(name: str, matrix: Tables, endpoint: str | None, progress: Progress) -> Found:
     if not is_repo(name):
-        raise _unknown(name, matrix)
+        raise unknown_model(name, matrix)
     from envbuilder.hub.client import Repo
 
     repo = Repo(name, endpoint)
@@ -158,10 +179,12 @@ def _model(name: str, floor: Dotted | None) -> Model:
     return Model(name=name, transformers=str(floor) if floor else None)
 
 
-def _unknown(name: str, matrix: Tables) -> BadInput:
+def unknown_model(name: str, matrix: Tables) -> BadInput:
     families = [family.id for family in matrix.table("families", Family)]
     close = difflib.get_close_matches("-".join(parse_name(name).family), families, n=3)
     hint = f"Did you mean {' or '.join(close)}?" if close else f"The families are: {', '.join(families)}."
     return BadInput(
-        f"{name!r} is not a known family, a Hub id (owner/name) or a config.json", hint, code="model-unknown"
+        f"{name!r} is not a folder, a config.json, a known family or a Hub id (owner/name)",
+        hint,
+        code="model-unknown",
     )

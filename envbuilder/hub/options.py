@@ -9,3 +9,8 @@ code_option = click.option(
     type=click.Path(exists=True),
     help="Your script, notebook or folder, which the packages must fit. It is read and never run. Repeatable.",
 )
+model_option = click.option(
+    "--model",
+    metavar="MODEL",
+    help="A model that the packages must load: its folder, its Hub id, its config.json, or a family such as qwen3.",
+)

@@ -20,8 +20,10 @@ from envbuilder.rules.hardware import glibc_of
 from envbuilder.verify.entries import Entry
 from envbuilder.verify.link import Linked, link
 from envbuilder.verify.metadata import metadata_findings
+from envbuilder.verify.model import ModelJudge
+from envbuilder.verify.model_code import code_of
 from envbuilder.verify.package import CodeFiles, PackageFiles
-from envbuilder.verify.question import SCRIPTS, Question, entries_of, script_module
+from envbuilder.verify.question import OWN_CODE, SCRIPTS, Question, entries_of, script_module
 from envbuilder.verify.summaries import analyser_digest
 from envbuilder.verify.wording import Problem, problems_of
 from envbuilder.verify.world import Setting
@@ -92,6 +94,8 @@ class Prover:
         with needing_the_index():
             listed = self.files_of([*distributions, *([Texts(SCRIPTS, scripts)] if scripts else [])])
             listed += [self._code(question.code)] if question.code and not scripts else []
+            if question.model and (model_code := code_of(question.model)):
+                listed += self.files_of([model_code])
             packages = {package.name: package for package in sorted(listed, key=lambda item: item.name)}
             while True:
                 try:
@@ -107,14 +111,16 @@ class Prover:
         return self._kept[paths]
 
     def _prove(self, packages: Mapping[str, PackageFiles], setting: Setting, question: Question) -> Proof:
-        entries = entries_of(question, packages, self.matrix)
+        model = ModelJudge(question.model, packages, setting, self.matrix) if question.model else None
+        entries = [*entries_of(question, packages, self.matrix), *(model.entries if model else ())]
         # With the user's code, that says which parts of a package matter.
         explored = () if isinstance(packages.get(SCRIPTS), CodeFiles) else packages.keys() & question.named
         linked = self.link(packages, setting, entries, explored=explored)
-        installed = {name: package for name, package in packages.items() if name != SCRIPTS}
+        installed = {name: package for name, package in packages.items() if name not in OWN_CODE}
         problems = [
             *map(Problem, metadata_findings(installed, question, self.matrix)),
             *problems_of(linked.breaks, packages, self._owners),
+            *(model.problems() if model else ()),
         ]
         unreadable = linked.unreadable | {
             name: why for name, item in packages.items() if (why := item.unreadable)
@@ -124,7 +130,7 @@ class Prover:
                 unreadable.setdefault(
                     row.package, "what it compiles to, or fetches as it builds, is not on the index"
                 )
-        checked = tuple(name for name in packages if name not in unreadable and name != SCRIPTS)
+        checked = tuple(name for name in packages if name not in unreadable and name not in OWN_CODE)
         coverage = Coverage(
             checked=checked,
             not_imported=tuple(name for name in checked if name not in linked.imported),

@@ -7,13 +7,16 @@ from msgspec.structs import replace
 
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Dotted, Value
+from envbuilder.hub.files import ModelFiles
 from envbuilder.matrix.rows import Profile
 from envbuilder.matrix.store import Matrix
 from envbuilder.verify.entries import Entry, described_entries, entry_at, own_entries
+from envbuilder.verify.model_code import MODEL_CODE
 from envbuilder.verify.package import CodeFiles, PackageFiles
 from envbuilder.wheels.code import YOUR_CODE
 
 SCRIPTS = YOUR_CODE  # the name under which `scripts` and `code` are linked, as if they were a package
+OWN_CODE = (SCRIPTS, MODEL_CODE)  # neither is installed, and neither has other releases
 
 
 class Question(Value, frozen=True, kw_only=True):
@@ -29,6 +32,7 @@ class Question(Value, frozen=True, kw_only=True):
     ] = ()  # pinned, but perhaps only for another package: a failing import is a warning
     scripts: tuple[str, ...] = ()  # Python sources that must run
     code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
+    model: ModelFiles | None = None  # it must load
     extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it); those that were asked for, by package
     complete: bool = True  # whether the set is all that is installed
     cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set

@@ -1,7 +1,7 @@
 """Turn the proof's faults into findings. They suggest no release: only the repair loop does, after trying one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from packaging.utils import canonicalize_name
@@ -11,8 +11,9 @@ from envbuilder.core.value import Dotted
 from envbuilder.verify.entries import Rank
 from envbuilder.verify.faults import PYTHON, Fault
 from envbuilder.verify.link import Break
+from envbuilder.verify.model_code import MODEL_CODE
 from envbuilder.verify.package import CodeFiles, PackageFiles
-from envbuilder.verify.question import SCRIPTS
+from envbuilder.verify.question import OWN_CODE, SCRIPTS
 
 _MOST_NAMES = 4
 _BUILD_REMEDIES = {
@@ -28,6 +29,8 @@ class Problem(NamedTuple):
 
     finding: Finding
     breaks: tuple[Break, ...] = ()
+    # For a problem that no link shows: would this release of `finding.packages[0]` clear it?
+    fits: Callable[[PackageFiles], bool] | None = None
 
 
 def _gravity(found: Break) -> tuple[bool, bool, int, bool]:
@@ -56,6 +59,11 @@ def _finding(
     user, provider = packages[fault.user], packages.get(fault.provider or "")
     place = f"{fault.file}:{fault.line}" if fault.line else fault.file
     broken = first.use or ("it" if first.entry.package == SCRIPTS else f"`{first.entry.statement}`")
+    if first.entry.package == MODEL_CODE and not first.use:
+        optional = first.entry.rank != "required"
+        broken = (
+            f"loading {first.entry.name} with trust_remote_code=True" if optional else "loading the model"
+        )
     file, line = first.place or (None, None)
     if first.place and isinstance(files := packages[SCRIPTS], CodeFiles):
         own = files.code.place(*first.place)
@@ -66,7 +74,7 @@ def _finding(
     supplier = (
         _supplier(fault, packages, owners) if fault.code == "missing-module" and not fault.provider else None
     )
-    waived = fault.provider if fault.user == SCRIPTS else fault.user
+    waived = fault.provider if fault.user in OWN_CODE else fault.user
     fixes = [Fix(require=(supplier,))] if supplier else []
     fixes += [Fix(glibc=Dotted(fault.name))] if fault.code == "glibc-too-old" else []
     return Finding(
@@ -84,7 +92,7 @@ def _finding(
         file=file,
         line=line,
         fixes=tuple(fixes),
-        trigger=fault.probe if first.use or first.entry.package == SCRIPTS else first.entry.statement,
+        trigger=fault.probe if first.use or first.entry.package in OWN_CODE else first.entry.statement,
     )
 
 
@@ -98,7 +106,7 @@ def _at_fault(fault: Fault, supplier: str | None) -> tuple[str, ...]:
         if fault.code in _BUILD_REMEDIES
         else (fault.provider or supplier, fault.user)
     )
-    return tuple(dict.fromkeys(name for name in names if name and name != SCRIPTS))
+    return tuple(dict.fromkeys(name for name in names if name and name not in OWN_CODE))
 
 
 def _supplier(fault: Fault, packages: Mapping[str, PackageFiles], owners: Mapping[str, str]) -> str | None:
@@ -116,7 +124,7 @@ def _remedy(fault: Fault, supplier: str | None) -> str:
     if fault.provider == PYTHON:
         return (
             "Use another Python."
-            if fault.user == SCRIPTS
+            if fault.user in OWN_CODE
             else f"Use another Python, or another release of {fault.user}."
         )
     if fault.code == "missing-library" and not fault.provider:
