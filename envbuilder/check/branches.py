@@ -1,4 +1,4 @@
-"""The conditions under which a script's commands run."""
+"""Track the `if` and `case` conditions under which each command of a script runs."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ Condition = tuple[str, bool]  # a test as it was written, and whether it holds
 
 @dataclass
 class _Block:
-    """An `if` or a `case`, at one of its arms."""
+    """An open `if` or `case` statement, and the branch of it that is being read."""
 
     failed: list[str] = field(default_factory=list)  # the tests of the arms before
     test: str | None = None  # None in an `else`
@@ -35,7 +35,10 @@ class Branches:
         return tuple(found)
 
     def follow(self, argv: Sequence[str], ending: str) -> list[str]:
-        """Note the shell's keywords at the start of a command, and return the rest. `ending` is its operator."""
+        """Track the shell keywords at the start of a command, and return the rest.
+
+        `ending` is the operator after it.
+        """
         word, *rest = argv or [""]
         block = self._blocks[-1] if self._blocks else _Block()
         if word in ("if", "elif"):
@@ -62,7 +65,7 @@ class Branches:
         return rest if word in ("if", "elif") or not rest else self.follow(rest, ending)
 
     def follow_python(self, line: str, indent: int) -> None:
-        """A notebook's `!pip` lines stand under Python's `if`."""
+        """Track Python's `if`, `elif` and `else` in a notebook, since its `!pip` lines may be inside them."""
         found = re.fullmatch(r"(if|elif) (.+):|(else):", line)
         continues = bool(found and found[1] != "if")
         while self._blocks and (own := self._blocks[-1].indent) is not None and own >= indent:
@@ -75,7 +78,7 @@ class Branches:
 
 
 def condition(test: str, *, holds: bool) -> Condition:
-    """`[ a != b ]` holds where `[ a = b ]` does not, and likewise `! test`."""
+    """Normalize a shell test and its outcome, so that `[ a != b ]` and `! test` become their positive forms."""
     test = re.sub(r"\$\{(\w+)\}", r"$\1", test).replace("[[", "[").replace("]]", "]").replace(" == ", " = ")
     if "..." not in test:
         if test.startswith("! "):
@@ -86,6 +89,9 @@ def condition(test: str, *, holds: bool) -> Condition:
 
 
 def decided(test: str) -> bool | None:
-    """The outcome of a comparison of two plain words, as a Dockerfile's ARG leaves it."""
+    """Evaluate a test that compares two literal words, as after a Dockerfile's ARG is filled in.
+
+    None for any other.
+    """
     found = re.fullmatch(r"\[ ([\w.+-]+) = ([\w.+-]+) \]", test)
     return found[1] == found[2] if found else None

@@ -1,4 +1,4 @@
-"""envbuilder check"""
+"""The `envbuilder check` command."""
 
 import sys
 from collections import Counter
@@ -57,15 +57,16 @@ def command(
     matrix: Matrix,
     as_json: bool,
 ) -> None:
-    """Judge requirements, listings, locks and Dockerfiles, with no install and no GPU.
+    """Check requirements, package lists, locks and Dockerfiles, without installing anything or needing a GPU.
 
-    It reads the packages' own files from the index, to see that they fit each other.
+    The packages' own files are read from the index, to check that they work together.
 
-    It reads requirements and `pip freeze`, `pip list`, `conda list`, environment.yml, pyproject.toml, uv.lock,
-    poetry.lock, pylock.toml, pixi.toml, a Dockerfile, a script, a notebook, a transcript, the environment reports
-    of torch, transformers and their like, and envbuilder.lock. Each file is judged by itself; - is standard input.
+    A FILE may be a requirements file, the output of `pip freeze`, `pip list` or `conda list`,
+    environment.yml, pyproject.toml, uv.lock, poetry.lock, pylock.toml, pixi.toml, a Dockerfile, a shell
+    script, a notebook, a terminal transcript, an environment report of torch or transformers, or
+    envbuilder.lock. Each file is checked by itself. Use - for standard input.
 
-    The target is this machine, unless the flags or the file describe another, in whole or in part.
+    The check is for this machine, unless the options or the file describe another.
     """
     click.get_current_context().meta["json"] = as_json = as_json or form == "json"
     checked = check_files(
@@ -101,16 +102,17 @@ def _print_text(checked: Checked) -> None:
     for file in checked.files:
         counts = Counter(finding.severity for finding in file.findings if finding in shown)
         verdict = ", ".join(
-            f"{counts[kind] or 'no'} {kind}{'s' * (counts[kind] != 1)}" for kind in ("error", "warning")
+            f"{counts[kind] or 'no'} {kind}{'s' if counts[kind] != 1 else ''}"
+            for kind in ("error", "warning")
         )
         judged = f"{verdict} for {file.target}" if file.target else "nothing was judged"
         noted = {
             name for finding in file.findings if finding.code == "not-judged" for name in finding.packages
         }
         if count := len(noted - set(file.unjudged)):
-            judged += f"; {count} package{'s' * (count != 1)} judged in part"
+            judged += f"; {count} package{'s' if count != 1 else ''} judged in part"
         if count := len(file.unjudged):
-            judged += f"; {count} package{'s' * (count != 1)} not judged"
+            judged += f"; {count} package{'s' if count != 1 else ''} not judged"
         if file.advice:
             words = ["uv", "add", *file.advice] if file.kind == "uv.lock" else file.advice
             click.echo(f"{file.file}: these changes were resolved and judged together: {command_line(words)}")
@@ -120,7 +122,9 @@ def _print_text(checked: Checked) -> None:
 
 
 def annotation(finding: Finding) -> str:
-    """https://docs.github.com/actions/reference/workflows-and-actions/workflow-commands"""
+    """Format a finding for GitHub Actions:
+    https://docs.github.com/actions/reference/workflows-and-actions/workflow-commands
+    """
 
     def escaped(text: object, special: str = "") -> str:
         return "".join(

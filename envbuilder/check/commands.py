@@ -1,4 +1,4 @@
-"""The install commands in a shell script: a Dockerfile's RUN, or a page of instructions."""
+"""Find the install commands in a shell script, a Dockerfile's RUN lines, or a page of instructions."""
 
 import re
 import shlex
@@ -46,7 +46,7 @@ Locate = Callable[[str], Place]
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """$NAME, ${NAME} and ${NAME:-default}. One that is not known stays as it is."""
+    """Expand $NAME, ${NAME} and ${NAME:-default}. An unknown variable is left as it is."""
 
     def value(found: re.Match[str]) -> str:
         return variables.get(found[1] or found[2]) or found[3] or found[0]
@@ -55,7 +55,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 
 class Script:
-    """Follows commands in order, and keeps what they install."""
+    """A shell script that is being read. It follows the commands in order and records what they install."""
 
     def __init__(self, find: Callable[[str], Path | None], environments: Environments | None = None) -> None:
         self.steps: list[Listed] = []
@@ -248,7 +248,10 @@ class Script:
 
 
 def _commands(text: str) -> Iterator[tuple[list[str], list[tuple[str, str]], str]]:
-    """Each simple command's arguments, its redirections, and the operator that ends it."""
+    """Split shell text into simple commands.
+
+    Yield each one's arguments, redirections, and the operator that ends it.
+    """
     lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     tokens = iter([*lexer, ";"])
@@ -275,7 +278,7 @@ def can_be_read(text: str) -> bool:
 
 
 def _inner_script(argv: list[str]) -> str | None:
-    """What `bash -c`, `su -c` or `eval` is given to run, with its lines as commands."""
+    """Return the script that `bash -c`, `su -c` or `eval` is given to run, or None for any other command."""
     shell = next((at for at, word in enumerate(argv) if _SHELL.fullmatch(word)), len(argv))
     flag = next((at for at in range(shell, len(argv) - 1) if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at])), None)
     if argv[:1] != ["eval"] and flag is None:
@@ -285,13 +288,13 @@ def _inner_script(argv: list[str]) -> str | None:
 
 
 def named_by(argv: list[str]) -> str | None:
-    """The environment that conda's options name."""
+    """Return the environment that a conda command's -n or -p option names."""
     options = _options(argv)
     return next((value for option, value in options if option in ("-n", "--name", "-p", "--prefix")), None)
 
 
 def _options(argv: list[str]) -> Iterator[tuple[str, str]]:
-    """Each option with its value, and each other argument under the option ""."""
+    """Yield each option with its value. Positional arguments are yielded under the option ""."""
     rest = iter(argv)
     for word in rest:
         option, equals, value = word.partition("=")

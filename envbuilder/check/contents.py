@@ -1,4 +1,4 @@
-"""What a file says, whatever its kind."""
+"""What `check` has read from a file, in the same form for every kind of file."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from envbuilder.requirements.listed import Listed, Place
 
 
 class Base(Value, frozen=True, kw_only=True):
-    """The image that a FROM names."""
+    """The image that a Dockerfile's FROM line names."""
 
     reference: str
     place: Place
@@ -19,7 +19,7 @@ class Base(Value, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """nvidia/cuda, under any registry."""
+        """The image's name in lower case, without its tag or digest."""
         path = self.reference.partition("@")[0]
         return path.removesuffix(f":{self.tag}").lower()
 

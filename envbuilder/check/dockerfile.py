@@ -1,4 +1,4 @@
-"""A Dockerfile: its base images, and what the stages behind its last one install."""
+"""Read a Dockerfile: its base images, and what is installed by the stages that lead to its last one."""
 
 import io
 import json
@@ -43,7 +43,7 @@ class _Stage:
         return self.arguments | {name: value for name, (value, _) in self.environment.items()}
 
     def _source_of(self, name: str) -> Path | None:
-        """The file of the build's context that became `name`. The context is the Dockerfile's folder or above."""
+        """Find the local file that was copied into the image as `name`, in the Dockerfile's folder or the one above."""
         inside = PurePosixPath(name)
         sources = [source for source, to in reversed(self.copied) if PurePosixPath(to).name == inside.name]
         tails = ["/".join(inside.parts[at:]) for at in range(len(inside.parts))]
@@ -108,7 +108,7 @@ def read_dockerfile(text: str, path: Path) -> Contents:
 
 
 def _instructions(lines: list[str]) -> Iterator[tuple[str, str, int, int]]:
-    """Each with its first and last line. The parser knows no here-documents, so their lines are passed on as RUNs."""
+    """Yield each instruction with its first and last line. The lines of a here-document are yielded as RUNs."""
     parser = DockerfileParser(fileobj=io.BytesIO("\n".join([*lines, ""]).encode()))
     end = -1
     for parsed in parser.structure:
@@ -171,7 +171,10 @@ def _contents(stages: list[_Stage]) -> Contents:
 
 
 def _preinstalled(base: Base) -> Iterator[Listed]:
-    """pytorch/pytorch:2.1.0-cuda12.1-cudnn8-runtime names its torch. Other makers' images only have one."""
+    """Yield the torch that a base image already has.
+
+    Only tags such as 2.1.0-cuda12.1-cudnn8-runtime give its version.
+    """
     if "torch" in base.name:
         listed = Listed(no_deps=True, preinstalled=True)
         stated = re.match(r"(\d{1,2}\.\d{1,2}\.\d{1,2})-cuda(\d{1,2}\.\d)\b", base.tag)

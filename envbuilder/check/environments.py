@@ -1,4 +1,4 @@
-"""Which Python environment each command of a script installs into."""
+"""Track which Python environment each command of a script installs into."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ class Environments:
         self._path: list[str] = []
 
     def follow(self, argv: Sequence[str]) -> None:
-        """Note a command that makes, activates or leaves an environment."""
+        """Track a command that creates, activates or deactivates an environment."""
         words = [posixpath.basename(word) for word in argv]
         if "deactivate" in words[:2]:
             self.current = FIRST
@@ -44,7 +44,7 @@ class Environments:
                 self.current = self._known[name]
 
     def follow_variables(self, variables: Mapping[str, str]) -> None:
-        """A Dockerfile activates an environment through PATH or VIRTUAL_ENV."""
+        """Track an environment that a Dockerfile activates by setting PATH or VIRTUAL_ENV."""
         folders = [
             variables.get("VIRTUAL_ENV", ""),
             *map(posixpath.dirname, variables.get("PATH", "").split(":")),
@@ -55,20 +55,28 @@ class Environments:
             self.current = next((self._known[name] for name in names if name in self._known), self.current)
 
     def activate(self, place: str) -> None:
-        """One that the script has not made is taken for the one that it was in, unless that has a name."""
+        """Switch to an environment.
+
+        One that the script never created is taken for the current one, if that has no name.
+        """
         name = _name(place)
         unnamed = self.current not in self._known.values()
         self.current = self._known.setdefault(name, self.current if unnamed else name) if name else FIRST
 
     def create(self, place: str) -> str:
-        """Instructions often leave out `conda activate`, so the first environment that they make is active."""
+        """Record a new conda environment.
+
+        The first is taken to be active, since instructions often omit `conda activate`.
+        """
         name = self._known[_name(place)] = _name(place)
         if not self._used:
             self.current = name
         return self.use(place)
 
     def use(self, place: str | None, python: str | None = None) -> str:
-        """The environment of an install that names a `place` or a Python's version, or neither."""
+        """Return the environment that an install goes into, given the `place` or Python version that it
+        names, if any.
+        """
         if place is None:
             found = self.current
         elif name := _name(place):
@@ -82,7 +90,7 @@ class Environments:
 
 
 def folder_of(program: str) -> str | None:
-    """/opt/venv of /opt/venv/bin/pip."""
+    """Return the environment that a program belongs to: "/opt/venv" for "/opt/venv/bin/pip"."""
     found = re.fullmatch(r"(?i)(.*)/(bin|scripts)/[^/]+", program)
     return (found[1] or "/") if found else None
 

@@ -1,4 +1,4 @@
-"""A Dockerfile's base images: whether the tag exists, and whether the host's driver may start it."""
+"""Check a Dockerfile's base images: whether the tag exists, and whether the host's driver can start it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -38,7 +38,9 @@ class System(Row, frozen=True, kw_only=True):
 
 
 def glibc_of_image(base: Base, matrix: Matrix) -> Dotted | None:
-    """By the system that the tag names: 12.1.1-devel-ubuntu22.04, 3.10-slim-bookworm, ubuntu:jammy."""
+    """Return an image's glibc, from the system that its tag names, as in 12.1.1-devel-ubuntu22.04 or
+    3.10-slim-bookworm.
+    """
     names = {*base.tag.split("-"), base.name.rpartition("/")[2] + base.tag.partition("-")[0]}
     return next((row.glibc for row in matrix.table("systems", System) if names & set(row.names)), None)
 
@@ -145,7 +147,7 @@ def _driver_findings(
 
 
 def _market(gpu: Gpu) -> str | None:
-    """Of the name in the matrix. None for a workstation's card, and for a bare capability."""
+    """Classify a GPU as "geforce" or "data-center" by its name. None for a workstation card or a bare capability."""
     if re.search(r"GeForce|TITAN", gpu.name or ""):
         return "geforce"
     return "data-center" if re.match(r"Tesla |G?[ABHL]\d", gpu.name or "") else None

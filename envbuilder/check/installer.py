@@ -1,6 +1,6 @@
-"""What a file would install today: for each package that a rule knows, the release that an installer would take.
+"""Predict which release an installer would take today, for each package that some rule is about.
 
-An open range is an estimate from the matrix: the one search, newest first, seeing only what packages declare.
+For an open range this is an estimate from the matrix: the newest release that fits what packages declare.
 """
 
 import re
@@ -36,7 +36,7 @@ class Pick(Value, frozen=True, kw_only=True):
 
 class Installer:
     def __init__(self, target: Target, python: Dotted, matrix: Matrix, *, complete: bool) -> None:
-        """A `complete` list is not given the dependencies that it lacks."""
+        """Start with nothing installed. For a `complete` list, missing dependencies are not added."""
         self.target, self.python, self.matrix, self.complete = target, python, matrix, complete
         self.picks: dict[str, Pick] = {}
         self.named: set[str] = set()
@@ -70,7 +70,7 @@ class Installer:
                     waiting.setdefault(other, Pick(place=pick.place, step=pick.step, brought_by=name))
 
     def _asked(self, step: Listed, number: int) -> tuple[dict[str, Pick], dict[str, str]]:
-        """The packages that the step names, and the range that it gives to any package."""
+        """Return the packages that an install step asks for, and the version range that it sets for each package."""
         specs: dict[str, str] = defaultdict(str)
         asked: dict[str, Pick] = {}
         for line in step.requirements:
@@ -95,7 +95,9 @@ class Installer:
         return {other for release in self.matrix.releases(name).values() for other in release.requires}
 
     def _options(self, name: str, spec: str, step: Listed, upgrade: bool) -> list[Release]:
-        """In an installer's order: what is installed, and then the newest that its source has for the target."""
+        """List a package's releases in an installer's order: the installed one, then the newest available for
+        the target.
+        """
         old, exact = self.picks.get(name), exact_version(spec)
         if exact:
             return [self._release(name, exact)] if parse_requirement(f"x=={exact}") else []
@@ -111,7 +113,7 @@ class Installer:
         ]
 
     def _release(self, name: str, number: str) -> Release:
-        """Nightlies and other makers' builds count as their release."""
+        """Return the matrix's release for a version. A nightly or a vendor's build counts as its base release."""
         return self.matrix.release(name, number) or Release(version=version(number).base_version)
 
     def _pick(self, name: str, asked: Pick, release: Release | None, step: Listed, pinned: bool) -> Pick:

@@ -1,4 +1,4 @@
-"""What installed environments print: `pip list` and `conda list`, as tables or JSON."""
+"""Read the output of `pip list` and `conda list`, as tables or as JSON."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _MAX_ROW = 1000
 
 
 class Rows:
-    """Collects packages, and tells pip's from conda's."""
+    """Collects the rows of a package listing, and separates pip's packages from conda's."""
 
     def __init__(self) -> None:
         self.pip = Listed(lenient=True)
@@ -52,7 +52,7 @@ def row_of(line: str) -> re.Match[str] | None:
 
 
 def read_json(text: str, file: str) -> Contents:
-    """`pip list --format json` and `conda list --json`."""
+    """Read the output of `pip list --format json` or `conda list --json`."""
     try:
         entries: Any = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""Our own lock, as a file to judge."""
+"""Read envbuilder.lock as a file for `check` to judge."""
 
 from pathlib import Path
 

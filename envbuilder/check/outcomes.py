@@ -25,7 +25,10 @@ class Outcome(NamedTuple):
 
 
 def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
-    """The environment with most packages comes first."""
+    """Split a script into one outcome for each environment and branch.
+
+    The environment with most packages comes first.
+    """
     if not any(step.environment or step.conditions for step in contents.steps):
         return [Outcome(contents)]
     by_environment: dict[str, list[Listed]] = {}
@@ -68,7 +71,7 @@ def _place(step: Listed, file: str) -> Place:
 
 
 def _ways(steps: Sequence[Listed]) -> Iterator[tuple[tuple[Listed, ...], dict[str, bool]]]:
-    """The steps that run, for each outcome of the tests that matter."""
+    """Yield the install steps that run, for each combination of outcomes of the script's conditions."""
     waiting: list[dict[str, bool]] = [{}]
     while waiting:
         choices, taken = waiting.pop(), []
@@ -85,7 +88,10 @@ def _ways(steps: Sequence[Listed]) -> Iterator[tuple[tuple[Listed, ...], dict[st
 
 
 def merged_findings(judged: Sequence[tuple[Outcome, Sequence[Finding]]]) -> list[Finding]:
-    """A finding that only some branches have says which. It is an error only if one test is enough to cause it."""
+    """Merge the findings of a script's branches. One that only some branches have says under which condition.
+
+    Such a finding stays an error only if a single condition is enough to cause it.
+    """
     merged: dict[tuple[object, ...], Finding] = {}
     for outcome, findings in judged:
         siblings = [

@@ -52,7 +52,7 @@ class Packages:
         self.lines = self._lines()
 
     def _lines(self) -> dict[str, UserRequirement]:
-        """The last line that asks for each package, unless that one is bare and an earlier one is not."""
+        """Map each package to the last line that asks for it, preferring a line with a version to a bare name."""
         found: dict[str, UserRequirement] = {}
         for line in (line for step in self.contents.steps for line in step.requirements):
             stated = split_file_name(line.requirement.rpartition("/")[2])
@@ -131,7 +131,7 @@ class Packages:
         )
 
     def _missing(self) -> Iterator[Finding]:
-        """In a list that is not whole, another package may bring these, but none brings a CUDA library."""
+        """Yield the undeclared dependencies that are missing. In a partial list only CUDA libraries count."""
         for finding in undeclared_findings(self.pins, self.target, self.matrix, libraries=True):
             name = finding.packages[0]
             whole = self.contents.nature == "record" and name != "setuptools"  # pip freeze leaves that out
@@ -142,7 +142,7 @@ class Packages:
                 yield finding
 
     def _of_torch(self, torch: Pick, number: str) -> Iterator[Finding]:
-        """What goes wrong while a file's torch is installed."""
+        """Yield the problems that arise while a file's torch is being installed."""
         about = partial(Finding, packages=("torch",), severity="warning")
         linux, old = Target(), torch.displaced
         # The matrix lists every variant of the releases whose CPU build it lists.
@@ -213,8 +213,7 @@ class Packages:
             )
         if first and not self.known:
             assumed = any(pick.estimated for pick in self.picks.values())
-            message = (
-                "the Python version is not known"
-                + f"; open ranges were taken for {self.installer.python}" * assumed
+            message = "the Python version is not known" + (
+                f"; open ranges were taken for {self.installer.python}" if assumed else ""
             )
             yield first.not_judged(message, "Give --python.")

@@ -61,7 +61,7 @@ _OF_THE_SYSTEM = re.compile(
 
 
 def notebook_lines(text: str, file: str) -> list[tuple[int, str]]:
-    """Of its cells and their outputs, each under the file's line that holds it."""
+    """Return the lines of a notebook's cells and outputs, each with its line number in the .ipynb file."""
     lines, start, at = [], 0, 1
     try:
         for cell in json.loads(text)["cells"]:
@@ -79,7 +79,10 @@ def notebook_lines(text: str, file: str) -> list[tuple[int, str]]:
 
 
 def read_pasted(lines: Lines, path: Path, matrix: Matrix, *, code: bool = False) -> Contents | None:
-    """None for a plain requirements file. In a notebook's `code`, `a == 1` is no requirement."""
+    """Read mixed text, or return None if it is a plain requirements file.
+
+    In `code`, `a == 1` is not a requirement.
+    """
     reader = _Reader(lines, path, matrix, code)
     indents: list[int] = []
 
@@ -157,7 +160,7 @@ class _Reader:
         return False
 
     def _commands_in(self, line: str) -> list[str]:
-        """Ways to read the line as shell, best first."""
+        """List the ways to read a line of text as a shell command, the most likely first."""
         if not (found := COMMAND.search(line[:2000])):
             return []
         spans = [span for span in re.finditer(r"`([^`]+)(?:`|\Z)", line) if COMMAND.search(span[1][:2000])]
@@ -171,7 +174,7 @@ class _Reader:
         return [lead + rest, rest] if lead and can_be_read(lead + rest) else [rest]
 
     def _joined(self, line: str, spans: Sequence[re.Match[str]]) -> str:
-        """The backticked commands of a sentence as one script, in which "or" makes them alternatives."""
+        """Join the commands in backticks in a sentence into one script. The word "or" makes them alternatives."""
         text = _PROMPT.sub("", spans[0][1])
         for before, span in pairwise(spans):
             either = re.search(r"(?i)\b(or|instead|otherwise)\b|或", line[before.end() : span.start()])
@@ -255,7 +258,7 @@ class _Reader:
         return True
 
     def _end_step(self) -> None:
-        """What comes later in a transcript replaces what came before."""
+        """Close the current install step, so that what comes later in the transcript replaces it."""
         conda, pip = self.rows.contents().steps
         if self.report:  # pip lists conda's packages too
             from_conda = set(map(name_of, conda.requirements))
@@ -276,7 +279,7 @@ class _Reader:
         # The version that was imported outranks those that are listed.
         self.stated.variant, self.stated.routed = _built_for(self.text), ("torch",)
         self.stated.environment = self.script.environments.current
-        steps = (*self.script.steps, *[self.stated] * bool(self.stated.requirements))
+        steps = (*self.script.steps, *([self.stated] if self.stated.requirements else []))
         python = re.search(r"(?im)^\W*Python(?: version)?\W*: *(3\.\d{1,2})\b", self.text)
         whole = self.header or re.search(r"(?m)^(# platform:|@EXPLICIT)", self.text)
         listed = "conda list" if any(step.conda for step in steps) else "pip list"

@@ -1,4 +1,4 @@
-"""Tell the kind of a file from what it holds, and read it."""
+"""Recognise the kind of a file by its contents, and read it."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,7 @@ from envbuilder.requirements.read import is_toml_lock, parse_requirements
 
 
 def read_contents(text: str, path: Path, target: Target, python: Dotted | None, matrix: Matrix) -> Contents:
-    """`target` and `python` choose among the packages of a lock for many platforms."""
+    """Read a file of any supported kind. For a lock that covers many platforms, `target` and `python` choose one."""
     file, name = str(path), path.name.lower()
     if re.search(r"(?m)^lock-version:", text) or name == "envbuilder.lock":
         from envbuilder.check.locks import read_own_lock

@@ -85,7 +85,7 @@ def check_files(
     sources: Sources | None = None,
     progress: Progress = silent,
 ) -> Checked:
-    """A file that cannot be read is a finding, so the others are still judged. With no `sources`, no wheel is read."""
+    """Check each file. One that cannot be read becomes a finding. Without `sources`, no wheel is read."""
     if sources is None and (code or model is not None):
         flag = "--code" if code else "--model"
         raise BadInput(
@@ -166,7 +166,10 @@ class _Checker:
             return CheckedFile(file=str(path), findings=(unread,))
 
     def _every_outcome(self, contents: Contents, file: str) -> CheckedFile:
-        """The pins that are reported are those of the first outcome."""
+        """Judge every environment and branch of a file, and merge the findings.
+
+        The first one's versions are reported.
+        """
         outcomes = enumerate(outcomes_of(contents, file))
         judged = [(outcome, self._judged(outcome.contents, file, aside=at > 0)) for at, outcome in outcomes]
         first = next((one for _, one in judged if one.pins), judged[0][1])
@@ -280,7 +283,7 @@ class _Checker:
         )
 
     def _target_of(self, contents: Contents) -> tuple[Target, list[Finding]]:
-        """Flags complete the machine that a file is about, or name another."""
+        """Return the target for a file: the machine that the file describes, completed or replaced by the flags."""
         flags, own = self.flags, contents.machine
         target, notes = self.target, self.notes
         if isinstance(own, Target) and not (flags.host or flags.gpus or flags.cpu):
@@ -298,7 +301,7 @@ class _Checker:
         return target, [note for note in notes if note.code != "no-driver"]
 
     def _request(self, path: Path) -> CheckedFile:
-        """envbuilder.yaml is sound if some stack fits it."""
+        """Check an envbuilder.yaml, which passes if some stack fits its request."""
         from envbuilder.lock.settings import Settings, read_settings
         from envbuilder.rules.refusal import refusal
         from envbuilder.rules.select import select
@@ -348,11 +351,16 @@ def _unknowns(target: Target, contents: Contents) -> Iterator[Finding]:
 
 
 def _nothing(packages: Packages, read: Sequence[Finding], place: Place) -> tuple[Finding, ...]:
-    """Any word is some package's name, so a file with lines of another kind is not taken for a list."""
+    """Return the findings for a file in which nothing could be judged, saying whether it was a list of
+    packages at all.
+    """
     count = len(packages.installer.named)
     listed = any(step.requirements or step.conda for step in packages.contents.steps)
     if listed and not any(finding.code == "not-understood" for finding in read):
-        code, message = "nothing-judged", f"no rule is about any of its {count} package{'s' * (count != 1)}"
+        code, message = (
+            "nothing-judged",
+            f"no rule is about any of its {count} package{'s' if count != 1 else ''}",
+        )
         remedy = "Check the file that names torch or transformers."
     else:
         code, message, remedy = "nothing-understood", "it shows no package in a known form", f"Give {_KINDS}."

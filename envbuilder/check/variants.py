@@ -1,4 +1,4 @@
-"""Which build of torch, or of an extension of it, a version means on that OS, index or channel."""
+"""Work out which build of torch, or of a torch extension, a version means on a given OS, index or channel."""
 
 import re
 
@@ -23,7 +23,10 @@ _PREVIEWS = re.compile(rf"/(?:nightly|test)/({VARIANT})")
 
 
 def variant_for(name: str, number: str, listed: Listed, target: Target, matrix: Matrix) -> str | None:
-    """None is the default index's."""
+    """Return the variant, such as "cu121", that an install step gets for a release.
+
+    None means the default index's.
+    """
     if not follows_torch(name, matrix):
         return None
     if version(number).local:
@@ -44,14 +47,20 @@ def variant_for(name: str, number: str, listed: Listed, target: Target, matrix: 
 
 
 def default_variant(name: str, number: str, target: Target, matrix: Matrix) -> str | None:
-    """Of an extension from the default index. Its xformers is a CUDA build on Windows too."""
+    """Return the variant of a torch extension on the default index.
+
+    There, xformers is a CUDA build on Windows too.
+    """
     torch = torch_of(name, number, matrix)
     build = torch and matrix.find_build(torch, "linux" if name == "xformers" else target.os, target.machine)
     return build.variant if build else None
 
 
 def installs_on(name: str, number: str, python: Dotted, target: Target, matrix: Matrix) -> bool:
-    """Some releases of torch declare a Python that they have no wheel for."""
+    """Return whether a release installs on this Python.
+
+    Some torch releases declare a Python that they have no wheel for.
+    """
     release = matrix.release(name, number)
     build = published(number, None, target, matrix) if name == "torch" else None
     declared = not release or allows_python(release.python, python)
@@ -59,7 +68,7 @@ def installs_on(name: str, number: str, python: Dotted, target: Target, matrix: 
 
 
 def offers(name: str, number: str, listed: Listed, target: Target, matrix: Matrix) -> bool:
-    """Whether the step's source has a file of that release that installs on the target."""
+    """Return whether an install step's index or channel has a file of this release that suits the target."""
     glibc = glibc_of(target, matrix)
     if name == "bitsandbytes" and not listed.conda:
         wheel = matrix.bnb_wheel(number, target.os, target.machine)
@@ -93,7 +102,7 @@ def torch_build(
 
 
 def channel_of(name: str, listed: Listed) -> str:
-    """As it is stated, else as the build string's form or the order of channels tells."""
+    """Return a package's conda channel: as stated, or else as its build string or the order of channels implies."""
     spec = _conda_spec(name, listed)
     build = (spec.build if spec else None) or ""
     if spec and spec.channel:

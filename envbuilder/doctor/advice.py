@@ -1,4 +1,4 @@
-"""Put a remedy through the repair loop, so that what doctor prints has been resolved and judged as a whole."""
+"""Check a proposed fix with the repair loop, so that what doctor prints has been resolved and judged as a whole."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +54,7 @@ def _nearest(requirement: str, start: PinnedSet) -> Distribution | None:
 
 
 class _SmallSteps(PinnedSet):
-    """Moves the user's own packages to the nearest release in a range, where a resolver would take the newest."""
+    """A repair candidate that moves the user's packages to the nearest release in a range, and not to the newest."""
 
     def moved(self, moves: Sequence[Move]) -> "_SmallSteps | None":
         ranges = [text for move in moves for text in move.requirements]

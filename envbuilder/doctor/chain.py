@@ -1,4 +1,4 @@
-"""The chain from the driver to the Hugging Face stack, and the state of each link."""
+"""Summarize a diagnosis as a chain from the driver up to the Hugging Face packages, with the state of each link."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -65,7 +65,7 @@ def _links(case: Case, matrix: Matrix) -> list[Link]:
     def listed(names: Sequence[str]) -> list[str]:
         return [f"{name} {pins.versions.get(name, '(unknown version)')}" for name in names if name in pins]
 
-    driver = f"{target.driver}{' in Windows, through WSL' * target.wsl}" if target.driver else ""
+    driver = f"{target.driver}{' in Windows, through WSL' if target.wsl else ''}" if target.driver else ""
     gpus = " + ".join(dict.fromkeys(gpu.label for gpu in target.gpus))
     ran = environment.passed(GPU_KERNELS)
     nvcc = f"nvcc {environment.toolkit}; torch does not use it" if environment.toolkit else ""
@@ -73,7 +73,9 @@ def _links(case: Case, matrix: Matrix) -> list[Link]:
     library = bnb_library(environment, pins, target)
     bnb = listed(["bitsandbytes"]) + ([library.name] if library else [])
     return [
-        link("driver", driver or "amdgpu" * target.amd, "not wanted" if target.cpu else "none known"),
+        link(
+            "driver", driver or ("amdgpu" if target.amd else ""), "not wanted" if target.cpu else "none known"
+        ),
         link(
             "gpu",
             gpus and gpus + (", ran a kernel" if ran else ", by the rules alone: no kernel ran"),

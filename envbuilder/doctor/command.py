@@ -1,4 +1,4 @@
-"""envbuilder doctor"""
+"""The `envbuilder doctor` command."""
 
 import os
 import sys
@@ -86,7 +86,7 @@ def command(
 ) -> None:
     """Say why an installed environment or a training run fails, and print the command that fixes it.
 
-    It changes nothing. The target is this machine, unless --host, --gpu or --cpu describes another.
+    Nothing is changed. The diagnosis is for this machine, unless --host, --gpu or --cpu describes another.
     """
     if "" in (python, image):
         raise BadInput("--python or --image is empty", "If it comes from a variable, set that variable.")

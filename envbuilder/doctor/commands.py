@@ -1,4 +1,4 @@
-"""Put a remedy into the commands of the environment's own shell and installers."""
+"""Turn a remedy into a command for the environment's own shell and installers."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,10 @@ _CONDA_TORCH = ("libtorch", "pytorch-cpu", "pytorch-gpu", "torchtriton")
 def remedy_command(
     remedy: Remedy, environment: Environment | None, torch_index: str | None = None, *, by_add: bool = False
 ) -> str | None:
-    """With `by_add` a project's lock is changed, unless the remedy takes more than other releases."""
+    """Return the command that applies a remedy.
+
+    With `by_add` it is `envbuilder add`, if only versions must change.
+    """
     specs = [f"{change.package}{change.spec}" for change in remedy.changes]
     other_build = (
         remedy.build
@@ -60,8 +63,10 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
         specs = [
             f"{record.name}{change.spec}" for record, change in zip(records, by_conda, strict=True) if record
         ]
-        forge = ["--channel", "conda-forge"] * any(
-            record and record.channel == "conda-forge" for record in records
+        forge = (
+            ["--channel", "conda-forge"]
+            if any(record and record.channel == "conda-forge" for record in records)
+            else []
         )
         yield [*conda, "install", *place, *forge, *specs]
     names = [change.package for change in by_pip]
@@ -85,9 +90,10 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
         installing = [change for change in installing if change not in family]
         index = f"{root_of(without_credentials(torch_index or OFFICIAL))}/{build.variant}"
         # The variant keeps an extra index from supplying its own build. xformers may state none.
-        local = f"+{build.variant}" * (build.variant != "cpu")
+        local = f"+{build.variant}" if build.variant != "cpu" else ""
         specs = [
-            f"{change.package}{change.spec}{local * (change.package != 'xformers')}" for change in family
+            f"{change.package}{change.spec}{local if change.package != 'xformers' else ''}"
+            for change in family
         ]
         yield from pip.install(family, specs, ["--index-url", index])
     if installing:
@@ -95,12 +101,15 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
 
 
 def _stays_with_conda(change: Change, environment: Environment) -> bool:
-    """torch's family moves to wheels, since those are the builds that the rules know."""
+    """Return whether conda should make this change.
+
+    torch's own packages move to wheels, whose builds the rules know.
+    """
     return change.package not in FAMILY and change.spec is not None and environment.from_conda(change.package)
 
 
 class _Pip:
-    """pip, or uv where that made the environment."""
+    """Builds pip commands for an environment, or uv commands if uv created it."""
 
     def __init__(self, environment: Environment) -> None:
         torch = environment.distribution("torch")
@@ -113,7 +122,7 @@ class _Pip:
         return [self._python, "-m", "pip", verb, *arguments]
 
     def uninstall(self, names: Sequence[str]) -> list[str]:
-        return self._run("uninstall", [*["--yes"] * (not self.uv), *names])
+        return self._run("uninstall", [*(["--yes"] if not self.uv else []), *names])
 
     def install(self, changes: Sequence[Change], specs: list[str], index: list[str]) -> Iterator[list[str]]:
         # An installer takes 2.4.1+cpu, or damaged files, to satisfy ==2.4.1.

@@ -1,4 +1,4 @@
-"""What the installed packages themselves require, where the matrix does not know it."""
+"""Check the requirements that installed packages declare, for packages that the matrix does not know."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -56,7 +56,10 @@ class Dependencies:
             return False
 
     def findings(self, pins: Pins, changed: Collection[str] = ()) -> Iterator[Finding]:
-        """An installer brings what a `changed` package needs, but takes the newest: so ours are named."""
+        """Yield the unmet requirements after a change.
+
+        Those of `changed` packages are named, so that they get pinned.
+        """
         for name in self._stack:
             if name not in changed:
                 moved = any(other in self._stack[name] for other in changed)
@@ -90,7 +93,7 @@ class Dependencies:
                 )
 
     def displaced(self, pins: Pins, changed: Collection[str]) -> dict[str, str]:
-        """The user's other packages whose requirement a change breaks, and that requirement."""
+        """Map each of the user's other packages whose requirement a change would break to that requirement."""
         broken = {}
         for holder, needs in self._others.items():
             for name in needs.keys() & changed:

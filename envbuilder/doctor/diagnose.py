@@ -1,4 +1,4 @@
-"""All that is wrong with an environment: what the rules say, and what only a look can show."""
+"""Find everything that is wrong with an environment, from the rules and from examining it."""
 
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ class Case(Value, frozen=True, kw_only=True):
 
 
 def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
-    """Errors first."""
+    """Return all findings about an environment, with errors first."""
     environment, target = case.environment, case.target
     pins = pins_of(environment, target, matrix)
     ruled = [*judge(pins, target, matrix), *Dependencies(environment, pins, target, matrix).findings(pins)]
@@ -71,7 +71,7 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
 
 
 def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
-    """A library that was seen to load has found on the system what no wheel holds."""
+    """Soften a binary's error from the proof if its package imported: the system then has the library that it needs."""
     spared = (
         finding.severity == "error"
         and finding.code in _OF_BINARIES
@@ -81,5 +81,5 @@ def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
 
 
 def _said_of_installed(finding: Finding) -> Finding:
-    """A note on a range that locks keep to is no reason to change what works."""
+    """Drop the remedy from a note about a version range, since a note is no reason to change what works."""
     return replace(finding, remedy="") if finding.severity == "note" and finding.fixes else finding

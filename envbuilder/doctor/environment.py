@@ -1,4 +1,4 @@
-"""An installed environment as the payload saw it, and as the rules take it."""
+"""An installed environment as the doctor's payload reports it, and its conversion into pins for the rules."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ class Distribution(Value, frozen=True, kw_only=True):
 
 
 class Copy(Value, frozen=True, kw_only=True):
-    """A package's own version.py."""
+    """One copy of a torch package on `sys.path`, as its own version.py describes it."""
 
     name: str
     version: str
@@ -62,7 +62,7 @@ class Library(Value, frozen=True, kw_only=True):
 
 
 class Outcome(Value, frozen=True, kw_only=True):
-    """What one trial did."""
+    """The result of one trial, such as importing a package or running a kernel."""
 
     error: str | None = None
     ending: Literal["returned", "crashed", "hung"] = "returned"
@@ -73,7 +73,7 @@ class Outcome(Value, frozen=True, kw_only=True):
 
 
 class Environment(Value, frozen=True, kw_only=True):
-    """Packages are in the order of `sys.path`, so the first of a name is the one that is imported."""
+    """An installed environment. Its packages are in `sys.path` order, so the first of a name is the one imported."""
 
     python: Dotted
     executable: str
@@ -131,7 +131,10 @@ class Environment(Value, frozen=True, kw_only=True):
         return trial in self.trials and not self.passed(trial)
 
     def from_conda(self, name: str) -> bool:
-        """conda keeps its record when pip replaces a package or another folder hides it."""
+        """Return whether the imported copy of a package is conda's.
+
+        conda's record survives when pip replaces a package.
+        """
         record, found = self.conda_package(name), self.distribution(name)
         if not (record and found):
             return bool(record)
@@ -150,7 +153,7 @@ class Environment(Value, frozen=True, kw_only=True):
         )
 
     def without(self, folder: str) -> "Environment":
-        """What would be imported if `folder` were off the path. No trial has seen that."""
+        """Return the environment as it would be without `folder` on `sys.path`. Its trial results are dropped."""
         return replace(
             self,
             distributions=tuple(
@@ -162,7 +165,7 @@ class Environment(Value, frozen=True, kw_only=True):
 
 
 def release_of(number: str) -> str:
-    """2.5.1 of "2.5.1.post303+cu124"."""
+    """Return a version's release numbers: "2.5.1" for "2.5.1.post303+cu124"."""
     return re.split(r"\.?[^\d.]", number)[0]
 
 
@@ -204,7 +207,7 @@ def _readable(versions: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
 
 
 def _build(environment: Environment, number: str, target: Target, matrix: Matrix) -> TorchBuild | None:
-    """The installed build, with the matrix's facts for what it does not say itself."""
+    """Describe the installed torch build, using the matrix for the facts that its files do not state."""
     copy, parsed = environment.copy("torch"), version(number)
     if copy is None:
         return None

@@ -1,4 +1,4 @@
-"""Run the payload in an interpreter or an image, so that a crash or a hang is only an outcome."""
+"""Run the doctor's payload in an interpreter or an image, so that a crash or a hang becomes a result."""
 
 import dataclasses
 import json
@@ -46,7 +46,7 @@ def _run(
 
 
 class _Transcript:
-    """Sorts the payload's lines into events, and what each trial printed."""
+    """Splits the payload's output into its events and the text that each trial printed."""
 
     def __init__(self, progress: Progress) -> None:
         self.survey: object = None
@@ -96,7 +96,7 @@ def _event(line: str) -> dict[str, Any]:
 
 
 def survey(runner: Interpreter | Container, name: str, limit: float, progress: Progress) -> Environment:
-    """What is installed, read without importing any of it."""
+    """Ask an environment what is installed in it, without importing any of its packages."""
     transcript, limit = _Transcript(progress), max(limit, _SURVEY_LIMIT)
     status = _run(runner, ["survey", str(limit)], {}, transcript, limit)
     if transcript.survey is None:
@@ -119,7 +119,10 @@ def with_trials(
     limit: float,
     progress: Progress,
 ) -> Environment:
-    """`own` has the module of each of the user's other packages. Each is imported in a process of its own."""
+    """Try the environment's packages, and return it with the results.
+
+    `own` maps the user's packages to their modules.
+    """
     pins = pins_of(environment, target, matrix)
     trials = {"torch": ""} if environment.has("torch") else {}
     if trials and environment.has("numpy"):
@@ -149,7 +152,7 @@ def _attempt(
     limit: float,
     progress: Progress,
 ) -> dict[str, Outcome]:
-    """A new process takes up the trials that a crash left, unless torch itself is what fails."""
+    """Run the trials. After a crash a new process continues with the rest, unless torch itself is what fails."""
     transcript, left = _Transcript(progress), dict(trials)
     while left:
         arguments = ["try", str(limit), *(f"{name}={argument}" for name, argument in left.items())]

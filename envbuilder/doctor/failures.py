@@ -1,4 +1,4 @@
-"""What a Python error that no signature knows means: who uses the name, who should provide it, and how to repeat it."""
+"""Interpret a Python error that no signature knows: who uses the name, who should provide it, and how to repeat it."""
 
 import re
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ _BUILT_IN = (
 
 
 def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
-    """None where the error has a known form and still says nothing of packages."""
+    """Interpret a parsed error. Return None if its form is known but it says nothing about packages."""
     reader = _Reader(failure, origins)
     if failure.form in _MEANINGS:
         return reader.of_the_system()
@@ -78,7 +78,7 @@ def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
 
 
 def unknown_error(frames: Sequence[Frame], origins: Origins) -> Reading:
-    """The proof may still know it, if it came from an import."""
+    """Report an error of no known form. If it came from an import, the proof may still explain it."""
     package = origins.package_of(frames[-1].module) if frames and frames[-1].file else None
     raised = f"; it was raised in {origins.label(package)}" if package else ""
     finding = Finding(
@@ -92,7 +92,7 @@ def unknown_error(frames: Sequence[Frame], origins: Origins) -> Reading:
 
 
 def failing_import(frames: Sequence[Frame]) -> tuple[str, ...]:
-    """The import that the traceback went through, as a script. Empty if the error came after the imports."""
+    """Return the import statement that the traceback went through, or nothing if the error came after the imports."""
     first = next((at for at, frame in enumerate(frames) if frame.file), None)
     if first is None:
         return ()
@@ -181,7 +181,10 @@ class _Reader:
         )
 
     def missing_on_object(self) -> Reading:
-        """Instances get attributes at run time, so no script can stand for this."""
+        """Interpret an attribute that is missing on an object.
+
+        The proof cannot repeat this: it is set at run time.
+        """
         failure, frame = self.failure, self._user_frame()
         user = self._package(frame)
         message = f"{self._who(frame)} reads .{failure.name} of a {failure.owner} object, which has none"
@@ -234,7 +237,10 @@ class _Reader:
         )
 
     def _callee(self, frame: Frame | None) -> str | None:
-        """The full name of the function that refused the call. Before 3.10, Python names a method without its class."""
+        """Return the full name of the function that refused the call.
+
+        Before 3.10, Python names a method without its class.
+        """
         owner = self.failure.owner.removesuffix(".__init__")
         written = _CALLEE.search(frame.source) if frame else None
         names = [] if owner == "__init__" else [owner]
@@ -250,7 +256,9 @@ class _Reader:
         return None
 
     def _user_frame(self, *, of_a_call: bool = False) -> Frame | None:
-        """The innermost frame that chose the name or the arguments, so not a decorator's."""
+        """Return the innermost frame that chose the failing name or arguments, skipping decorators that only
+        pass them on.
+        """
         for frame in reversed(self.failure.frames):
             if not (frame.function.endswith(_LOOKUPS) or (of_a_call and frame.file and frame.forwards)):
                 return frame
@@ -260,7 +268,7 @@ class _Reader:
         return self.origins.package_of(frame.module) if frame and frame.file else None
 
     def _packages(self) -> list[str]:
-        """Those in the traceback, innermost first, without decorators'."""
+        """List the packages in the traceback, innermost first, skipping frames that only pass their arguments on."""
         frames = (frame for frame in reversed(self.failure.frames) if not frame.forwards)
         return list(dict.fromkeys(filter(None, map(self._package, frames))))
 
@@ -290,7 +298,7 @@ class _Reader:
 
 
 def _call(callee: str, arguments: str) -> str:
-    """A script that makes the call. In `arguments`, sys.argv and os.environ stand for those that are not known."""
+    """Write a script that repeats a call. In `arguments`, sys.argv and os.environ stand for unknown values."""
     parts = callee.split(".")
     # The module ends before the first class, or else before the function.
     at = next((at for at, part in enumerate(parts) if at and part[0].isupper()), len(parts) - 1)

@@ -1,4 +1,4 @@
-"""What a finding's fixes ask of a package."""
+"""Read from a finding's fixes what they require of a package."""
 
 from packaging.utils import canonicalize_name
 
@@ -7,12 +7,12 @@ from envbuilder.core.versions import parse_requirement
 
 
 def range_for(finding: Finding, name: str) -> str | None:
-    """The range that its best fix for this package names, if any does."""
+    """Return the version range that a finding's best fix gives for this package, or None."""
     requirements = (parse_requirement(line) for fix in finding.fixes for line in fix.require)
     named = (found for found in requirements if found and canonicalize_name(found.name) == name)
     return next((str(requirement.specifier) for requirement in named), None)
 
 
 def asks_other_build(finding: Finding) -> bool:
-    """Rather than another release: its fix pins a local version, as in ==0.24.0+cu130."""
+    """Return whether a finding's fix asks for another build and not another release, as in ==0.24.0+cu130."""
     return any("+" in (range_for(finding, name) or "") for name in finding.packages)

@@ -1,4 +1,4 @@
-"""Read the errors of Python, the loader and CUDA's tools by their form. The one place that takes their text apart."""
+"""Parse the error messages of Python, the dynamic loader and CUDA's tools. No other module takes their text apart."""
 
 import re
 
@@ -65,7 +65,7 @@ class Failure(Value, frozen=True, kw_only=True):
 
 
 def read_failure(text: str, traceback: str = "") -> Failure | None:
-    """`text` starts at the error's own line, and `traceback` is what stands before it."""
+    """Parse an error and its traceback, or return None for an unknown form. `text` starts at the error's own line."""
     frames = read_frames(traceback)
     for form, pattern in _PATTERNS:
         if found := re.search(pattern, text):
@@ -91,6 +91,9 @@ def read_failure(text: str, traceback: str = "") -> Failure | None:
 
 
 def _range(operator: str, number: str) -> str:
-    """An upper bound covers its whole series: 2.0 or less includes 2.0.2."""
+    """Build a version range from an error's words.
+
+    An upper bound covers its whole series: "2.0 or less" allows 2.0.2.
+    """
     *start, last = number.split(".")
     return f"<{'.'.join([*start, str(int(last) + 1)])}" if operator == "<=" else f"{operator}{number}"

@@ -1,4 +1,4 @@
-"""Read pip's and uv's own failures."""
+"""Interpret the failures of pip and uv in a log."""
 
 import re
 from collections import defaultdict
@@ -44,7 +44,7 @@ _LEFT_UNMET = re.compile(
 
 
 def explain_installer(error: Match, origins: Origins) -> Reading | None:
-    """None unless the log's last error is pip's or uv's."""
+    """Interpret a log's last error if it is pip's or uv's, or else return None."""
     if not _OF_AN_INSTALLER.match(error.after):
         return None
     # uv wraps its explanations, and draws a tree beside them.
@@ -137,7 +137,7 @@ def _not_found(text: str, origins: Origins) -> Reading | None:
 
 
 def _required_python(name: str, spec: str, text: str, origins: Origins) -> str | None:
-    """The Pythons of the newest release in the range, if that is why none was found."""
+    """Return the Pythons that a package requires, if the installer found no release because of the Python version."""
     ignored = re.findall(rf"({_NUMBER}) Requires-Python ([<>=!~][\d.,<>=!~* ]*[\d*])", text)
     # pip lists the ignored versions of all packages together, without their names.
     if set(re.findall(f"Collecting ({_NAME})", text)) <= {name}:
@@ -182,7 +182,7 @@ def _conflict(text: str, origins: Origins) -> Reading | None:
 
 
 def _conflict_left(text: str, origins: Origins) -> Reading | None:
-    """pip installs what it was asked for, and then lists what that broke."""
+    """Interpret pip's report, after an install, of the requirements that the install has broken."""
     *_, report = text.split("ERROR: ")
     if not (unmet := _LEFT_UNMET.findall(report)):
         return None

@@ -8,7 +8,7 @@ from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS
 
 
 def install_findings(environment: Environment, *, torch_broken: bool) -> Iterator[Finding]:
-    """An untidy installation is an error only where torch, or what is compiled against it, fails."""
+    """Yield the faults of the installation itself. Duplicate or mixed installs are errors only if `torch_broken`."""
     severity: Severity = "error" if torch_broken else "warning"
     if not environment.has("torch"):
         yield Finding(
@@ -33,7 +33,7 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
 
 
 def damaged(environment: Environment) -> list[Distribution]:
-    """Images strip libraries and packagers patch them, so a changed one counts only where something fails."""
+    """List the failing packages whose libraries are missing or changed. Working ones may just have been stripped."""
 
     def fails(name: str) -> bool:
         if name.startswith("nvidia-"):
@@ -52,7 +52,10 @@ def damaged(environment: Environment) -> list[Distribution]:
 
 
 def overlaid(environment: Environment, name: str) -> list[str]:
-    """The releases that were installed over each other in the folder that is imported, if several were."""
+    """List the releases of a package that were installed over each other in one folder.
+
+    Empty if there is only one.
+    """
     imported = environment.copy(name) or environment.distribution(name)
     places: tuple[Distribution | Copy, ...] = (*environment.distributions, *environment.copies)
     numbers = [
@@ -65,7 +68,7 @@ def overlaid(environment: Environment, name: str) -> list[str]:
 
 
 def foreign_folder(environment: Environment) -> str | None:
-    """A folder outside the environment whose torch hides the environment's own."""
+    """Return the folder outside the environment whose torch hides the environment's own, if there is one."""
     folders = [copy.folder for copy in environment.copies if copy.name == "torch"]
     return folders[0] if environment.site in folders[1:] else None
 

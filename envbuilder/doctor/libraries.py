@@ -1,4 +1,4 @@
-"""Faults in which shared libraries get loaded: a system CUDA ahead of the wheels', links, an override."""
+"""Find wrongly loaded shared libraries: a system CUDA ahead of the wheels', false symlinks, or BNB_CUDA_VERSION."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ OVERRIDE = "BNB_CUDA_VERSION"
 
 
 def _bnb_libraries(environment: Environment) -> dict[str, Library]:
-    """Those of the copy that is imported, by the matrix's names for them: "cuda126"."""
+    """Return the libraries of the imported bitsandbytes, keyed by the matrix's names for them, such as "cuda126"."""
     installed = environment.distribution("bitsandbytes")
     return {
         environment.path(library.name).stem.removeprefix("libbitsandbytes_"): library
@@ -26,7 +26,7 @@ def _bnb_libraries(environment: Environment) -> dict[str, Library]:
 
 
 def bnb_library(environment: Environment, pins: Pins, target: Target) -> Library | None:
-    """The file that bitsandbytes takes for this torch, when no override is set."""
+    """Return the library that bitsandbytes loads for this torch when BNB_CUDA_VERSION is not set."""
     files, number = _bnb_libraries(environment), pins.versions.get("bitsandbytes")
     if not (number and pins.build) or target.cpu:
         return None
@@ -71,13 +71,13 @@ def override_findings(environment: Environment, pins: Pins) -> Iterator[Finding]
 
 
 def override_serves(environment: Environment, pins: Pins) -> bool:
-    """Whether the user has already worked round a missing library."""
+    """Return whether BNB_CUDA_VERSION is set to a library that works, in place of one that is missing."""
     value = environment.variables.get(OVERRIDE)
     return f"cuda{value}" in _bnb_libraries(environment) and not any(override_findings(environment, pins))
 
 
 def shadows(environment: Environment) -> list[Library]:
-    """Libraries that the loader is pointed at, and that have the name of one that a wheel brought."""
+    """List the libraries on LD_LIBRARY_PATH or LD_PRELOAD that hide a wheel's library of the same name."""
     wheels = [library for library in environment.libraries if library.origin == "wheel"]
     names, files = {library.name for library in wheels}, {library.real for library in wheels}
     stems = {name.partition(".so")[0] for name in names}
@@ -93,7 +93,7 @@ def shadows(environment: Environment) -> list[Library]:
 
 
 def unshadowed(environment: Environment) -> dict[str, str]:
-    """New values of the loader's variables, under which the wheels' libraries win."""
+    """Return new values of LD_LIBRARY_PATH and LD_PRELOAD under which the wheels' own libraries are loaded."""
     found, values = shadows(environment), {}
     if names := {library.name for library in found if library.origin == "LD_LIBRARY_PATH"}:
         # Put ahead, not taken out: the system's folder may also hold the driver, MPI or libstdc++.
@@ -146,7 +146,7 @@ def shadow_findings(environment: Environment) -> Iterator[Finding]:
 
 
 def false_links(environment: Environment) -> list[Library]:
-    """Links that pass one major version, or one bitsandbytes library, off as another."""
+    """List the symlinks that disguise one major version of a library, or one bitsandbytes library, as another."""
 
     def identity(name: str) -> str | None:
         found = re.match(r"lib[\w-]+\.so\.\d+|libbitsandbytes_\w+", name)

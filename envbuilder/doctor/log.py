@@ -1,4 +1,4 @@
-"""What a log's messages mean, given what is known of the environment that wrote it."""
+"""Interpret a log's messages, using what is known about the environment that wrote it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -52,12 +52,12 @@ def _reading(error: Match, origins: Origins) -> Reading:
 
 
 def python_in(scan: Scan) -> Dotted | None:
-    """The Python that the last error's paths show, or that the log states."""
+    """Return the Python version that wrote a log: from the paths in its last error, or as the log states it."""
     return (python_of(scan.last.before + scan.last.quote) if scan.last else None) or scan.python
 
 
 def why_not_the_writer(origins: Origins, scan: Scan, environment: Environment) -> str | None:
-    """Why this environment cannot have written the log, if the log shows that."""
+    """Return why this environment cannot be the one that wrote the log, or None if it can."""
     python = python_in(scan)
     if python and not f"{environment.python}.".startswith(f"{python}."):
         return f"the log is from Python {python}, and the active one is {environment.python}"
@@ -95,7 +95,7 @@ def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Find
 
 
 def with_outcome(findings: Sequence[Finding], outcome: LogOutcome) -> tuple[Finding, ...]:
-    """What the repair loop found outranks the usual remedy for the log's last error."""
+    """Replace the usual remedy for the log's last error with what the repair loop found out."""
     remedy = _OUTCOMES.get(outcome)
     last = max(errors(findings), key=lambda finding: finding.line or 0, default=None)
     return tuple(
@@ -104,7 +104,7 @@ def with_outcome(findings: Sequence[Finding], outcome: LogOutcome) -> tuple[Find
 
 
 def borne_out(findings: Sequence[Finding], scan: Scan, evidence: set[str], matrix: Matrix) -> list[Finding]:
-    """A warning whose failure the log shows is an error, which the remedy must then fix."""
+    """Turn a warning into an error if the log shows the failure that it warns of."""
     messages = explain(scan.matches, evidence, matrix)
     return [
         replace(finding, severity="error")
@@ -126,7 +126,7 @@ def target_evidence(target: Target) -> set[str]:
 
 
 def case_evidence(case: Case, findings: Sequence[Finding], matrix: Matrix) -> set[str]:
-    """All that a cause can cite in `seen`: the faults that were found, and facts that are no fault."""
+    """Return the names of all known faults and facts, which a signature's causes can cite in their `seen` lists."""
     environment, target = case.environment, case.target
     pins = pins_of(environment, target, matrix)
     faults = [finding for finding in findings if finding.severity != "note"]

@@ -26,7 +26,7 @@ _RULE = re.compile(rf"{LINE_PREFIX}-+( -+)+\s*")
 
 
 class LogVersions:
-    """A later line replaces an earlier one, as a later install does."""
+    """The package versions that a log shows. A later line replaces an earlier one, as a later install would."""
 
     def __init__(self, known: Collection[str]) -> None:
         self.found: dict[str, str] = {}
@@ -34,7 +34,9 @@ class LogVersions:
         self._known = known  # "CUDA version: 12.1" has the same form as "PEFT version: 0.14.0"
 
     def read(self, data: bytes, start: int, end: int) -> None:
-        """Read the lines that have a mark between `start` and `end`."""
+        """Collect the versions on the lines of `data`, between `start` and `end`, that look like an
+        installer's or a report's.
+        """
         places = sorted(found.start() for mark in _MARKS for found in mark.finditer(data, start, end + 20))
         done = 0
         for at in places[-_MAX_LINES_PER_BLOCK:]:
@@ -69,7 +71,7 @@ class LogVersions:
 
 
 def _rows(table: bytes) -> Iterator[tuple[str, str]]:
-    """The rows of `pip list`, after its header."""
+    """Yield the name and version in each row of `pip list`'s table, after its header."""
     for line in table.decode(errors="ignore").strip().splitlines():
         if row := _ROW.fullmatch(line):
             yield row[1], row[2]

@@ -1,4 +1,4 @@
-"""Faults of the machine round the packages: its driver, what hides its GPUs, its compilers, WSL."""
+"""Find faults of the machine itself: its driver, variables that hide its GPUs, its compilers, and WSL."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ _NEEDS_NEWER_DRIVER = ("driver-too-old", "driver-older-than-gpu", "driver-droppe
 
 
 def host_findings(found: Iterable[Finding], environment: Environment) -> Iterator[Finding]:
-    """What describing the target said. A driver that fails is an error here, where `check` only warns."""
+    """Adapt the findings from detecting the machine. A failing driver is an error here, where `check` only warns."""
     for finding in found:
         if finding.code in _ABSENT:
             remedy = "Run this where the job runs, or describe that machine with --gpu and --driver."
@@ -43,7 +43,7 @@ def driver_fails(found: Iterable[Finding]) -> bool:
 
 
 def for_wsl(finding: Finding) -> Finding:
-    """The same finding with advice that is safe where the driver is Windows'."""
+    """Reword a driver finding for WSL, where the driver must be changed in Windows and never inside Linux."""
     if finding.code in DRIVER_CODES:
         return replace(
             finding,
@@ -73,7 +73,7 @@ def wsl_findings(environment: Environment) -> Iterator[Finding]:
 
 
 def hiding_variables(environment: Environment, target: Target, cards: tuple[Gpu, ...]) -> list[str]:
-    """`cards` are this machine's, each one listed; a described target's number is not known."""
+    """List the variables that hide every GPU from CUDA. `cards` are this machine's GPUs, and empty for another's."""
 
     def hides(value: str) -> bool:
         # The runtime stops at the first entry that names no device.

@@ -1,4 +1,4 @@
-"""What doctor proposes to the repair loop by the rules alone, and what each move costs."""
+"""Propose package changes from the rules alone, as a starting point for the repair loop, and give each a cost."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
@@ -95,7 +95,10 @@ class Planner:
         self._options = cache(self._nearest_releases)
 
     def smallest(self, reinstall: frozenset[str]) -> Plan:
-        """Each package in `reinstall` is among those changed. torch moves only to clear an error."""
+        """Return the cheapest plan that fixes the errors and includes `reinstall`.
+
+        torch is changed only to fix an error.
+        """
         best = None if "torch" in reinstall else self._best_for(None, 0, reinstall)
         if best and not any({"torch", *FAMILY} & set(finding.packages) for finding in errors(best.left)):
             return best
@@ -118,7 +121,7 @@ class Planner:
         return ".".join(str(self.installed.python).split(".")[:2])
 
     def _best_for(self, build: TorchBuild | None, cost: int, reinstall: frozenset[str]) -> Plan:
-        """With another torch `build`, or else the installed one."""
+        """Return the best plan with the torch `build`, or with the installed torch if that is None."""
         plan = cache(lambda moves: self._plan(moves, build, cost))
         # Wheels cannot join conda's torch.
         fixed = FAMILY if build is None and "torch" in self.installed.conda else ("torch",)
@@ -172,7 +175,9 @@ class Planner:
         )
 
     def _nearest_releases(self, name: str, build: TorchBuild | None) -> list[Release]:
-        """The installed one, then those that the user's other packages allow, then by distance."""
+        """Sort a package's releases: the installed one, then those that the user's other packages allow, then
+        the nearest.
+        """
         installed = self.matrix.release(name, self.installed.versions.get(name, "0"))
 
         def order(release: Release) -> tuple[bool, int, int]:

@@ -1,4 +1,4 @@
-"""Releases and torch builds in order of their distance from those that are installed."""
+"""Order releases and torch builds by their distance from the installed ones."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -16,7 +16,7 @@ _OTHER_BUILD, _OTHER_TORCH = 10, 14
 
 
 def release_distances(name: str, installed: Pins, matrix: Matrix) -> dict[str, int]:
-    """Days from the installed series to each release's. A missing package keeps to transformers' time."""
+    """Map each release to its distance in days from the installed one, or from transformers' if none is installed."""
     releases = matrix.releases(name)
     series = {version(number).release[:2]: _day(release.released) for number, release in releases.items()}
     if matrix.tracked[name].follows and name not in installed.versions:
@@ -27,7 +27,7 @@ def release_distances(name: str, installed: Pins, matrix: Matrix) -> dict[str, i
 
 
 def nearest_builds(installed: Pins, target: Target, matrix: Matrix) -> list[tuple[int, TorchBuild]]:
-    """Each with the cost of moving to it."""
+    """List the torch builds that could replace the installed one, nearest first, each with the cost of moving to it."""
     old, start = installed.build, _day(_installed_release("torch", installed, matrix).released)
 
     def cost(build: TorchBuild) -> int:
@@ -53,7 +53,9 @@ def nearest_builds(installed: Pins, target: Target, matrix: Matrix) -> list[tupl
 
 
 def _installed_release(name: str, installed: Pins, matrix: Matrix) -> Release:
-    """Or the known one before it; the newest, if none is installed."""
+    """Return the matrix's row for the installed release, or the nearest older row, or the newest if none is
+    installed.
+    """
     releases, number = list(matrix.releases(name).values()), installed.versions.get(name)
     limit = version(version(number).base_version) if number else None
     older = (release for release in releases if limit is None or version(release.version) <= limit)

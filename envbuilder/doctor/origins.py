@@ -1,4 +1,4 @@
-"""Which package a module or a name in a traceback comes from."""
+"""Find which package a module or a name in a traceback comes from."""
 
 import ast
 import warnings
@@ -20,7 +20,10 @@ _USUAL_EXPORTERS = ("transformers", "accelerate", "peft", "trl", "datasets", "di
 
 
 def known_packages(matrix: Matrix) -> set[str]:
-    """Names that are safe to advise. A name that is guessed from a module could be a stranger's package."""
+    """Return the package names that are safe to recommend.
+
+    A name guessed from a module could be a stranger's package.
+    """
     listed = (package for row in matrix.table("modules", ModuleOwner) for package in row.modules.values())
     return {*matrix.tracked, *listed, *(row.package for row in matrix.needs), "huggingface-hub", "tokenizers"}
 
@@ -40,7 +43,9 @@ class Origins:
         return package in self.versions or package in known_packages(self.matrix)
 
     def package_of(self, module: str) -> str:
-        """The installed package that has the module; else the matrix's, or the one of the same name."""
+        """Return the package that provides a module: an installed one, else the matrix's, else the one of the
+        same name.
+        """
         top, *rest = module.split(".")
         guess = top.removesuffix("_2_cuda").removesuffix("_cuda").replace("_", "-").lower()
         # The second path finds a package inside a namespace, as google.protobuf.
@@ -54,7 +59,7 @@ class Origins:
         return self._owners.get(top) or next(alike, guess)
 
     def imported_as(self, frame: Frame, name: str) -> str | None:
-        """The full name of what the frame's file imports as `name`."""
+        """Return the full dotted name of what the frame's file imports as `name`, or None."""
         if not frame.file or self.package_of(frame.module) not in self.versions:
             return None
         parent = frame.file.rpartition("/")[0].replace("/", ".")
@@ -73,7 +78,9 @@ class Origins:
         return None
 
     def exported_as(self, name: str, modules: Sequence[str]) -> str | None:
-        """The full name of the class `name`: in a usual package, in one of `modules`, or in one installed package."""
+        """Find the full name of the class `name`: in a common package, in one of `modules`, or in one
+        installed package.
+        """
         for module in dict.fromkeys((*_USUAL_EXPORTERS, *modules)):
             package = self.package_of(module) if module in modules else module.replace("_", "-")
             if (package in self.versions or not self.installed) and self._exports(package, module, name):
@@ -87,7 +94,9 @@ class Origins:
         return f"{homes[0]}.{name}" if len(homes) == 1 else None
 
     def _exports(self, package: str, module: str, name: str) -> bool:
-        """A lazy module lists its names as strings."""
+        """Return whether a package's `__init__.py` exports a name, counting the strings by which a lazy
+        module lists names.
+        """
         return any(
             (isinstance(node, ast.Constant) and node.value == name)
             or (isinstance(node, ast.alias | ast.ClassDef) and node.name == name)
@@ -104,7 +113,7 @@ class Origins:
         return {module: package for row in rows for module, package in row.modules.items()}
 
     def _nodes(self, package: str, file: str) -> Iterator[ast.AST]:
-        """The syntax nodes of a package's file. None if it cannot be had, which only leaves a name unplaced."""
+        """Yield the syntax nodes of a package's file, or nothing if the file cannot be read."""
         distribution = next((found for found in self.installed if found.name == package), None)
         if not distribution and self.index and (number := self.versions.get(package) or self.newest(package)):
             distribution = self.index.release(package, number)

@@ -1,4 +1,4 @@
-"""Put an installed environment to the proof, from its own folders."""
+"""Run the proof on an installed environment, reading the packages from its own folders."""
 
 from envbuilder.core.coverage import Coverage, not_judged
 from envbuilder.core.finding import Finding

@@ -17,7 +17,10 @@ class Reading(Value, frozen=True, kw_only=True):
     )
 
     def is_about(self, name: str) -> bool:
-        """Whether a fault that lacks this name is the log's. An error that names nothing may be any fault."""
+        """Return whether a fault about `name` matches the log's error.
+
+        An error that names nothing matches any fault.
+        """
         needed = self.finding.needed
         return (
             not needed
@@ -26,7 +29,7 @@ class Reading(Value, frozen=True, kw_only=True):
         )
 
     def is_of_other_packages(self, installed: Mapping[str, str]) -> bool:
-        """Whether an installer refused versions that are not installed."""
+        """Return whether the log is an installer's refusal of versions other than the installed ones."""
         differs = any(
             installed.get(name, "").partition("+")[0] != number for name, number in self.versions.items()
         )

@@ -1,4 +1,4 @@
-"""Take people, machines and secrets out of text that is to be posted in public."""
+"""Remove user names, host names and secrets from text that will be posted in public."""
 
 import getpass
 import os
@@ -31,7 +31,7 @@ _SYSTEM = re.compile(r"/(usr/(lib|local/(cuda|lib))|lib|proc|dev|opt/(conda/lib|
 
 
 def redactor(prefix: str) -> Callable[[str], str]:
-    """`prefix` is the environment's folder, whose name may hold spaces."""
+    """Return a function that redacts text. `prefix` is the environment's folder, whose name may contain spaces."""
     secrets = [
         value for name, value in os.environ.items() if re.search(SECRET_NAME, name, re.I) and len(value) >= 8
     ]
@@ -54,7 +54,7 @@ def redactor(prefix: str) -> Callable[[str], str]:
 
 
 def _path(path: str) -> str:
-    """Clusters put user names at any depth, so only what is known to be impersonal stays."""
+    """Redact a path, keeping only the parts known to be impersonal, since clusters put user names at any depth."""
     if _SYSTEM.fullmatch(path):
         return path
     if inside := re.search(r"[/\\](site|dist)-packages([/\\].*)?$|[/\\][^/\\]+\.(so[.0-9]*|dll)$", path):

@@ -1,4 +1,4 @@
-"""The smallest change that the rules propose for an environment: of its variables, then of its packages."""
+"""Find the smallest change that the rules propose for an environment: to its variables first, then its packages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -57,7 +57,7 @@ def in_order(changes: Iterable[Change]) -> tuple[Change, ...]:
 
 
 def rules_for(case: Case, findings: Sequence[Finding], matrix: Matrix) -> Judge:
-    """Return the rules' judge of other pins for this environment."""
+    """Return a function that applies the rules to other versions of this environment's packages."""
     return _Packages(case, findings, matrix).to_fix
 
 
@@ -84,7 +84,7 @@ def _has_error(findings: Sequence[Finding], *codes: str) -> bool:
 
 
 def _variables(case: Case, findings: Sequence[Finding]) -> tuple[dict[str, str | None], set[str]]:
-    """New values, and the codes that they fix."""
+    """Return new values for the environment variables that cause errors, and the codes of the findings that they fix."""
     environment = case.environment
     hiding = hiding_variables(environment, case.target, case.cards)
     # In a job the variable is the scheduler's, and unsetting it would take someone else's GPU.
@@ -98,7 +98,7 @@ def _variables(case: Case, findings: Sequence[Finding]) -> tuple[dict[str, str |
 
 
 def _without_folder(environment: Environment, folder: str) -> dict[str, str | None]:
-    """Empty where a .pth file or a link put the folder on the path."""
+    """Return the variables that take `folder` off `sys.path`. Empty if a .pth file or a link put it there."""
     if folder == environment.user_site:
         return {"PYTHONNOUSERSITE": "1"}
     separator = ";" if environment.windows else ":"
@@ -166,7 +166,10 @@ class _Packages:
         return [*judge(pins, self.target, self.matrix), *self.dependencies.findings(pins, changed)]
 
     def to_fix(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
-        """What is left alone keeps the diagnosis's verdict, in which the trials had a say."""
+        """Return the findings left to fix after a change.
+
+        Unchanged packages keep the verdict that the trials gave them.
+        """
         found = []
         for finding in self._ruled(pins, changed):
             if changed.isdisjoint(finding.packages) and _key(finding) in self.standing:
@@ -186,7 +189,7 @@ class _Packages:
         return len(self.dependencies.displaced(pins, changed))
 
     def _preloads(self, pins: Pins, changed: frozenset[str]) -> Iterator[tuple[str, str]]:
-        """The libraries that bitsandbytes links and that an old torch does not bring."""
+        """Yield the CUDA libraries that bitsandbytes links to and that an old torch does not install."""
         needed = _has_error(self.findings, "bnb-unloadable") or "torch" in changed
         needed = needed or ("bitsandbytes" in changed and not self.environment.passed(BNB_LIBRARY))
         for row in (
@@ -195,7 +198,7 @@ class _Packages:
             yield from zip(row.add, row.preload, strict=False)
 
     def _outlives(self, finding: Finding, changes: dict[str, str | None], preloads: bool) -> bool:
-        """Of an error that no rule foretold, and that the planner therefore never saw."""
+        """Return whether an error that no rule predicted, and so no plan addressed, remains after the changes."""
         if _key(finding) in self.standing:
             return False
         if finding in self.proved:  # only the repair loop can clear it

@@ -1,4 +1,4 @@
-"""A diagnosis as Markdown for a bug report."""
+"""Render a diagnosis as Markdown for a bug report."""
 
 import re
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def _lines(finding: Finding, quote: str = "") -> list[str]:
 
 
 def _quote(finding: Finding, matrix: Matrix) -> str:
-    """A log's line may start with the name of another node, which nothing here could recognise."""
+    """Quote only the error from a log's line, since the line may start with a host name that cannot be redacted."""
     line = finding.found or ""
     phrases = [phrase for row in signatures(matrix) if row.id == finding.code for phrase in row.phrases]
     if phrases:

@@ -1,4 +1,4 @@
-"""A diagnosis, as JSON and as lines for people."""
+"""The result of a diagnosis, and its output as JSON and as text."""
 
 from collections.abc import Iterator
 
@@ -69,11 +69,11 @@ class Diagnosis(Value, frozen=True, kw_only=True):
 
     def chain_lines(self) -> Iterator[str]:
         for link in self.chain:
-            mark = "  <- the first broken link" * (link.name == self.first_broken)
+            mark = "  <- the first broken link" if link.name == self.first_broken else ""
             yield f"{link.status:8} {_TITLES.get(link.name, link.name):13} {link.detail}{mark}"
 
     def closing_lines(self) -> Iterator[str]:
-        """The verdict, and the command last, where it is easiest to copy."""
+        """Yield the closing lines: the verdict, and then the command, last so that it is easy to copy."""
         if self.environment is None:
             yield from self._closing_of_log_alone()
             return
@@ -111,7 +111,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
             yield "This Python is not yours to change: ask its owner, or begin your own: `envbuilder lock`."
         elif remedy.variables:
             yield "A variable lasts for this shell only: change it in your job script too."
-        shell = " in PowerShell" * self.environment.windows
+        shell = " in PowerShell" if self.environment.windows else ""
         yield f"Nothing was changed. Run this{shell}, then `envbuilder smoke`:"
         yield ""
         yield f"    {self.command}"

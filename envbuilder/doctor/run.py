@@ -85,7 +85,7 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
 
 
 class _Found(NamedTuple):
-    """An environment that has been surveyed, and not yet tried."""
+    """An environment whose packages have been listed, but not yet imported."""
 
     case: Case
     runner: Interpreter | Container
@@ -96,7 +96,7 @@ class _Found(NamedTuple):
 def doctor(
     options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent
 ) -> Diagnosis:
-    """A log is read first. Where it shows what is wrong between packages, nothing is imported."""
+    """Diagnose an environment, a log, or both. If the log shows a fault between packages, nothing is imported."""
     if str(options.log) == flags.host == "-":
         raise BadInput("--log and --host both name standard input", "Give a file for one of them.")
     if options.log is None:
@@ -155,7 +155,7 @@ def _advised(
     matrix: Matrix,
     progress: Progress,
 ) -> Diagnosis:
-    """With the remedy as the repair loop leaves it, and with its command."""
+    """Check a diagnosis's remedy with the repair loop, and add the command that applies it."""
     if options.sources:
         remedy = checked(diagnosis.remedy, subject, reading, complete(options.sources), matrix, progress)
     else:
@@ -189,7 +189,7 @@ def _of_log_alone(
     matrix: Matrix,
     progress: Progress,
 ) -> Diagnosis:
-    """`python` is the active one, and `why` says why its environment is not used."""
+    """Diagnose a log without its environment. `why` says why the environment of the active `python` is not used."""
     python = python_in(scanned) or python
     index = options.index(python or _USUAL_PYTHON, target) if options.sources else None
     log = read_log(name, scanned, Origins(matrix, scanned.versions, index=index, python=python))
@@ -207,7 +207,7 @@ def _of_log_alone(
 def judge_case(
     case: Case, matrix: Matrix, log: Log | None = None, torch_index_url: str | None = None
 ) -> Diagnosis:
-    """All that follows the examination, and so all that a recording can replay."""
+    """Diagnose an environment that has already been examined. This does no I/O, so tests can replay a recording."""
     findings = diagnose(case, matrix)
     of_log = []
     if log:
@@ -242,7 +242,7 @@ def _scan(path: Path, name: str, matrix: Matrix, progress: Progress) -> Scan:
 def _survey(
     options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress
 ) -> _Found | Target:
-    """Only the target, where a log is read in a shell that has no Python."""
+    """List what the environment has installed. Return only the target if a log is read where there is no Python."""
     target, found = flags.resolve(matrix, partial=True)
     here = not (flags.host or flags.gpus or flags.driver or flags.cpu)
     on_gpu = here and (bool(target.gpus) or driver_fails(found))
@@ -321,7 +321,7 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
 
 
 def _with_platform(target: Target, environment: Environment, flags: TargetFlags, *, in_image: bool) -> Target:
-    """The installed wheels fix the OS and the CPU. An image has its own glibc, and a saved host its own."""
+    """Set the target's OS and CPU to the environment's, and its glibc too unless a flag or a saved host states one."""
     machine = MACHINES.get(environment.machine.lower())
     if machine is None or environment.platform not in ("linux", "win32"):
         raise Unavailable(

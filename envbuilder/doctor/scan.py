@@ -90,7 +90,7 @@ def scan_text(text: str, phrases: Iterable[str], packages: Collection[str] = ())
 def scan(
     stream: BinaryIO, phrases: Iterable[str], packages: Collection[str] = (), progress: Progress = silent
 ) -> Scan:
-    """`packages` are the names for which a line such as "PEFT version: 0.14.0" counts."""
+    """Scan a log for the phrases, its last error, and lines such as "PEFT version: 0.14.0" for the named `packages`."""
     versions = LogVersions(packages)
     needles = {phrase: squash(phrase) for phrase in phrases}
     pending, matches = dict(needles), []
@@ -120,7 +120,7 @@ def scan(
 
 
 class _Block:
-    """What starts between `start` and `end` belongs to this block; the rest of `data` is its margins."""
+    """One block of a log. Only what starts between `start` and `end` belongs to it; the rest of `data` is overlap."""
 
     def __init__(self, data: bytes, start: int, end: int, lines_before: int) -> None:
         self.data, self.start, self.end, self.lines_before = data, start, end, lines_before
@@ -134,7 +134,9 @@ class _Block:
         return None
 
     def last_errors(self) -> tuple[Match | None, Match | None]:
-        """The last error, and a launcher's echo after it."""
+        """Return the block's last real error, and any later error in which a launcher only reports that its
+        child failed.
+        """
         echo = None
         places = [found.start() for found in _ERROR.finditer(self.data, self.start)]
         for at in reversed(places):

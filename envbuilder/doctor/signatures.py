@@ -1,4 +1,4 @@
-"""Known error messages, and the choice between a message's causes."""
+"""Known error messages, and how to choose among the possible causes of each."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -37,7 +37,7 @@ class Signature(Row, frozen=True, kw_only=True):
 
 
 class Message(Value, frozen=True, kw_only=True):
-    """A known message where it occurred, with the causes that are left."""
+    """A known error message that was found in a log, with the causes that have not been ruled out."""
 
     signature: Signature
     match: Match
@@ -81,12 +81,12 @@ def phrases(matrix: Matrix) -> list[str]:
 
 
 def evidence_of(finding: Finding) -> set[str]:
-    """The names by which a cause can cite this finding."""
+    """Return the names by which a signature's cause can cite this finding as evidence."""
     return {finding.code, *(f"{finding.code}:{package}" for package in finding.packages)}
 
 
 def explain(matches: Iterable[Match], evidence: Iterable[str], matrix: Matrix) -> list[Message]:
-    """One message for each signature, in the order of the log."""
+    """Choose the causes of each known message in a log. Return one for each signature, in the log's order."""
     rows = {phrase: row for row in signatures(matrix) for phrase in row.phrases}
     grouped: dict[str, list[Match]] = {}
     for match in sorted(matches, key=lambda match: match.line):

@@ -44,7 +44,10 @@ def files_of(environment: Environment) -> list[Distribution]:
 def subject_of_environment(
     case: Case, findings: Sequence[Finding], reading: Reading | None, matrix: Matrix, *, readable: bool
 ) -> Subject:
-    """An image's files are not `readable` from here."""
+    """Describe an environment for the repair loop.
+
+    `readable` is False for an image, whose files cannot be read here.
+    """
     environment = case.environment
     pins = pins_of(environment, case.target, matrix)
     asked = _question(pins, reading, environment.python, case.target)
@@ -78,7 +81,7 @@ def subject_of_log(
 
 
 def _question(pins: Pins, reading: Reading | None, python: Dotted, target: Target) -> Question:
-    """The packages of the log's error must import. Their other features are not looked into."""
+    """Ask the proof only whether the packages in the log's error can be imported."""
     refused = bool(reading and reading.finding.code == "conflict")
     return Question(
         python=minor_of(python),

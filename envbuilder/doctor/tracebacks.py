@@ -27,7 +27,7 @@ class Frame(Value, frozen=True, kw_only=True):
 
     @property
     def file(self) -> str:
-        """Its path inside site-packages, or "" for the program's own code."""
+        """The frame's path inside site-packages, or "" for the program's own code."""
         found = _INSTALLED.search(self.path)
         return found["file"] if found else ""
 
@@ -37,7 +37,7 @@ class Frame(Value, frozen=True, kw_only=True):
 
     @property
     def forwards(self) -> bool:
-        """Whether it only passes on the arguments that it was given."""
+        """Whether the frame's line only passes on the arguments that it was given, as a decorator does."""
         return bool(_FORWARDS.search(self.source))
 
 
@@ -58,7 +58,7 @@ def read_frames(text: str) -> tuple[Frame, ...]:
 
 
 def python_of(text: str) -> Dotted | None:
-    """The version in the last path such as lib/python3.10/."""
+    """Return the Python version in the last path such as lib/python3.10/ in the text."""
     found = _PYTHON.findall(text)
     return Dotted(".".join(found[-1])) if found else None
 
@@ -68,7 +68,7 @@ def _header(line: str) -> re.Match[str] | None:
 
 
 def _source(lines: list[str], indent: int) -> str:
-    """`indent` is the width of what stands before each line, such as "[rank0]:   "."""
+    """Return a frame's line of source. `indent` is the width of each line's prefix, such as "[rank0]: "."""
     if marked := next(filter(None, map(_MARKED.match, lines)), None):
         return marked["source"].strip(" │")
     return lines[0][indent:].strip() if lines and lines[0][indent:].startswith(" ") else ""

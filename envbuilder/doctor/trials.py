@@ -1,4 +1,4 @@
-"""Set what was seen to run against what the rules foretell. What was seen wins."""
+"""Compare what the trials showed with what the rules predict. Where they differ, the trials win."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ def package_of(trial: str) -> str:
 
 
 def refuted(finding: Finding, environment: Environment) -> bool:
-    """Conda's, a vendor's and home-made builds differ from the wheels that the rules know."""
+    """Return whether a passed trial disproves a finding, as can happen with builds that the rules do not know."""
     first = next(iter(finding.packages), "torch")
     if finding.code in _ON_GPU:
         return first == "torch" and environment.passed(GPU_KERNELS)
@@ -59,7 +59,7 @@ def weighed(finding: Finding, environment: Environment) -> Finding:
 
 
 def with_failures(findings: list[Finding], environment: Environment, matrix: Matrix) -> list[Finding]:
-    """A failed trial turns the findings that explain it into errors, or else is a finding of its own."""
+    """Apply the failed trials: each turns the findings that explain it into errors, or becomes a finding itself."""
     findings, errors_seen = list(findings), set()
     for trial, outcome in environment.trials.items():
         if not outcome.error or outcome.error in errors_seen:
@@ -108,7 +108,7 @@ def _reasons(
 
 
 def _concerns(finding: Finding, package: str, below: set[str]) -> bool:
-    """Most findings name torch, and few of them keep it from loading."""
+    """Return whether a finding can explain why `package` fails to import. Most that name torch cannot."""
     if finding.code == "numpy2-old-torch":
         return package == "numpy"
     if finding.code == "stale-bnb-cuda-version":

@@ -53,7 +53,7 @@ def hub_session(endpoint: str | None) -> requests.Session:
 
 
 class Repo:
-    """One model on one server."""
+    """One model's repository on the Hub or on a mirror."""
 
     def __init__(self, name: str, endpoint: str | None = None, *, quick: bool = False) -> None:
         """With `quick`, a server that does not answer is given up on after one short wait."""

@@ -33,10 +33,7 @@ class Found(Value, frozen=True, kw_only=True):
 def find_model(
     name: str, matrix: Tables, *, endpoint: str | None = None, progress: Progress = silent
 ) -> Model:
-    """The model's name for the lock, and the oldest transformers that loads it.
-
-    `progress` hears of a request to the Hub, and why a floor is unknown.
-    """
+    """Return a model's name for the lock, with the oldest transformers that loads it."""
     return look_up(name, matrix, endpoint=endpoint, progress=progress).model
 
 

@@ -12,7 +12,9 @@ _FILLERS = {"meta", "hf"}
 
 
 class Name(NamedTuple):
-    """Meta-Llama-3.1-8B-Instruct is the family (llama, 3.1), the size (8b) and the tuning (instruct)."""
+    """A model's name in parts: Meta-Llama-3.1-8B-Instruct is the family (llama, 3.1), size (8b) and tuning
+    (instruct).
+    """
 
     family: tuple[str, ...]
     size: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The tables about models: families.yaml, models.yaml and model-types.yaml."""
+"""The row types of the matrix's tables about models: families.yaml, models.yaml and model-types.yaml."""
 
 from typing import Annotated, Literal
 
@@ -55,7 +55,7 @@ class ModelRow(Row, frozen=True, kw_only=True):
 
 
 class ModelTypes(Row, frozen=True, kw_only=True):
-    """The first series that loads these model types, or one feature of them."""
+    """The first transformers series that loads these model types, or that supports one feature of them."""
 
     transformers: Dotted
     types: tuple[str, ...] = ()  # a feature with no types holds for all

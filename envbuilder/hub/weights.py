@@ -1,4 +1,4 @@
-"""The files that load a model offline, at one revision."""
+"""List the files that are needed to load a model offline, all from one revision."""
 
 import re
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ class _Entry(msgspec.Struct):
 
 
 def list_files(repo: str, *, endpoint: str | None = None) -> list[RemoteFile]:
-    """Config, tokenizer and one copy of the weights, sorted by name."""
+    """List a model's config, its tokenizer and one copy of its weights, sorted by name."""
     return _Listing(Repo(repo, endpoint)).needed()
 
 
@@ -155,7 +155,7 @@ class _Listing:
         return commit if re.fullmatch(r"[0-9a-f]{40}", commit) else None
 
     def _read_tree(self) -> Mapping[str, _Entry] | None:
-        """None where the server is a plain mirror, with no such API."""
+        """List the model's files through the Hub's API. Return None for a plain mirror that has no such API."""
         tree: dict[str, _Entry] = {}
         query = "recursive=true"
         for _ in range(MAX_PAGES):

@@ -114,7 +114,10 @@ def damaged_libraries(info: Path) -> Iterator[str]:
 
 
 def copies(folder: str) -> Iterator[Facts]:
-    """What the files themselves say: metadata leaves out the build, and may be another copy's."""
+    """Yield the torch packages in a folder as their version.py describes them.
+
+    Metadata omits the build, or may be stale.
+    """
     for name in ("torch", "torchvision", "torchaudio"):
         text = read(Path(folder, name, "version.py"))
         facts = {
@@ -135,7 +138,10 @@ def conda_packages() -> Iterator[Facts]:
 
 
 def conda_program() -> Optional[str]:
-    """The one that made the environment, as a path: a shell function would not serve a script."""
+    """Return the path of the conda program that made this environment.
+
+    A shell function would not work in a script.
+    """
     maker = find(r"^# cmd: .*?(micromamba|mamba|conda)\b", read(Path(sys.prefix, "conda-meta", "history")))
     found = [os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE")]
     found += [shutil.which(name) for name in (maker or "conda", "conda", "mamba", "micromamba")]
@@ -143,7 +149,7 @@ def conda_program() -> Optional[str]:
 
 
 def libraries(folders: List[str]) -> Iterator[Facts]:
-    """CUDA's libraries: those that wheels brought, and those that the loader is pointed at."""
+    """Yield the CUDA libraries that wheels installed, and those on the dynamic loader's search paths."""
     places = [("wheel", path) for folder in folders for path in entries(Path(folder, "torch", "lib"))]
     for folder in folders:
         for package in entries(Path(folder, "nvidia")):
@@ -270,7 +276,7 @@ def try_torchvision(argument: str) -> Facts:
 
 
 def try_library(argument: str) -> Facts:
-    """Importing bitsandbytes proves nothing: without a GPU, or after a failure, it takes its CPU library."""
+    """Load bitsandbytes' GPU library directly. A plain import proves nothing: it falls back to the CPU library."""
     import torch  # noqa: F401 (first, as in real use: it loads what this library links to)
 
     ctypes.CDLL(argument)
