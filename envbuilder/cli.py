@@ -14,30 +14,48 @@ from envbuilder.core.output import report_error
 from envbuilder.core.signals import interruptible
 from envbuilder.core.urls import without_secrets
 
-COMMANDS = {
-    "detect": "envbuilder.host.command",
-    "lock": "envbuilder.lock.command",
-    "add": "envbuilder.project.add_command",
-    "remove": "envbuilder.project.remove_command",
-    "run": "envbuilder.project.run_command",
-    "diff": "envbuilder.project.diff_command",
-    "export": "envbuilder.project.export_command",
-    "explain": "envbuilder.lock.explain_command",
-    "render": "envbuilder.lock.render_command",
-    "install": "envbuilder.install.command",
-    "bundle": "envbuilder.bundle.command",
-    "docker": "envbuilder.image.command",
-    "smoke": "envbuilder.smoke.command",
-    "check": "envbuilder.check.command",
-    "doctor": "envbuilder.doctor.command",
-    "advise": "envbuilder.advise.command",
-    "fleet": "envbuilder.fleet.command",
-    "matrix": "envbuilder.curate.command",
+# Each command's module and summary, under its heading in `envbuilder --help`.
+_SECTIONS = {
+    "Make an environment": {
+        "run": (
+            "project.run_command",
+            "Run a script or command, after locking and installing what it needs.",
+        ),
+        "lock": ("lock.command", "Choose versions that fit a GPU and driver, and write them down."),
+        "install": ("install.command", "Make a virtual environment from the lock."),
+        "docker": ("image.command", "Build a container image from the lock, and test it."),
+        "smoke": ("smoke.command", "Test that an environment or an image can train a model."),
+    },
+    "Change it": {
+        "add": ("project.add_command", "Add packages."),
+        "remove": ("project.remove_command", "Remove packages."),
+        "diff": ("project.diff_command", "Show what changed between two locks or fleet plans."),
+        "export": ("project.export_command", "Write the lock's versions into a uv project."),
+        "render": ("lock.render_command", "Write the lock's output files again."),
+    },
+    "Find problems and answers": {
+        "doctor": ("doctor.command", "Say why an environment or a training run fails, and how to fix it."),
+        "check": ("check.command", "Check requirements files, locks and Dockerfiles without installing."),
+        "detect": ("host.command", "Show this machine's GPUs, driver and system."),
+        "explain": ("lock.explain_command", "Show why `lock` chooses one stack and not the others."),
+        "advise": ("advise.command", "Estimate whether a model fits in the GPU's memory."),
+    },
+    "Run a site": {
+        "fleet": ("fleet.command", "Plan, build and test the images for a cluster."),
+        "bundle": ("bundle.command", "Download everything for a machine with no network."),
+        "matrix": ("curate.command", "Show or update the facts about GPUs, drivers and packages."),
+    },
 }
+COMMANDS = {name: f"envbuilder.{module}" for rows in _SECTIONS.values() for name, (module, _) in rows.items()}
 INTERRUPTED = 130
 
 
 class _Commands(LazyGroup):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, rows in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, summary) for name, (_, summary) in rows.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
         variables.forget()
         try:
@@ -88,7 +106,8 @@ def _internal(error: Exception) -> InternalError:
 def main() -> None:
     """Lock, build and test a fine-tuning environment that fits your GPU and driver.
 
-    Start with `envbuilder lock`. If an environment is already broken, start with `envbuilder doctor`.
+    Start with `envbuilder run train.py` for your own script, `envbuilder lock` for a standard environment, or
+    `envbuilder doctor` for one that is already broken.
 
     Exit status: 0 success, 1 refused or a check failed, 2 bad usage or input, 3 something outside envbuilder
     is unavailable (such as the index or the driver), 70 a bug in envbuilder.
