@@ -73,7 +73,7 @@ class FileProof:
             self.examiner.prover.files_of(list(found.values()))
         contents, texts = self.contents, {name: line.requirement for name, line in self.lines.items()}
         question = self._question(found)
-        question = replace(question, code=contents.code or question.code)
+        question = replace(question, code=contents.code or question.code, model=contents.model)
         whole = contents.nature == "record" and not self.packages.pins.conda
         if contents.nature == "request" and (resolved := self._resolved(texts, found, question)):
             self.guessed |= {

@@ -277,7 +277,9 @@ def subject_of(finding: Finding) -> tuple[object, ...]:
 
 def _has_a_way(start: PinnedSet, finding: Finding) -> bool:
     """Return whether other versions could clear an error. An old driver or a wrong build of torch stays as it is."""
-    if (problem := start.problem_of(finding)) and (problem.breaks or finding.code == "missing-extra"):
+    if (problem := start.problem_of(finding)) and (
+        problem.breaks or problem.fits or finding.code == "missing-extra"
+    ):
         return True
     ways = start.ways_by_rule(finding)
     return any(all(start.may_move(requirement_name(text) or "", finding) for text in way) for way in ways)

@@ -16,6 +16,7 @@ from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.value import Progress
 from envbuilder.core.versions import parse_requirement, requirement_name
+from envbuilder.hub.files import ModelFiles, read_locked_model
 from envbuilder.lock.proof import question_of, wanted_names
 from envbuilder.lock.resolution import Resolution
 from envbuilder.lock.resolve import Resolver, Solution
@@ -55,6 +56,7 @@ class Search:
     folder: Path  # of the lock
     findings: list[Finding] = field(default_factory=list)  # about the search itself
     _provers: dict[Index, Prover] = field(default_factory=dict)
+    _model: ModelFiles | None = None
 
     def best(
         self, stack: Stack, target: Target, request: Request, preferences: Mapping[str, str]
@@ -110,10 +112,20 @@ class Search:
         index = self.resolver_for(verdict.stack, target).index
         prover = self._provers.setdefault(index, Prover(index, self.matrix, self.progress))
         question = question_of(self.request, packages, target, verdict.stack.python, self.matrix)
+        question = replace(question, model=self._model_files(index))
         proof = prover.prove([index.locked(package, self.folder) for package in packages], question)
         return replace(
             verdict, findings=tuple(judged(verdict.findings, proof.findings, self.request.ignore))
         ), proof
+
+    def _model_files(self, index: Index) -> ModelFiles | None:
+        """Read the model's config, tokenizer and code, once for all attempts."""
+        if (model := self.request.model) and self._model is None:
+            source, endpoint = self.request.model_source, index.sources.hf_endpoint
+            self._model = read_locked_model(
+                model, source, self.matrix, endpoint=endpoint, progress=self.progress
+            )
+        return self._model
 
     def _for_the_newest(self, resolution: Resolution) -> "Attempt | None":
         try:
@@ -172,6 +184,9 @@ class Attempt(Candidate):
         """
         if name == "torch" and not (self.problem_of(finding) and finding in self.blockers):
             return False
+        mild = finding not in self.blockers and (finding.code == "hf-mismatch" or self.problem_of(finding))
+        if self.search.request.as_of and mild and name in self.solution.pins and not finding.file:
+            return False  # a dated lock leaves its date only for an error, or for the user's own code
         demands = self.resolution.demands
         own = self.may_change_pins and finding in self.blockers and name != "torch"
         return name not in demands.foreign and (own or not demands.exact(name))

@@ -13,7 +13,7 @@ from envbuilder.verify.link import Break, Linked
 from envbuilder.verify.metadata import extra_range, extras_of
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.prove import Proof
-from envbuilder.verify.question import SCRIPTS
+from envbuilder.verify.question import OWN_CODE
 from envbuilder.verify.wording import Problem
 
 _ABOUT_BUILDS = ("missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code")
@@ -30,6 +30,8 @@ def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -
     Each is searched for only when it is asked for. Raises `Unreachable`.
     """
     finding, search = problem.finding, ReleaseSearch(problem, proof)
+    if problem.fits and may_move(finding.packages[0]):
+        yield from search.by_test(finding.packages[0], problem.fits)
     if finding.code in ("missing-extra", "outside-extra"):
         yield from search.by_metadata() if may_move(finding.packages[-1]) else ()
     if not problem.breaks or finding.code in _ABOUT_BUILDS:
@@ -43,7 +45,7 @@ def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -
         [(user, False)] if first.entry.rank != "public" else []
     )  # a corner is not worth an older release of its own
     for name, newer in dict.fromkeys(sides):
-        if name and name not in (PYTHON, SCRIPTS) and may_move(name):
+        if name and name not in (PYTHON, *OWN_CODE) and may_move(name):
             if (finding.code, name) == ("numpy-abi", "numpy"):
                 yield from () if newer else ["numpy<2"]
             elif number := search.nearest(name, newer=newer):
@@ -73,7 +75,7 @@ class ReleaseSearch:
 
     def side(self, name: str, *, newer: bool) -> list[Version]:
         """Return a package's newer or older releases, the nearest first."""
-        if name == SCRIPTS or not self.proof.packages[name].version:
+        if name in OWN_CODE or not self.proof.packages[name].version:
             return []
         current, releases = self._current(name), self._releases(name)
         return (
@@ -99,7 +101,7 @@ class ReleaseSearch:
         then = self._contemporary(name, fault.user if name != fault.user else fault.provider)
         # The likeliest to fit come first. The others are ever further apart.
         likely = [*([then] if then in side else []), *(side[-1:] if newer else [])]
-        steps = _STEPS_WITHOUT_A_DATE if fault.user == SCRIPTS and not newer else _STEPS
+        steps = _STEPS_WITHOUT_A_DATE if fault.user in OWN_CODE and not newer else _STEPS
         spread = [side[at] for at in sorted({min(step, len(side) - 1) for step in steps})]
         # A corner that did not work on the day of its release is no reason to go further back in time.
         anchors = likely if self.breaks[0].entry.rank == "public" and (then or newer) else [*likely, *spread]
@@ -177,6 +179,18 @@ class ReleaseSearch:
         )
         if any(namesake in self.files_of(name, number).required for name, number in then if number):
             yield namesake
+
+    def by_test(self, name: str, fits: Callable[[PackageFiles], bool]) -> Iterator[str]:
+        """Yield the nearest newer release that passes a problem's own test, and then the nearest older one."""
+        passes = cache(lambda number: fits(self.files_of(name, number)))
+        for newer in (True, False):
+            if side := self.side(name, newer=newer):
+                self.prover.progress(
+                    f"Looking for {'a newer' if newer else 'an older'} {name} that loads the model"
+                )
+                steps = sorted({min(step, len(side) - 1) for step in _STEPS_WITHOUT_A_DATE})
+                if found := nearest_fit(side, [side[step] for step in steps], passes):
+                    yield f"{name}{'>=' if newer else '<='}{found}"
 
     def by_metadata(self) -> Iterator[str]:
         """Yield the nearest release that has the missing extra, or whose extra allows the engine."""

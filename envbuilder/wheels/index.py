@@ -101,15 +101,18 @@ class Index:
             self._releases[name] = {version: best[version][1] for version in sorted(best)}
         return self._releases[name]
 
+    def links(self, name: str) -> list[Link]:
+        """Return every file of a package, for every release and platform. Raises `Unreadable`."""
+        return list(self._links(name, self._places(name, torch=False)))
+
     def files(self, name: str, version: str) -> list[Link]:
         """List one release's files, for every platform. Raises `Unreadable`."""
-        links = self._links(name, self._places(name, torch=False))
-        return [link for link in links if version_of_file(link.filename, name) == Version(version)]
+        return [link for link in self.links(name) if version_of_file(link.filename, name) == Version(version)]
 
     def all_releases(self, name: str) -> list[Version]:
         """List a package's final releases for any platform, oldest first."""
         with suppress(Unreadable):
-            links = (link for link in self._links(name, self._places(name, torch=False)) if not link.yanked)
+            links = (link for link in self.links(name) if not link.yanked)
             found = {number for link in links if (number := version_of_file(link.filename, name))}
             return sorted(number for number in found if not (number.is_prerelease or number.local))
         return []
