@@ -54,6 +54,7 @@ class Request(Value, frozen=True, kw_only=True):
     index_url: str | None = None
     torch_index_url: str | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # versions to take where they fit, also of "python"
+    model_source: str | None = None  # the folder or the name that the model is read from
     proof: bool = True
     findings: tuple[Finding, ...] = ()
     files: tuple[str, ...] = ()  # all that were read for it
