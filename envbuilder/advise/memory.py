@@ -125,7 +125,7 @@ def _layer_bytes(recipe: Recipe) -> int:
     shape, compute = recipe.shape, _compute(recipe)
     architecture = architecture_of(shape.model_type)
     queries, keys = shape.num_attention_heads * shape.head_dim, shape.num_key_value_heads * shape.head_dim
-    # A 4-bit matrix answers in its input's type; the others in autocast's.
+    # A 4-bit layer's output has its input's type. Other layers' output has autocast's type.
     product = FLOAT if recipe.method == "qlora" else compute
     norms = architecture.norms * _norm_bytes(recipe, shape.hidden_size, _stream(recipe))
     if architecture.qk_norm:

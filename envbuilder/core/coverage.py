@@ -11,9 +11,8 @@ class Coverage(Value, frozen=True, kw_only=True):
     """Every package is in exactly one of `checked`, `assumed` and `unreadable`."""
 
     checked: tuple[str, ...] = ()
-    not_imported: tuple[
-        str, ...
-    ] = ()  # checked packages that nothing imports, so their code was not followed
+    # Checked packages that nothing imports, so their code was not followed.
+    not_imported: tuple[str, ...] = ()
     assumed: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why it is taken to work unread
     unreadable: dict[str, str] = {}  # noqa: RUF012 (by package, why it or a part of it was not read)
 

@@ -22,7 +22,7 @@ _HEARTBEAT_S = 5
 class Download(Value, frozen=True, kw_only=True):
     path: Path
     locate: Callable[[], str]  # called only if the file is wanted, so a whole bundle is checked offline
-    sha256: str | None  # with none, a copy from an earlier run is not trusted
+    sha256: str | None  # without a hash, a copy from an earlier run is not trusted
     size: int | None = None
     remedy: str
 
@@ -127,7 +127,7 @@ class _Batch:
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_name(path.name + PART)
         if not download.sha256:
-            part.unlink(missing_ok=True)  # nothing would show that it began another file
+            part.unlink(missing_ok=True)  # with no hash, a part of another file would go unnoticed
         for last in (False, True):
             self._transfer(download, url, part)
             found = file_sha256(part)

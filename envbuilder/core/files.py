@@ -50,7 +50,7 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
     """Decode a file's bytes, and return the text without its byte order mark, and the encoding's name."""
     from bs4.dammit import UnicodeDammit
 
-    if not data.strip(b"\xef\xbb\xbf\xff\xfe"):  # it fails on no text
+    if not data.strip(b"\xef\xbb\xbf\xff\xfe"):  # UnicodeDammit fails on empty text
         return "", {b"\xff\xfe": "utf-16le", b"\xfe\xff": "utf-16be"}.get(data, "utf-8")
     # A byte order mark decides, and then the first of these in which every byte is valid.
     read = UnicodeDammit(data, user_encodings=["utf-8", *_LEGACY])

@@ -75,7 +75,7 @@ class _Adapter(HTTPAdapter):
 
     def cert_verify(self, conn: Any, url: str, verify: bool | str, cert: Any) -> None:
         super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
-        if not (conn.proxy and conn.proxy.scheme == "https"):  # such a proxy is checked against these
+        if not (conn.proxy and conn.proxy.scheme == "https"):  # an HTTPS proxy is verified with them
             conn.ca_certs = conn.ca_cert_dir = None
 
 

@@ -14,7 +14,7 @@ class Pins(Value, frozen=True, kw_only=True):
     conda: frozenset[str] = frozenset()  # those that conda installed
     channel: str | None = None  # the conda channel that torch came from, where that is known
     variants: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); of packages whose versions show none
-    # A user's "file" has yet to pass an installer; what is "installed" may run in spite of its metadata.
+    # A user's "file" must still satisfy an installer. What is "installed" may run even if its metadata is unmet.
     origin: Literal["stack", "file", "installed"] = "stack"
 
     def __contains__(self, package: str) -> bool:

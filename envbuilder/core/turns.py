@@ -10,7 +10,7 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.value import Progress, silent
 
 _NAME = ".envbuilder-busy"
-_held: set[tuple[int, Path]] = set()  # by thread, so that a step may take a turn that its command has
+_held: set[tuple[int, Path]] = set()  # by thread, so that nested calls do not wait for themselves
 
 
 @contextmanager

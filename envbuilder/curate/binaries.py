@@ -43,7 +43,7 @@ def gpu_code(library: bytes) -> tuple[str, ...]:
 
 def torch_archs(library: bytes) -> tuple[str, ...]:
     """Find torch's list of GPU architectures in its library, such as "sm_75 sm_80 compute_80"."""
-    # Nothing need end before it: in torch 2.8 it follows a signature that has no terminator.
+    # The list need not follow a NUL byte: in torch 2.8 it comes straight after other text.
     one = rb"(?:sm_\d+[af]?|compute_\d+[af]?|gfx[0-9a-f]+)"
     lists = re.findall(rb"(%s(?:[ ;]%s)*)\0" % (one, one), library)
     return tuple(re.split("[ ;]", max(lists, key=len).decode())) if lists else ()

@@ -25,7 +25,7 @@ class Cell(Value, frozen=True, kw_only=True):
 
 
 class Grid(Value, frozen=True, kw_only=True):
-    branches: tuple[tuple[int, ...], ...]  # of each column: neighbours that give the same are one
+    branches: tuple[tuple[int, ...], ...]  # of each column; adjacent branches with equal results share one
     rows: dict[str, tuple[Cell, ...]]  # by "Ampere 8.6"
 
     @property

@@ -23,7 +23,7 @@ from envbuilder.matrix.store import Matrix
 
 FILE = "triton.json"
 _PROBE = Path(__file__).parents[1] / "payloads" / "triton_probe.py"
-_IMPORTED = ("setuptools", "filelock", "numpy")  # by some releases, which do not declare them all
+_IMPORTED = ("setuptools", "filelock", "numpy")  # some releases import these without declaring them
 _OLDEST = Dotted("7.0")  # no release of Triton claims an older GPU
 _CONTROL = Dotted("8.0")  # every release compiles for the A100, so a failure there is the probe's own
 

@@ -23,7 +23,7 @@ from envbuilder.rules.select import Selector
 from envbuilder.smoke.run import SmokeReport, smoke_interpreter
 
 _MADE_BY = "envbuilder matrix verify"
-_GLIBC = Dotted("2.28")  # that of a described machine, so that the shipped lock serves one
+_GLIBC = Dotted("2.28")  # the default with --gpu, so that shipped locks fit such targets
 
 
 def stack_lock(

@@ -11,7 +11,7 @@ def find_python(name: str | None) -> Path | None:
     if name is None:
         found = shutil.which("python") or shutil.which("python3")
         return Path(found) if found else None
-    # The folder first: `env` is a program too.
+    # Try `name` as a folder first, since `env` is also the name of a program.
     inside = (
         str(Path(name, script).absolute()) for script in ("bin/python", "Scripts/python.exe", "python.exe")
     )

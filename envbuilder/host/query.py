@@ -86,7 +86,7 @@ def _row_by_form(cells: list[str], source: str, names: GpuNames) -> dict[str, st
     row = {}
     for key, form in _FORMS.items():
         values = [cell for cell in (cells[:1] if key == "index" else cells) if re.fullmatch(form, cell)]
-        if key == "memorytotal":  # the used and the free are less than the total
+        if key == "memorytotal":  # used and free memory look alike, and are smaller
             values = sorted(values, key=lambda cell: memory_in(cell) or 0)[-1:]
         if len(set(values)) > 1:
             raise BadInput(

@@ -9,7 +9,7 @@ from envbuilder.host.listings import parse_listing
 from envbuilder.host.names import GpuNames
 
 TIME_LIMIT_S = 30
-_WSL_FOLDER = "/usr/lib/wsl/lib"  # off the PATH of ssh and sudo
+_WSL_FOLDER = "/usr/lib/wsl/lib"  # not on PATH under ssh and sudo
 
 
 def ask_smi(names: GpuNames) -> Host | None:

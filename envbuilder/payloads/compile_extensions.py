@@ -118,9 +118,8 @@ def main(steps: list[dict[str, Any]]) -> int:
             # pip's cache would give back a wheel that was compiled for another torch.
             command = ["wheel", "--verbose", "--no-cache-dir", "--no-deps", "--no-build-isolation"]
             command += ["--wheel-dir", str(folder), *sys.argv[2:]]
-            if wrapper := os.environ.get(
-                "ENVBUILDER_PIP"
-            ):  # the Dockerfile's, which keeps credentials from the script
+            if wrapper := os.environ.get("ENVBUILDER_PIP"):
+                # The Dockerfile's, which keeps credentials from the script.
                 command = [wrapper, str(listed), *command]
             else:
                 command = [sys.executable, "-m", "pip", *command, "-r", str(listed)]
