@@ -256,13 +256,13 @@ class Index:
         return open_session(self._torch_index, *self._find_links, sources=self.sources, patient=False)
 
     def _places(self, name: str, *, torch: bool) -> Iterator[Callable[[], list[Link]]]:
-        from envbuilder.core.network import DEFAULT_INDEX
+        from envbuilder.core.network import default_index
 
         if torch and self._torch_index:
             root = self._torch_index.rstrip("/")
             yield lambda: self.page(f"{root}/{name}/") or self.page(f"{root}/")  # some mirrors are flat
         yield from (partial(self.page, place) for place in self._find_links)
-        for index in (*self.sources.extra_indexes, self.sources.index_url or DEFAULT_INDEX):
+        for index in (*self.sources.extra_indexes, self.sources.index_url or default_index()):
             yield partial(self.page, f"{index.rstrip('/')}/{name}/")
 
     def _links(self, name: str, places: Iterator[Callable[[], list[Link]]]) -> Iterator[Link]:
