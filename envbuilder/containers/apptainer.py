@@ -64,9 +64,23 @@ class Apptainer:
         prefix = "SINGULARITYENV_" if Path(self._program).stem == "singularity" else "APPTAINERENV_"
         return {**os.environ, **{prefix + name: value for name, value in gpus.granted_gpus().items()}}
 
+    def require_building(self, folder: Path) -> None:
+        """Build an empty image, so that a missing mksquashfs or a site's ban shows before a long build."""
+        with scratch_folder(staging_folder(folder)) as scratch:
+            (scratch / "empty").mkdir()
+            output = Tail(silent)
+            if stream([self._program, "build", "--disable-cache", "trial.sif", "empty"], output, cwd=scratch):
+                reason = last_reason(output.lines)
+                remedy = "Install squashfs-tools, or put mksquashfs on PATH."
+                raise faults.no_engine(
+                    self.name,
+                    f"it cannot make a .sif file here: {reason}",
+                    remedy if "mksquashfs" in reason else "Fix that, or build on another node.",
+                )
+
     def convert(self, builder: Builder, image: str, sif: Path, progress: Progress = silent) -> None:
         """Convert an engine's image into the Apptainer file `sif`, which is written whole or not at all."""
-        with scratch_folder(_staging() or sif.parent) as folder, scratch_folder(sif.parent) as beside:
+        with scratch_folder(staging_folder(sif.parent)) as folder, scratch_folder(sif.parent) as beside:
             progress(f"Exporting {image} from {builder.name}")
             builder.save(image, folder / "image.tar")
             self.build(folder, "docker-archive:image.tar", beside / "image.sif", progress)
@@ -77,7 +91,7 @@ class Apptainer:
         output = Tail(progress)
         # Beside the source unless the user names a place, since a login node's /tmp seldom holds an image.
         with (
-            scratch_folder(_staging() or folder) as scratch,
+            scratch_folder(staging_folder(folder)) as scratch,
             heartbeat(f"Apptainer is still making {sif.name}", progress),
         ):
             # Apptainer puts this path into a script, unquoted.
@@ -95,10 +109,15 @@ class Apptainer:
             ):
                 raise faults.engine_failed(
                     f"Apptainer could not convert the image: {last_reason(output.lines)}",
-                    "It needs room for about three times the image: APPTAINER_TMPDIR names a place.",
+                    "It needs room for about twice the unpacked image: TMPDIR or APPTAINER_TMPDIR names a place.",
                 )
 
 
-def _staging() -> Path | None:
-    named = os.environ.get("APPTAINER_TMPDIR") or os.environ.get("SINGULARITY_TMPDIR")
-    return Path(named) if named else None
+def staging_folder(default: Path) -> Path:
+    """Return where an image is unpacked to make a .sif file: the user's temporary folder if they name one."""
+    named = next(
+        filter(None, map(os.environ.get, ("APPTAINER_TMPDIR", "SINGULARITY_TMPDIR", "TMPDIR"))), None
+    )
+    if named and not Path(named).is_dir():
+        raise BadInput(f"the temporary folder {named} does not exist", "Create it, or set TMPDIR to another.")
+    return Path(named) if named else default

@@ -10,6 +10,8 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Lock
 from envbuilder.core.request import Request
+from envbuilder.core.value import Dotted
+from envbuilder.core.versions import version
 from envbuilder.fleet.chooser import is_current
 from envbuilder.fleet.classes import Fleet, NodeClass, class_label
 from envbuilder.fleet.inventory.slurm import hinted
@@ -22,11 +24,13 @@ from envbuilder.fleet.planfile import (
     Plan,
     PlannedClass,
     PlannedImage,
+    SlurmPlacement,
     Unplaced,
 )
 from envbuilder.fleet.planner import Assignment
+from envbuilder.fleet.slurm_version import NODELIST_IS_A_CHOICE
 from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
-from envbuilder.fleet.wording import as_unplaced, brief
+from envbuilder.fleet.wording import as_unplaced, brief, counted
 from envbuilder.host.names import gpu_names
 from envbuilder.host.target import say
 from envbuilder.matrix.store import Matrix
@@ -41,6 +45,7 @@ def account(
     matrix: Matrix,
     *,
     fewest: bool,
+    slurm: Dotted | None = None,
     findings: Iterable[Finding] = (),
 ) -> Plan:
     """Build the plan. `locks` maps each image's name to its lock, in the order of the assignment's groups."""
@@ -68,6 +73,7 @@ def account(
         dict(zip(locks, shares, strict=True)),
         left_out,
         lambda feature: bool(hinted(feature, gpu_names(matrix))),
+        by_exclusion=slurm is not None and slurm < NODELIST_IS_A_CHOICE,
     )
     placements = zip(in_slurm, kubernetes_placements(shares, left_out), strict=True)
     images = [
@@ -82,10 +88,10 @@ def account(
             evidence=lock.stack.evidence,
             pins=lock.pins,
             nodes=names(group.classes),
-            slurm=slurm,
+            slurm=placement,
             kubernetes=kubernetes,
         )
-        for (name, lock), group, (slurm, kubernetes) in zip(
+        for (name, lock), group, (placement, kubernetes) in zip(
             locks.items(), assignment.groups, placements, strict=True
         )
     ]
@@ -109,8 +115,52 @@ def account(
         classes=classes,
         upgrades=upgrades,
         driver_limits=_driver_limits(classes, matrix),
-        findings=[*findings, *inventory_findings(fleet)],
+        findings=[
+            *findings,
+            *_cost_of_sharing(classes, locks, request),
+            *_slurm_notes(in_slurm, slurm),
+            *inventory_findings(fleet),
+        ],
     )
+
+
+def _cost_of_sharing(
+    classes: Sequence[PlannedClass], locks: Mapping[str, Lock], request: Request
+) -> Iterator[Finding]:
+    """Name the nodes whose image has an older torch than `lock` would give them alone."""
+    behind: dict[tuple[str, str], list[str]] = {}
+    for group in classes:
+        if group.image and group.own_torch and not group.pays:
+            if version(given := locks[group.image].stack.torch) < version(group.own_torch):
+                behind.setdefault((given, group.own_torch), []).extend(group.nodes)
+    remedy = "--prefer newest gives each class of node its newest stack, which may take more images."
+    for (given, own), names in behind.items():
+        yield Finding(
+            code="older-torch",
+            severity="note",
+            message=f"{brief(sorted(names))}: the plan gives {counted(len(names), 'node')} torch {given}, "
+            f"where `lock` would give {own}",
+            remedy="--upgrade chooses the stacks again." if request.prefer == "newest" else remedy,
+            packages=("torch",),
+        )
+
+
+def _slurm_notes(placements: Sequence[SlurmPlacement], slurm: Dotted | None) -> Iterator[Finding]:
+    if (
+        slurm
+        and slurm < NODELIST_IS_A_CHOICE
+        and any(
+            not (placement.option or "").startswith(("--constraint", "--nodelist"))
+            for placement in placements
+        )
+    ):
+        yield Finding(
+            code="slurm-exclude",
+            severity="note",
+            message=f"Slurm {slurm} runs a job on every node of --nodelist, so the plan excludes the other GPU nodes "
+            "instead. That does not exclude a node that is added later",
+            remedy="Plan again when nodes are added, or give each node its image's name as a Slurm feature.",
+        )
 
 
 def _reason(findings: Sequence[Finding]) -> str:

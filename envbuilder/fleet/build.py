@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from envbuilder.core.errors import BadInput
 from envbuilder.core.output import json_option, print_findings, print_json, print_table
 from envbuilder.core.sources import Sources
+from envbuilder.fleet.bases import base_for
 from envbuilder.fleet.modules import default_module
 from envbuilder.fleet.outputs import require_repository
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, plan_path, read_locks, read_plan
@@ -35,7 +36,11 @@ from envbuilder.smoke.payload import SmokeOptions
 @click.option("--no-sif", is_flag=True, help="Make no Apptainer file and no module.")
 @click.option("--canary", is_flag=True, help="Make the releases, and leave the plain names where they are.")
 @click.option("--rebuild", is_flag=True, help="Also build what is current.")
-@click.option("--base-image", metavar="IMAGE", help="A Debian or Ubuntu image that has the locks' Python.")
+@click.option(
+    "--base-image",
+    metavar="IMAGE",
+    help="A Debian or Ubuntu image that has Python; {python} stands for its version.",
+)
 @click.option(
     "--ca-cert", type=click.Path(path_type=Path), metavar="FILE", help="A certificate authority to trust."
 )
@@ -81,7 +86,8 @@ def command(
         require_repository(repository)
     elif push:
         raise BadInput("--push needs to know where to", "Add --repository REGISTRY/NAME.")
-    check_options(replace(options, push=False))
+    for name in only or locks:
+        check_options(replace(options, push=False, base_image=base_for(base_image, locks[name].stack.python)))
     maker = Maker(
         plan,
         root,

@@ -23,6 +23,7 @@ from envbuilder.fleet.inventory.read import read_inventory
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, Plan, holds_plan, plan_path, read_locks, read_plan
 from envbuilder.fleet.previous import Previous, assign_keeping
 from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
+from envbuilder.fleet.staleness import stale_builds
 from envbuilder.host.fields import parse_driver
 from envbuilder.host.options import matrix_option
 from envbuilder.lock.lockfile import read_lock
@@ -106,10 +107,13 @@ def check_fleet(
         given |= {node.node: (None, frozenset()) for node in plan.unplaced}
         nodes = nodes or list(_planned(plan, driver))
         fleet = sort_nodes(nodes, matrix)
+        stale = list(stale_builds(previous.locks, plan_path(subject).parent))
 
         @cache
         def replanned() -> dict[Target, str]:
-            groups = assign_keeping(fleet, lock.request, matrix, previous, fewest=plan.fewest).groups
+            groups = assign_keeping(
+                fleet, lock.request, matrix, previous, fewest=plan.fewest, floors=plan.floors
+            ).groups
             return {fleet.classes[at].target: group.stack.name for group in groups for at in group.classes}
 
     else:
@@ -120,13 +124,13 @@ def check_fleet(
         fleet = sort_nodes(nodes, matrix, container=container or lock.target.container)
         has = (lock.stack.name, failure_codes(judge.own.findings))
         given = {node.name: has for node in nodes if node.host.gpus or node.problem}
-        replanned = cache(dict)
+        replanned, stale = cache(dict), []
     standings = [*_judged(fleet, given, judges, replanned), *_unjudged(fleet, given)]
     listed = {node.name for node in nodes}
     if missing := sorted(name for name, (image, _) in given.items() if image and name not in listed):
         standings.append(Standing("missing", missing, reason="in the plan, and not in this inventory"))
     standings.sort(key=lambda standing: get_args(Status).index(standing.status))
-    return Checked(standings, list(inventory_findings(fleet)) if inventories else [])
+    return Checked(standings, [*stale, *(inventory_findings(fleet) if inventories else ())])
 
 
 _Given = dict[str, tuple[str | None, frozenset[str]]]
@@ -234,6 +238,8 @@ def _print_checked(checked: Checked) -> None:
     print_findings(checked.findings)
     counts = ", ".join(f"{count:,} {status}" for status, count in totals.items()) or "no node has a GPU"
     click.echo(f"Check {'passed' if checked.passed else 'failed'}: {counts}.")
+    if any(finding.code == "stale-build" for finding in checked.findings):
+        click.echo("That is for the plan: what users get is older.")
 
 
 def _print_standing(standing: Standing) -> None:

@@ -13,7 +13,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.request import Request
 from envbuilder.core.stack import Stack
 from envbuilder.core.value import Dotted
-from envbuilder.core.versions import allows
+from envbuilder.core.versions import allows, version
 from envbuilder.fleet.candidates import Bounds, completed, ranked
 from envbuilder.fleet.classes import joined
 from envbuilder.fleet.cover import bits, smallest_cover
@@ -98,7 +98,7 @@ class Chooser:
         The stack from the cover may have older packages, for the sake of targets that went to another image.
         """
         found, mask = share
-        may_downgrade = mask if self._is_old(found) else 0
+        may_downgrade = mask & ~self._allowed(found, 0)
         wsl = all(self._targets[index].wsl for index in bits(mask))
         for stack in ranked(
             replace(self._bounds.platform, driver=driver, wsl=wsl), self._request, self._matrix
@@ -117,7 +117,15 @@ class Chooser:
         return not is_current(stack.build.version)
 
     def _allowed(self, stack: Stack, may_downgrade: int) -> int:
-        return ~(self.current & ~may_downgrade) if self._is_old(stack) else -1
+        """Return the targets that may get this stack: it is not too far behind the one that each would get alone."""
+        denied = self.current & ~may_downgrade if self._is_old(stack) else 0
+        if self._request.prefer == "newest":
+            torch = version(stack.build.version)
+            behind = (
+                at for at, own in enumerate(self.own) if own and torch < version(own.stack.build.version)
+            )
+            denied |= sum(1 << at for at in behind) & ~may_downgrade
+        return ~denied
 
     def _settle(self, position: int) -> None:
         option = self._options[position]

@@ -45,7 +45,11 @@ def fold(names: Iterable[str]) -> str:
 
 
 def slurm_placements(
-    groups: Mapping[str, Sequence[Node]], others: Sequence[Node], names_a_gpu: Callable[[str], bool]
+    groups: Mapping[str, Sequence[Node]],
+    others: Sequence[Node],
+    names_a_gpu: Callable[[str], bool],
+    *,
+    by_exclusion: bool = False,
 ) -> list[SlurmPlacement]:
     """Work out how to select each image's nodes in Slurm. `others` are the GPU nodes that have no image.
 
@@ -67,7 +71,13 @@ def slurm_placements(
         }
         constraint = _constraint(features[index], foreign) if told else None
         nodelist = fold(node.name for node in nodes if PLAIN_NAME.fullmatch(node.name))
-        option = f"--constraint={constraint}" if constraint else f"--nodelist={nodelist or 'none'}"
+        option: str | None = (
+            f"--constraint={constraint}" if constraint else f"--nodelist={nodelist or 'none'}"
+        )
+        if by_exclusion and not constraint and len(nodes) > 1:  # for a Slurm that takes every listed node
+            rest = chain(*(group for at, group in enumerate(every) if at != index))
+            excluded = fold(node.name for node in rest if PLAIN_NAME.fullmatch(node.name))
+            option = f"--exclude={excluded}" if excluded else None
         placements.append(SlurmPlacement(nodelist=nodelist, constraint=constraint, option=option))
     return placements
 

@@ -18,20 +18,23 @@ from envbuilder.core.stack import Verdict
 from envbuilder.core.value import Progress, silent
 from envbuilder.core.versions import allows, parse_requirement, requirement_name
 from envbuilder.fleet.account import account
+from envbuilder.fleet.bases import base_for, shared_base
 from envbuilder.fleet.changes import successions
 from envbuilder.fleet.classes import Fleet, joined, sort_nodes
+from envbuilder.fleet.floors import below_floor, meets
 from envbuilder.fleet.inventory.read import read_inventory
 from envbuilder.fleet.outputs import MAP_NAME, plan_files
 from envbuilder.fleet.planfile import PLAN_NAME, Plan, holds_plan
-from envbuilder.fleet.planner import Assignment, Group, assign
+from envbuilder.fleet.planner import Assignment, Group
 from envbuilder.fleet.previous import Previous, assign_keeping, read_last_lock, read_previous, stored_flags
+from envbuilder.fleet.slurm_version import slurm_version
 from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
 from envbuilder.lock.assemble import package_notes, stored_request
 from envbuilder.lock.changes import losses
 from envbuilder.lock.pin import overlay_names, pin, with_overlays
 from envbuilder.lock.render.local_wheels import wheel_copies
 from envbuilder.lock.render.outputs import OPTIONAL
-from envbuilder.lock.request import RequestFlags
+from envbuilder.lock.request import RequestFlags, require_base
 from envbuilder.lock.settings import SETTINGS_NAME, Settings
 from envbuilder.lock.settings_edit import edited_settings
 from envbuilder.lock.upgrade import upgrade_names, upgraded
@@ -80,7 +83,10 @@ def plan_fleet(
     floors = {requirement_name(text): text for text in (previous.plan.floors if previous.plan else ())}
     floors |= {requirement_name(text): text for text in upgrade_packages if set(text) & set("<>=")}
     fleet = sort_nodes(read_inventory(inventories, matrix, driver=driver), matrix)
-    resolved = settings.request.resolve(matrix, place, sources, progress, known=known)
+    base = settings.request.base_image
+    resolved = replace(settings.request, base_image=None).resolve(
+        matrix, place, sources, progress, known=known
+    )
     resolved = replace(resolved, requirements=(*resolved.requirements, *constraints))
     locker = _Locker(
         fleet,
@@ -89,26 +95,42 @@ def plan_fleet(
         place,
         upgrade or fresh,
         force,
-        upgrade_packages,
-        list(floors.values()),
+        # A floor on torch decides the stacks, and so is met before any image is locked.
+        [text for text in upgrade_packages if text != floors.get("torch")],
+        [text for name, text in floors.items() if name != "torch"],
+        base,
         progress,
     )
     notes = list(resolved.findings)
-    assignment = assign_keeping(fleet, resolved, matrix, Previous() if upgrade else previous, fewest=fewest)
+    assign = partial(assign_keeping, fleet, matrix=matrix, fewest=fewest, floors=list(floors.values()))
+    assignment = assign(resolved, previous=Previous() if upgrade else previous)
+    floor = floors.get("torch")
+    if floor in upgrade_packages and not any(
+        meets(group.stack.build.version, str(floor)) for group in assignment.groups
+    ):
+        raise Refused(
+            f"no node can run a stack with {floor} and this request",
+            "Give a lower floor. If the plan has --torch or --stack, name a newer one.",
+            code="no-stack",
+        )
     try:
         locks = locker.locks(assignment, resolved)
     except _Steered as steered:
         # Only uv sees that some package needs a certain torch, and then it does so in every image.
         resolved, placed = replace(resolved, torch=steered.torch), len(assignment.own)
         message = f"your requirements exclude {steered.excluded}, and so chose torch {steered.torch}"
-        assignment = assign(fleet.classes, resolved, matrix, fewest=fewest)
+        assignment = assign(resolved, previous=Previous())
         if len(assignment.own) < placed:
             raise Refused(f"{message}, which some nodes cannot run", _NAME_A_TORCH, code="no-stack") from None
         notes.append(Finding(code="torch-steered", severity="note", message=message, packages=("torch",)))
         locks = locker.locks(assignment, resolved)
     notes += dict.fromkeys(note for lock in locks.values() for note in package_notes(lock))
+    notes += below_floor(fleet, assignment, locks, floor) if floor else ()
+    notes += shared_base(base, locks)
     notes += _leftovers(place, locks) if place and locks else ()
-    plan = account(fleet, assignment, locks, resolved, matrix, fewest=fewest, findings=notes)
+    plan = account(
+        fleet, assignment, locks, resolved, matrix, fewest=fewest, slurm=slurm_version(), findings=notes
+    )
     plan = replace(plan, floors=list(floors.values()))
     if place and locks and not dry_run:
         files = plan_files(plan, locks, sources)
@@ -146,6 +168,7 @@ class _Locker(NamedTuple):
     force: bool
     upgrade_packages: Sequence[str]
     floors: Sequence[str]
+    base: str | None  # it may have a placeholder for the image's Python
     progress: Progress
 
     def locks(self, assignment: Assignment, request: Request) -> dict[str, Lock]:
@@ -156,7 +179,9 @@ class _Locker(NamedTuple):
             name = stem = group.stack.name + (f"-{machine}" if machine != "x86_64" else "")
             while name in locks:  # one torch with two sets of companions
                 name = f"{stem}-{int(name.removeprefix(stem)[1:] or 1) + 1}"
-            locks[name] = self._lock(name, group, assignment, request)
+            if base := base_for(self.base, group.stack.python):
+                require_base(base)
+            locks[name] = self._lock(name, group, assignment, replace(request, base_image=base))
         return locks
 
     def _lock(self, name: str, group: Group, assignment: Assignment, request: Request) -> Lock:

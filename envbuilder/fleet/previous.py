@@ -1,6 +1,7 @@
 """Reuse an earlier plan: the next plan repeats its request and keeps its stacks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ from msgspec.structs import replace
 from envbuilder.core.errors import BadInput
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.request import Request, UserRequirement
+from envbuilder.core.versions import requirement_name
 from envbuilder.fleet.chooser import is_current
 from envbuilder.fleet.classes import Fleet
+from envbuilder.fleet.floors import assign_under_floor, meets
 from envbuilder.fleet.planfile import Plan, holds_plan, read_plan
 from envbuilder.fleet.planner import Assignment, Group, assign
 from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
@@ -86,10 +89,20 @@ def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, 
 
 
 def assign_keeping(
-    fleet: Fleet, request: Request, matrix: Matrix, previous: Previous, *, fewest: bool
+    fleet: Fleet,
+    request: Request,
+    matrix: Matrix,
+    previous: Previous,
+    *,
+    fewest: bool,
+    floors: Sequence[str] = (),
 ) -> Assignment:
     """Assign stacks to nodes, but keep a group on its earlier stack for as long as that serves it equally well."""
-    assignment = assign(fleet.classes, request, matrix, fewest=fewest)
+    floor = next((text for text in floors if requirement_name(text) == "torch"), None)
+    plain = partial(assign, matrix=matrix, fewest=fewest)
+    assignment = (
+        assign_under_floor(fleet.classes, request, floor, plain) if floor else plain(fleet.classes, request)
+    )
     given = {group.target: group.image for group in previous.plan.classes} if previous.plan else {}
     taken = {group.stack.name for group in assignment.groups}
 
@@ -100,6 +113,8 @@ def assign_keeping(
             if not lock or lock.stack.name in taken or not same_stack_asked(lock.request, request):
                 continue
             if is_current(lock.stack.torch) != is_current(group.stack.build.version):
+                continue
+            if floor and meets(group.stack.build.version, floor) and not meets(lock.stack.torch, floor):
                 continue
             judge = LockJudge(replace(lock, request=request), matrix)
             if not any(

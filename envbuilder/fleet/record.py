@@ -10,7 +10,7 @@ from envbuilder.core.folder import write_folder
 from envbuilder.host.document import parse_json
 
 RECORD_NAME = "built.json"
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 
 _FORGET = "Delete it, and every image is built again."
 
@@ -25,11 +25,13 @@ class Made(Struct, frozen=True, kw_only=True):
     release: str | None = None  # the image's name, and the start of `inputs`
     digest: str | None = None  # of its manifest, once it is pushed
     assembled: bool = False
+    planned: str | None = None  # as `inputs`, but with the lock's own base where --base-image named another
 
 
 class Record(Struct):
     images: dict[str, Made] = field(default_factory=dict)  # the last that was built of each
     releases: dict[str, Made] = field(default_factory=dict)
+    promoted: dict[str, str] = field(default_factory=dict)  # the release that each image's plain name gives
 
 
 def read_record(folder: Path) -> Record:
@@ -41,13 +43,15 @@ def read_record(folder: Path) -> Record:
     return from_plain(plain, Record, path, _FORGET)
 
 
-def remember(folder: Path, name: str, made: Made) -> Made:
+def remember(folder: Path, name: str, made: Made, *, promoted: bool = False) -> Made:
     """Add an image to built.json.
 
     The file is read again first, since another machine may be building other images.
     """
     record = read_record(folder)
     record.images[name] = record.releases[made.release or name] = made
+    if promoted:
+        record.promoted[name] = made.release or name
     document = {"built_version": RECORD_VERSION, **msgspec.structs.asdict(record)}
     text = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
     write_folder({RECORD_NAME: text}, folder, owned=(RECORD_NAME,))

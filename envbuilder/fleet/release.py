@@ -1,7 +1,5 @@
 """Make a release of each image: named by its contents, built once, and kept when the next comes."""
 
-import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,19 +11,19 @@ from msgspec.structs import replace
 from envbuilder.containers.apptainer import Apptainer
 from envbuilder.containers.engine import Builder, open_builder
 from envbuilder.core.errors import EnvbuilderError, Refused, Unavailable
-from envbuilder.core.files import to_plain
 from envbuilder.core.finding import Finding
 from envbuilder.core.lock import Lock
 from envbuilder.core.output import print_findings, progress
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
+from envbuilder.fleet.bases import base_for
 from envbuilder.fleet.modules import write_module
 from envbuilder.fleet.outputs import image_tag
 from envbuilder.fleet.planfile import Plan, PlannedImage
 from envbuilder.fleet.record import Made, Record, remember, sif_path
+from envbuilder.fleet.staleness import image_inputs
 from envbuilder.image.build import assembles, build_image, push_image
 from envbuilder.image.daemonless import settle_inputs
-from envbuilder.image.local import local_files
 from envbuilder.image.options import BuiltImage, ImageOptions
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.sources import complete
@@ -100,13 +98,14 @@ class Maker:
     @cached_property
     def _apptainer(self) -> Apptainer:
         try:
-            return Apptainer()
+            (apptainer := Apptainer()).require_building(self.folder)
+            return apptainer
         except Unavailable as error:
             remedy = f"{error.remedy} For Kubernetes alone, give --no-sif."
             raise Unavailable(error.message, remedy, code=error.code) from None
 
     def make(self, image: PlannedImage, lock: Lock) -> ImageResult:
-        name, options = image.name, self.options
+        name, options = image.name, self._options(lock)
         made = self.record.releases.get(self._release(name, lock))
         made = made if made and (made.tested or not options.smoke) else None
         tag = image_tag(self._release(name, lock), lock, self.repository)
@@ -132,25 +131,29 @@ class Maker:
                 error = Refused(f"the smoke test {built.smoke.verdict}", remedy, code="smoke-failed")
                 return result._replace(status="failed", error=error)
         release = str(made.release)
-        remember(self.folder, name, made)
+        lock = read_lock(self.folder / name)  # the build may have added the base's digest and built wheels
+        made = remember(self.folder, name, replace(made, planned=image_inputs(lock, self.folder / name)))
         result = result._replace(
             tag=made.tag, release=release, id=made.id, digest=made.digest, pushed=made.pushed
         )
         if self.sif:
             module = write_module(self.plan, image, lock, self.folder, release, release)
             result = result._replace(sif=sif_path(self.folder, release), module=module)
-        return result if self.canary else self._promote(image, lock, made, result)
+        if not self.canary:
+            result = self._promote(image, lock, made, result)
+            remember(self.folder, name, made, promoted=True)
+        return result
 
     def _assemble(
         self, name: str, lock: Lock, made: Made | None, convert: bool, push: bool
     ) -> tuple[Made, BuiltImage | None]:
         # The base's digest is a part of the release's name.
         lock = settle_inputs(
-            lock, self.folder / name, self.options.base_image, complete(self.sources), progress
+            lock, self.folder / name, self._options(lock).base_image, complete(self.sources), progress
         )[0]
         release = self._release(name, lock)
         tag, sif = image_tag(release, lock, self.repository), sif_path(self.folder, release)
-        options = replace(self.options, tag=tag, push=push, sif=sif if convert else None)
+        options = replace(self._options(lock), tag=tag, push=push, sif=sif if convert else None)
         built = build_image(self.folder / name, options, self.sources, progress)
         pushed = push or bool(made and made.pushed and made.tag == tag)
         return Made(
@@ -172,7 +175,7 @@ class Maker:
         if made is None or self._engine.inspect(made.id) is None:
             tag = image_tag(self._release(name, lock), lock, self.repository)
             built = build_image(
-                self.folder / name, replace(self.options, tag=tag, push=False), self.sources, progress
+                self.folder / name, replace(self._options(lock), tag=tag, push=False), self.sources, progress
             )
             lock = read_lock(self.folder / name)  # which may now have its base's digest
             made = Made(
@@ -231,25 +234,7 @@ class Maker:
         return f"{name}-{self._inputs(name, lock)[:10]}"
 
     def _inputs(self, name: str, lock: Lock) -> str:
-        """Hash everything that decides an image's contents.
+        return image_inputs(lock, self.folder / name, self._options(lock).base_image)
 
-        Mirrors are left out, since each wheel has its own hash.
-        """
-        named = self.options.base_image
-        base = lock.base_pin if lock.base_pin and named in (None, lock.base_pin.partition("@")[0]) else named
-        gpus = lock.target.capabilities if lock.compiled else ()
-        contents = (
-            base or lock.base_image,
-            lock.stack.python,
-            lock.packages,
-            lock.preload,
-            lock.toolkit_image,
-            gpus,
-        )
-        digest = hashlib.sha256(json.dumps(to_plain(contents)).encode())
-        digest.update("".join(wheel.sha256 for wheel in lock.built_wheels).encode())
-        for file, path in sorted(local_files(lock, self.folder / name).items()):
-            digest.update(
-                file.encode(errors="replace") + b"\n" + (path.read_bytes() if path.is_file() else b"")
-            )
-        return digest.hexdigest()
+    def _options(self, lock: Lock) -> ImageOptions:
+        return replace(self.options, base_image=base_for(self.options.base_image, lock.stack.python))

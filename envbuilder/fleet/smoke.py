@@ -10,7 +10,7 @@ import click
 
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.lock import Lock
-from envbuilder.core.output import json_option, print_json, print_table, progress
+from envbuilder.core.output import json_option, print_findings, print_json, print_table, progress
 from envbuilder.fleet import wording
 from envbuilder.fleet.collective import choose_pairs, run_pair
 from envbuilder.fleet.inventory.nodes import node_names
@@ -20,6 +20,7 @@ from envbuilder.fleet.jobs.slurm import Slurm
 from envbuilder.fleet.outputs import MAP_NAME, require_repository
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, Plan, plan_path, read_locks, read_plan
 from envbuilder.fleet.record import read_record, sif_path
+from envbuilder.fleet.staleness import stale_builds
 from envbuilder.smoke.junit import junit_xml
 from envbuilder.smoke.payload import SmokeOptions, payload_arguments, payload_source
 from envbuilder.smoke.report import CheckResult, SmokeReport, parse_report
@@ -189,6 +190,8 @@ def command(
     plan = read_plan(folder)
     trials = choose_trials(plan, runner, every=every, patterns=nodes)
     jobs = smoke_jobs(plan, folder, trials, runner, repository, SmokeOptions(quick=quick, require_gpu=True))
+    stale = list(stale_builds(read_locks(plan, folder), plan_path(folder).parent))
+    print_findings(stale, err=True)  # before the jobs, which may wait for minutes
     if dry_run:
         print_jobs(runner, jobs, as_json)
         return
@@ -211,6 +214,7 @@ def command(
                 "nodes": [result.as_json() for result in results],
                 "collectives": [collective.as_json() for collective in collectives],
                 "unplaced": [node.node for node in plan.unplaced],
+                "findings": [finding.as_json() for finding in stale],
             }
         )
     else:
@@ -219,6 +223,7 @@ def command(
             click.echo(f"Between {' and '.join(pair.nodes)}: {status}: {detail}")
         if not collectives:
             click.echo("No collective ran between nodes.")
+        print_findings(stale)
     if junit:
         junit.write_text(
             junit_xml({result.trial.node: result.report for result in results}), encoding="utf-8"

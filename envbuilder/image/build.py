@@ -87,6 +87,8 @@ def build_image(
         else:
             build, findings = _from_lock(folder, lock, options, complete(sources), scratch)
         engine = open_builder(options.engine or "docker")
+        if options.sif:
+            Apptainer().require_building(options.sif.parent)
         smoke, note = smoke_options(engine, lock, options.smoke)
         progress(f"Building {lock.stack.name} on {build.base_image} with {engine.name}")
         had_base = engine.inspect(build.base_image) is not None

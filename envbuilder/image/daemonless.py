@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envbuilder.containers.apptainer import Apptainer
+from envbuilder.containers.apptainer import Apptainer, staging_folder
 from envbuilder.containers.context import tar_stream
 from envbuilder.containers.engine import BUILDERS, Builder, open_builder
 from envbuilder.containers.faults import engine_failed
@@ -26,6 +26,7 @@ from envbuilder.image.oci.base import Base, fetch_base
 from envbuilder.image.oci.store import INDEX, Store, canonical, require_layout
 from envbuilder.image.options import BuiltImage, ImageOptions, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
+from envbuilder.image.room import UNPACKED, Need, require_room, wheel_sizes
 from envbuilder.image.sbom import SBOM_NAME
 from envbuilder.smoke.run import SmokeReport, smoke_image
 
@@ -66,13 +67,18 @@ def assemble_image(
             code="untested",
         )
     store, carried = Store(), is_bundle(folder)
-    lock, base, findings = settle_inputs(lock, folder, options.base_image, sources, progress)
-    progress(f"Assembling {lock.stack.name} on {str(lock.base_pin).partition('@')[0]}")
-    image = assemble(lock, folder, base, store, sources, progress, folder / WHEELS if carried else None)
+    store.folder.mkdir(parents=True, exist_ok=True)
+    if apptainer:
+        apptainer.require_building(store.folder)
+    with heartbeat("Still assembling", progress, every=15):
+        lock, base, findings = settle_inputs(lock, folder, options.base_image, sources, progress)
+        progress(f"Assembling {lock.stack.name} on {str(lock.base_pin).partition('@')[0]}")
+        require_room(_needs(lock, folder, base, store, sources, options.sif, to_sif=bool(apptainer)))
+        image = assemble(lock, folder, base, store, sources, progress, folder / WHEELS if carried else None)
     findings += image.findings
     tag = options.tag or default_name(lock)
     report: SmokeReport | None = None
-    with scratch_folder(options.sif.parent if options.sif else store.folder) as scratch:
+    with scratch_folder(options.sif.parent if options.sif else staging_folder(store.folder)) as scratch:
         if apptainer:
             with scratch_folder(store.folder) as staging:
                 _export(image, store, Store(staging / "layout"), "image")
@@ -145,6 +151,24 @@ def settle_inputs(
     lock, kept = keep_wheels(lock, folder, sources, progress)
     lock, pinned = pin_base(lock, folder, reference, base.manifest.digest)
     return lock, base, [*kept, *pinned]
+
+
+def _needs(
+    lock: Lock, folder: Path, base: Base, store: Store, sources: Sources, sif: Path | None, *, to_sif: bool
+) -> list[Need]:
+    """Estimate the room that an assembly takes. With `to_sif` and no `sif`, a temporary one is made for the test."""
+    wheels, new = wheel_sizes(lock, folder, sources, folder / WHEELS if is_bundle(folder) else None)
+    packed = wheels + sum(layer.size for layer in base.layers)
+    # A new wheel is in the cache twice for a while: as it was fetched, and as a layer.
+    needs = [Need(store.folder, 2 * new, "for the cache", "set ENVBUILDER_CACHE to a folder on another disk")]
+    if to_sif:
+        # Apptainer copies the layers, unpacks them, and packs them again.
+        staging, elsewhere = staging_folder(store.folder), "set TMPDIR to a folder on another disk"
+        needs.append(Need(staging, (UNPACKED + 2) * packed, "for Apptainer's temporary files", elsewhere))
+        needs.append(
+            Need(sif.parent if sif else staging, packed, "for the .sif file", "write it to another disk")
+        )
+    return needs
 
 
 def _any_engine() -> Builder | None:

@@ -20,6 +20,13 @@ login,none,,
 OLD, NEW = "torch1.13.1-cu117", "torch2.16.0-cu132"
 
 
+@pytest.fixture(autouse=True)
+def no_local_slurm(request, monkeypatch):
+    """Only the tests of a real cluster see this machine's Slurm, whose version decides a plan's options."""
+    if not request.node.get_closest_marker("cluster"):
+        monkeypatch.setattr("envbuilder.fleet.plan.slurm_version", lambda: None)
+
+
 @pytest.fixture
 def plan(cli):
     """Plans a sheet in the current folder, with an empty index, and returns the exit status and the JSON."""

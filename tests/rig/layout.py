@@ -9,8 +9,8 @@ import tarfile
 _TYPE = "application/vnd.oci.image."
 
 
-def paper_base(folder, *more):
-    """A base that has Python and gcc by name only. Returns its name for --base-image."""
+def paper_base(folder, *more, files=None):
+    """A base that has Python and gcc by name only, and any real `files`. Returns its name for --base-image."""
     (folder / "blobs/sha256").mkdir(parents=True, exist_ok=True)
 
     def blob(kind, content):
@@ -26,9 +26,13 @@ def paper_base(folder, *more):
             *more,
         ):
             archive.addfile(tarfile.TarInfo(name))
+        for name, content in (files or {}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(tar.getvalue()).hexdigest()}"]}
     config = blob("config.v1+json", {"architecture": "amd64", "os": "linux", "rootfs": rootfs})
-    layer = blob("layer.v1.tar+gzip", gzip.compress(tar.getvalue(), mtime=0))
+    layer = blob("layer.v1.tar+gzip", gzip.compress(tar.getvalue(), 1, mtime=0))
     manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": [layer]})
     entry = {**manifest, "annotations": {"org.opencontainers.image.ref.name": "base"}}
     (folder / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [entry]}))

@@ -4,12 +4,12 @@ import os
 import subprocess
 from pathlib import Path
 
-_INIT = Path("/usr/share/lmod/lmod/init/bash")
+INIT = Path("/usr/share/lmod/lmod/init/bash")
 
 
 def with_modules(folder, script, **variables):
     """Runs the bash `script` with `folder` as the module path."""
-    if not _INIT.exists():
+    if not INIT.exists():
         raise RuntimeError("this test needs Lmod: install Debian's lmod")
     env = {**os.environ, "MODULEPATH": str(folder), "LMOD_IGNORE_CACHE": "1", **variables}
-    return subprocess.run(["bash", "-c", f". {_INIT}\n{script}"], env=env, capture_output=True, text=True)
+    return subprocess.run(["bash", "-c", f". {INIT}\n{script}"], env=env, capture_output=True, text=True)

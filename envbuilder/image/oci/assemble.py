@@ -3,7 +3,7 @@
 import posixpath
 import tarfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,26 +15,28 @@ from rich.filesize import decimal
 from envbuilder.core.download import file_sha256
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
+from envbuilder.core.jinja import fill
 from envbuilder.core.lock import LOCK_NAME, Lock, Package
-from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress
 from envbuilder.image.built_wheels import as_wheels
 from envbuilder.image.local import cached, package_files
 from envbuilder.image.oci.base import Base, Contents, contents_of
-from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel
+from envbuilder.image.oci.bytecode import bytecode_layers
+from envbuilder.image.oci.interpreter import NoInterpreter
+from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel, write_layer
 from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Descriptor, Store, canonical
 from envbuilder.image.sbom import SBOM_NAME, sbom
 from envbuilder.lock.lockfile import lock_file
-from envbuilder.lock.render.image import HOME, USER_ID, USER_NAME, VENV, WORKSPACE, describe
+from envbuilder.lock.render.image import HOME, LAYER_MOUNT, USER_ID, USER_NAME, VENV, WORKSPACE, describe
 from envbuilder.lock.render.preload import preload_package, preload_wheel
 from envbuilder.wheels.cache import digest, recall, remember
 
 LARGE_BYTES = 4 * 2**20
 MAX_OWN_LAYERS = 70  # engines stop at about 125
 SHARED_LAYERS = 8
-_LAYOUT = 2  # raise it with any change to a layer's bytes, or to what is kept about it
+_LAYOUT = 3  # raise it with any change to a layer's bytes, or to what is kept about it
 _EPOCH = "1970-01-01T00:00:00Z"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -71,7 +73,20 @@ def assemble(
     with taking_turns(store.folder, progress):
         layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
     bill = sbom(lock, {name: text for layer in layers for name, text in layer.metadata.items()})
-    layers.append(_layer(store, partial(_environment, lock, python, contents, bill)))
+    findings = []
+    try:
+        layers += bytecode_layers(layers, lock, base, python, store, progress)
+    except NoInterpreter as error:
+        findings.append(
+            Finding(
+                code="no-bytecode",
+                severity="warning",
+                message=f"the image has no bytecode, since only the base can compile it, and {error}",
+                remedy=f"Its imports are slower, and its digest differs from a build on Linux {lock.target.machine}. "
+                "Build it there, with ENVBUILDER_CACHE on a disk that allows running programs.",
+            )
+        )
+    layers.append(write_layer(store, partial(_environment, lock, python, contents, bill)))
     for name, value in image.variables.items():
         env[name] = value.replace(f"${name}", env.get(name, "")).rstrip(":")
     config = {
@@ -108,7 +123,6 @@ def assemble(
         canonical({"schemaVersion": 2, "mediaType": MANIFEST, "config": stored, "layers": every}), MANIFEST
     )
     names = {posixpath.basename(path) for path in contents.paths}
-    findings = []
     if image.needs_compiler and not (names & {"gcc", "cc", "clang"} and "Python.h" in names):
         message = "the base image lacks gcc or Python.h, which Triton needs, and from torch 2.14 all training"
         findings.append(
@@ -146,18 +160,19 @@ def _python(lock: Lock, contents: Contents, search: str) -> str:
     )
 
 
-def _layer(store: Store, fill: Callable[[LayerWriter], None]) -> Layer:
-    with scratch_folder(store.folder) as scratch, (scratch / "layer").open("wb") as output:
-        fill(writer := LayerWriter(output))
-        return writer.close(scratch / "layer", store)
-
-
 def _environment(lock: Lock, python: str, contents: Contents, bill: bytes, writer: LayerWriter) -> None:
     settings = f"home = {posixpath.dirname(python)}\ninclude-system-site-packages = false\nversion = {lock.stack.python}\n"
     writer.file(f"{VENV}/pyvenv.cfg", settings.encode())
     links = {f"{VENV}/bin/{name}": python for name in ("python", "python3", f"python{lock.stack.python}")}
     for path, target in (links | {f"{VENV}/lib64": "lib"} | describe(lock).links).items():
         writer.entry(path, tarfile.SYMTYPE, 0o777, link=target)
+    if "pip" not in lock.pins:
+        # The base's own pip would install into the base's Python, where the environment cannot import it.
+        pip = fill("image-pip.py", venv=VENV, python=python).encode()
+        writer.file(f"{VENV}/lib/python{lock.stack.python}/site-packages/pip.py", pip)
+        for name in ("pip", "pip3"):
+            writer.file(f"{VENV}/bin/{name}", pip, 0o755)
+    writer.entry(LAYER_MOUNT, tarfile.DIRTYPE, 0o755)
     writer.file(f"{HOME}/{LOCK_NAME}", lock_file(lock))
     writer.file(f"{HOME}/{SBOM_NAME}", bill)
     # torch asks for the user's name as it loads.
@@ -188,6 +203,9 @@ class _WheelLayers(NamedTuple):
             # A large wheel whose layer is at hand need not be fetched again.
             kept = dict(zip(packages, pool.map(lambda package: self._kept([package]), packages), strict=True))
             sizes = {package: recall(package.sha256, "size", int) or 0 for package in packages}
+            self.progress(
+                f"Fetching the wheels of {len(packages)} packages, unless the cache has their layers"
+            )
             files = self._files(
                 [package for package in packages if not (kept[package] and sizes[package] >= LARGE_BYTES)]
             )
@@ -204,6 +222,7 @@ class _WheelLayers(NamedTuple):
                 if package not in large[:MAX_OWN_LAYERS]:
                     shared[zlib.crc32(package.name.encode()) % SHARED_LAYERS].append(package)
             groups = [*([package] for package in large[:MAX_OWN_LAYERS]), *filter(None, shared)]
+            self.progress(f"Making {len(groups)} layers of wheels")
             layers = list(
                 pool.map(
                     lambda group: (
@@ -228,11 +247,11 @@ class _WheelLayers(NamedTuple):
     def _made(self, group: Sequence[Package], files: Mapping[Package, Path]) -> Layer:
         metadata = {}
 
-        def fill(writer: LayerWriter) -> None:
+        def add_wheels(writer: LayerWriter) -> None:
             for package in group:
                 metadata[package.name] = add_wheel(writer, files[package], self.lock.stack.python)
 
-        layer = replace(_layer(self.store, fill), metadata=metadata)
+        layer = replace(write_layer(self.store, add_wheels), metadata=metadata)
         remember(self._key(group), "layer", layer)
         others = f" and {len(group) - 1} more" if len(group) > 1 else ""
         self.progress(f"Made a layer of {group[0].name}{others} ({decimal(layer.size)})")

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -137,26 +138,27 @@ def contents_of(base: Base, store: Store) -> Contents:
     paths: dict[str, None] = {}
     accounts, unpacked = {}, 0
     for layer in base.layers:
-        with store.path(layer.digest).open("rb") as raw:
-            stream = (
-                zstandard.ZstdDecompressor().stream_reader(raw) if layer.media_type.endswith("zstd") else raw
-            )
-            try:
-                with tarfile.open(fileobj=stream, mode="r|" if stream is not raw else "r:*") as archive:
-                    for member in archive:
-                        path, unpacked = (
-                            posixpath.normpath(f"/{member.name.lstrip('/')}"),
-                            unpacked + member.size,
-                        )
-                        paths.pop(path.replace("/.wh.", "/"), None)
-                        if _NOTED.fullmatch(path):
-                            paths[path] = None
-                        elif path in _ACCOUNTS and member.isfile() and (file := archive.extractfile(member)):
-                            accounts[path] = file.read(2**20).decode(errors="replace")
-            except (tarfile.TarError, EOFError, zstandard.ZstdError) as error:
-                raise BadInput(
-                    f"a layer of the base image cannot be read: {error}", "Name another with --base-image."
-                ) from None
+        for path, member, archive in base_members(layer, store):
+            unpacked += member.size
+            paths.pop(path.replace("/.wh.", "/"), None)
+            if _NOTED.fullmatch(path):
+                paths[path] = None
+            elif path in _ACCOUNTS and member.isfile() and (file := archive.extractfile(member)):
+                accounts[path] = file.read(2**20).decode(errors="replace")
     found = Contents(paths=tuple(paths), accounts=accounts, unpacked=unpacked)
     remember(key, f"base-2-{base.config['architecture']}", found)
     return found
+
+
+def base_members(layer: Descriptor, store: Store) -> Iterator[tuple[str, tarfile.TarInfo, tarfile.TarFile]]:
+    """Yield each entry of a base's layer: its absolute path, its header, and the archive to read it from."""
+    with store.path(layer.digest).open("rb") as raw:
+        stream = zstandard.ZstdDecompressor().stream_reader(raw) if layer.media_type.endswith("zstd") else raw
+        try:
+            with tarfile.open(fileobj=stream, mode="r|" if stream is not raw else "r:*") as archive:
+                for member in archive:
+                    yield posixpath.normpath(f"/{member.name.lstrip('/')}"), member, archive
+        except (tarfile.TarError, EOFError, zstandard.ZstdError) as error:
+            raise BadInput(
+                f"a layer of the base image cannot be read: {error}", "Name another with --base-image."
+            ) from None

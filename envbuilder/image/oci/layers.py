@@ -11,7 +11,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, BinaryIO, Literal
 
@@ -24,6 +24,7 @@ from installer.sources import WheelFile
 from installer.utils import Scheme, construct_record_file, copyfileobj_with_hashing, fix_shebang
 
 from envbuilder.core.errors import Refused
+from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.value import Dotted, Value
 from envbuilder.image.oci.store import LAYER, Descriptor, Store
 from envbuilder.lock.render.image import VENV
@@ -38,6 +39,9 @@ class Layer(Value, frozen=True, kw_only=True):
     diff_id: str  # of the tar inside
     unpacked: int
     metadata: Mapping[str, str] = {}  # of its wheels, by package, for the SBOM
+    modules: Mapping[
+        str, tuple[int, int]
+    ] = {}  # where each Python source's gzip data starts and ends in the blob
 
     @property
     def descriptor(self) -> Descriptor:
@@ -49,6 +53,7 @@ class LayerWriter:
         self._output, self._packed, self._plain = output, hashlib.sha256(), hashlib.sha256()
         self._pending, self._unpacked = bytearray(), 0
         self._folders = {""}
+        self._modules: dict[str, tuple[int, int]] = {}
 
     def _emit(self, data: bytes) -> None:
         self._packed.update(data)
@@ -96,6 +101,7 @@ class LayerWriter:
         """
         self.entry(path, tarfile.REGTYPE, mode, info.file_size)
         self._flush()
+        first = self._output.tell()
         deflated = info.compress_type == zipfile.ZIP_DEFLATED
         while chunk := plain.read(_CHUNK):
             if deflated:
@@ -111,6 +117,8 @@ class LayerWriter:
             for start in range(0, info.compress_size, _CHUNK):
                 self._emit(wheel.read(min(_CHUNK, info.compress_size - start)))
             self._emit(struct.pack("<II", info.CRC, info.file_size % 2**32))
+        if path.endswith(".py") and "/site-packages/" in path:
+            self._modules[path] = (first, self._output.tell())
         self._pending += bytes(-info.file_size % tarfile.BLOCKSIZE)
 
     def close(self, file: Path, store: Store) -> Layer:
@@ -120,8 +128,19 @@ class LayerWriter:
         self._output.close()
         store.take(file, digest := f"sha256:{self._packed.hexdigest()}")
         return Layer(
-            digest=digest, size=size, diff_id=f"sha256:{self._plain.hexdigest()}", unpacked=self._unpacked
+            digest=digest,
+            size=size,
+            diff_id=f"sha256:{self._plain.hexdigest()}",
+            unpacked=self._unpacked,
+            modules=self._modules,
         )
+
+
+def write_layer(store: Store, fill: Callable[[LayerWriter], None]) -> Layer:
+    """Put into the store a layer of what `fill` writes."""
+    with scratch_folder(store.folder) as scratch, (scratch / "layer").open("wb") as output:
+        fill(writer := LayerWriter(output))
+        return writer.close(scratch / "layer", store)
 
 
 class _Destination(WheelDestination):
