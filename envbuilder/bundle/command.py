@@ -27,12 +27,14 @@ from envbuilder.matrix.store import Matrix
     type=click.Path(path_type=Path),
     help="A new folder, or a bundle to resume, fix or update.",
 )
-@click.option("--weights", is_flag=True, help="Also carry the files of the lock's model.")
-@click.option("--model", metavar="M", help="Carry this model's files instead: a Hub id, or a name: qwen3-8b.")
+@click.option("--weights", is_flag=True, help="Also include the files of the lock's model.")
 @click.option(
-    "--base", is_flag=True, help="Also carry the base image, so that the far side needs no registry."
+    "--model", metavar="M", help="Include this model's files: a Hugging Face id, or a name such as qwen3-8b."
 )
-@click.option("--self", "itself", is_flag=True, help="Also carry envbuilder, for the lock's Python.")
+@click.option(
+    "--base", is_flag=True, help="Also include the base image, so that the other machine needs no registry."
+)
+@click.option("--self", "itself", is_flag=True, help="Also include envbuilder itself, for the lock's Python.")
 @target_option
 @source_options
 @matrix_option
@@ -71,7 +73,7 @@ def command(
             f"Bundled {len(bundles)} images in {output} ({decimal(sum(made.received for made in bundles))} downloaded now)."
         )
         click.echo(
-            "Copy it with `tar` or `rsync -H`, which keep a shared wheel one file, and run `envbuilder fleet build` on it."
+            "Copy it with `tar` or `rsync -H`, which keep hard links, and run `envbuilder fleet build` on it."
         )
         return
     made = bundle(lock_place(folder, target_name), output, sources, matrix, **options)

@@ -171,7 +171,7 @@ def _listed(
     if not repo or not is_repo(repo) or Path(repo).is_dir():
         raise BadInput(
             f"{found.model.name} does not name one model on the Hub",
-            "Give --model an id such as Qwen/Qwen3-8B. A model that is on this disk needs only copying.",
+            "Give --model an id such as Qwen/Qwen3-8B. If the model is on this disk, copy its folder yourself.",
             code="model-unknown",
         )
     progress(f"Listing the files of {repo}")

@@ -28,7 +28,7 @@ def require_portable(lock: Lock, folder: Path) -> None:
     for package in lock.packages:
         if package.name in lock.compiled and not (package.hashed and package.version):
             raise Refused(
-                f"{package.name} is compiled with nvcc, which a bundle does only from a release",
+                f"{package.name} is compiled with nvcc, which a bundle supports only for a published source release",
                 PREBUILT,
                 code="needs-wheel",
             )

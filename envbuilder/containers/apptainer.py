@@ -37,7 +37,7 @@ class Apptainer:
         if not Path(image).exists():
             raise BadInput(
                 f"there is no file {image}",
-                "Give a .sif file; `apptainer build` and `envbuilder fleet build` make them.",
+                "Give the path of a .sif file. `envbuilder docker build --sif FILE` makes one.",
                 code="no-image",
             )
 
@@ -109,7 +109,7 @@ class Apptainer:
             ):
                 raise faults.engine_failed(
                     f"Apptainer could not convert the image: {last_reason(output.lines)}",
-                    "It needs room for about twice the unpacked image: TMPDIR or APPTAINER_TMPDIR names a place.",
+                    "It needs room for about twice the unpacked image: set TMPDIR to a folder with that much.",
                 )
 
 

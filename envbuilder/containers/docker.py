@@ -27,7 +27,7 @@ from envbuilder.core.value import Progress
 _REQUEST_S = 600  # starting a container from a large image is slow on some storage drivers
 _LOST = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 _BOOKKEEPING = re.compile(r" ---> (?!Using cache)|Removing intermediate container")
-_SEE_ENGINE = "See that the engine is running."
+_SEE_ENGINE = "Check that Docker is running."
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 

@@ -22,7 +22,7 @@ _BUILD_FAULTS = (
     (
         r"no space left on device",
         "no-space",
-        "Free some room where the engine keeps its images: a build needs about twice the image's size.",
+        "Free some disk space where the engine keeps its images: a build needs about twice the image's size.",
     ),
     (
         r"exec format error|does not match the specified platform|but does not provide the specified",
@@ -106,7 +106,7 @@ def build_failed(build: Build, complaint: str, step: Sequence[str]) -> Envbuilde
 def push_failed(engine: str, name: str, complaint: str) -> Unavailable:
     return Unavailable(
         f"{name} is built, and could not be pushed: {without_credentials(complaint)}",
-        f"Check the registry in its name, and `{engine} login`.",
+        f"Check the registry in the image's name, and log in with `{engine} login`.",
         code="push-failed",
     )
 

@@ -94,7 +94,7 @@ def stream(
         return None
     finally:
         if wind_down:
-            with suppress(KeyboardInterrupt):  # a second Ctrl-C means at once
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the clean-up
                 wind_down(process)
         process.terminate()  # first, so that it can clean up after itself
         with suppress(subprocess.TimeoutExpired):

@@ -10,7 +10,7 @@ from envbuilder.containers.protocol import Build
 
 _ID = "envbuilder"
 _LOGIN = re.compile(r"://([^/\s:@]*)(?::([^/\s]*))?@")
-_SHORTEST = 4  # a shorter one, cut wherever it occurs, could be read off the gaps
+_SHORTEST = 4  # masking a shorter password everywhere would reveal it from the gaps
 
 
 def stage_build(build: Build, folder: Path) -> list[str]:

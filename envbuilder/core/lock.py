@@ -140,7 +140,7 @@ class Lock(Value, frozen=True, kw_only=True):
             why = f"exactly these files were {EVIDENCE_WORDS[self.stack.evidence]} together"
             return Coverage(assumed=dict.fromkeys(self.pins, why))
         if not (self.proved and self.proof):
-            return Coverage(unreadable=dict.fromkeys(self.pins, "no proof was made of these files"))
+            return Coverage(unreadable=dict.fromkeys(self.pins, "these files were not checked by the proof"))
         checked = tuple(name for name in self.pins if name not in self.proof.unreadable)
         return Coverage(
             checked=checked, not_imported=self.proof.not_imported, unreadable=self.proof.unreadable

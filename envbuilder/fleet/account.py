@@ -231,7 +231,7 @@ def inventory_findings(fleet: Fleet) -> Iterator[Finding]:
         "note",
         "gpu-inferred",
         "the GPU model is read from Slurm's features",
-        "`envbuilder fleet probe` confirms it.",
+        "Run `envbuilder fleet probe` to confirm it.",
     )
     for node in chain.from_iterable(group.nodes for group in fleet.classes):
         if node.error:

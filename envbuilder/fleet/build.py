@@ -34,8 +34,8 @@ from envbuilder.smoke.payload import SmokeOptions
 )
 @click.option("--push", is_flag=True, help="Push each image that passes. Needs --repository.")
 @click.option("--no-sif", is_flag=True, help="Make no Apptainer file and no module.")
-@click.option("--canary", is_flag=True, help="Make the releases, and leave the plain names where they are.")
-@click.option("--rebuild", is_flag=True, help="Also build what is current.")
+@click.option("--canary", is_flag=True, help="Build the new releases, but do not make them the default.")
+@click.option("--rebuild", is_flag=True, help="Also build the images that are up to date.")
 @click.option(
     "--base-image",
     metavar="IMAGE",
@@ -45,7 +45,7 @@ from envbuilder.smoke.payload import SmokeOptions
     "--ca-cert", type=click.Path(path_type=Path), metavar="FILE", help="A certificate authority to trust."
 )
 @click.option("--network", metavar="NAME", help="The network of the build's steps, such as host.")
-@click.option("--no-smoke", is_flag=True, help="Leave the images untested.")
+@click.option("--no-smoke", is_flag=True, help="Skip the images' smoke test.")
 @timeout_option
 @source_options
 @json_option
@@ -85,7 +85,7 @@ def command(
     if repository is not None:
         require_repository(repository)
     elif push:
-        raise BadInput("--push needs to know where to", "Add --repository REGISTRY/NAME.")
+        raise BadInput("--push needs a repository to push to", "Add --repository REGISTRY/NAME.")
     for name in only or locks:
         check_options(replace(options, push=False, base_image=base_for(base_image, locks[name].stack.python)))
     maker = Maker(

@@ -118,7 +118,9 @@ def check_fleet(
 
     else:
         if not inventories:
-            raise BadInput(f"{subject} is a lock, which lists no nodes", "Name an inventory after it.")
+            raise BadInput(
+                f"{subject} is a lock, which lists no nodes", "Add an inventory file as the next argument."
+            )
         lock = read_lock(subject)
         judges = {lock.stack.name: (judge := LockJudge(lock, matrix))}
         fleet = sort_nodes(nodes, matrix, container=container or lock.target.container)
@@ -206,8 +208,8 @@ _WIDEST = 400  # of a list of nodes; --json has them all
 
 @click.command("check")
 @click.argument("paths", metavar="[DIR] [FILE]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--driver", metavar="VERSION", help="A proposed driver for every NVIDIA node.")
-@click.option("--container", is_flag=True, help="The lock runs in its image, so the nodes' glibc is moot.")
+@click.option("--driver", metavar="VERSION", help="Check as if every NVIDIA node had this driver.")
+@click.option("--container", is_flag=True, help="The lock runs in its image, so ignore the nodes' glibc.")
 @matrix_option
 @json_option
 def command(

@@ -84,7 +84,7 @@ class Chooser:
             for position in reversed(doubtful):
                 self._settle(position)
         shares = []
-        # The rank may put a proven old stack above a derived new one, but nobody pays without need.
+        # A tested old stack may outrank an untested new one, but no node is downgraded without need.
         for position in sorted(
             chosen, key=lambda position: bool(may_downgrade) and self._is_old(self._options[position].stack)
         ):

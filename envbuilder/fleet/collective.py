@@ -46,7 +46,7 @@ def run_pair(runner: Slurm, pair: Pair, job: Job) -> Collective:
     if not any(outcome.started for outcome in outcomes):
         return Collective(pair, "not-run", f"the job never ran: {outcomes[0].cause}")
     reports = [parse_report(outcome.output, outcome.cause) for outcome in outcomes]
-    # The rank that waited for the other says least.
+    # Report the rank that failed first: the other one only says that it waited.
     if failures := sorted(
         (check for report in reports for check in report.failures), key=lambda check: check.seconds
     ):

@@ -39,7 +39,10 @@ def image_tag(name: str, lock: Lock, repository: str | None = None) -> str:
 
 def require_repository(repository: str) -> None:
     if ":" in require_name(repository, "--repository").rpartition("/")[2]:
-        raise BadInput(f"--repository {repository} has a tag", "Leave it out: each image's name is its tag.")
+        raise BadInput(
+            f"--repository {repository} has a tag",
+            "Leave the tag out: each image is tagged with its own name.",
+        )
 
 
 def node_map(plan: Plan) -> bytes:

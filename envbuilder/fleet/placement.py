@@ -57,7 +57,7 @@ def slurm_placements(
     """
     every = [*groups.values(), others]
     features = [Counter(node.features for node in nodes) for nodes in every]
-    # A node that Slurm itself did not describe may have any feature.
+    # Features can select nodes only if every node's features are known.
     told = all(node.scheduler == "slurm" or node.features for node in chain(*every))
     placements = []
     for index, (image, nodes) in enumerate(groups.items()):

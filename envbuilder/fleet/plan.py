@@ -43,7 +43,7 @@ from envbuilder.rules.hardware import target_findings
 from envbuilder.rules.select import Selector
 
 _NAME_A_TORCH = (
-    "If your requirements need one torch, give it with --torch: the nodes it can serve get planned."
+    "If your requirements need one torch, give it with --torch, to plan for the nodes that can run it."
 )
 
 
@@ -233,7 +233,7 @@ class _Locker(NamedTuple):
         if found := unsound(lock):
             raise Refused(
                 f"what {name} resolves to with this request would not work on all of its nodes",
-                "Loosen the pins that hold those packages there.",
+                "Loosen your pins on the packages named above.",
                 code="no-stack",
                 findings=list(dict.fromkeys(found)),
             )

@@ -28,9 +28,13 @@ _LONGEST_OPTION = 100
 
 @click.command("plan", cls=SectionedCommand)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--driver", metavar="VERSION", help="The NVIDIA driver of the nodes whose own is not listed.")
 @click.option(
-    "--fewest/--no-fewest", default=None, help="Save an image even if that takes a node below torch 2.6."
+    "--driver", metavar="VERSION", help="The NVIDIA driver to assume for nodes whose driver is not listed."
+)
+@click.option(
+    "--fewest/--no-fewest",
+    default=None,
+    help="Use fewer images even if that gives a node a torch older than 2.6.",
 )
 @click.option(
     "-o",
@@ -40,14 +44,16 @@ _LONGEST_OPTION = 100
     default=DEFAULT_FOLDER,
     show_default=True,
     metavar="DIR",
-    help="Where the files go.",
+    help="The folder to write the plan into.",
 )
 @request_options
 @source_options
 @matrix_option
-@click.option("--upgrade", is_flag=True, help="Move the pins of locks that are there to the newest.")
+@click.option(
+    "--upgrade", is_flag=True, help="Upgrade the packages of the existing locks as far as possible."
+)
 @upgrade_package_option
-@click.option("--dry-run", is_flag=True, help="Show what would move, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show which versions would change, and write nothing.")
 @click.option("--fresh", is_flag=True, help="Ignore the last plan's request and pins.")
 @click.option(
     "--force", is_flag=True, help="Overwrite a damaged lock, and files that envbuilder did not write."

@@ -55,7 +55,7 @@ class PlannedClass(Struct, frozen=True, kw_only=True):
     also: list[str] = field(default_factory=list)  # the other images that would serve it
     ruled_out: dict[str, Objection] = field(default_factory=dict)  # why not, for each of the rest
     own_torch: str | None = None  # what `lock` would give it alone
-    pays: bool = False  # --fewest cost it its generation
+    pays: bool = False  # --fewest gave it a torch below 2.6
     findings: list[Finding]  # on its image; or why it has none
     nodes: list[str]
 
@@ -77,7 +77,7 @@ class DriverUpgrade(Struct, frozen=True, kw_only=True):
 
 class DriverLimit(Struct, frozen=True, kw_only=True):
     architecture: str
-    last_driver: str  # any later branch strands these nodes
+    last_driver: str  # later branches do not support these nodes' GPUs
     nodes: list[str]
 
 

@@ -76,7 +76,7 @@ class _Pool:
         self._upgraded = [(row, dict(self._raised(row))) for row in self._steps]
         self._chooser = Chooser(self._targets, request, matrix)
         self._placed = sum(1 << kind for kind in self._members) & self._chooser.placeable
-        # Where only some kinds can be spared, those with the most nodes are.
+        # If only some kinds can avoid a downgrade, those with the most nodes do.
         self._by_size = sorted(
             bits(self._placed),
             key=lambda kind: -sum(len(classes[position].nodes) for position in self._members[kind]),

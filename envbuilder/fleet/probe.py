@@ -124,7 +124,7 @@ def _answer(outcome: Outcome, names: GpuNames) -> Host | EnvbuilderError:
     default="inventory.json",
     show_default=True,
     metavar="FILE",
-    help="Where the inventory goes.",
+    help="The file to write the inventory to.",
 )
 @click.option(
     "--image", metavar="IMAGE", help="For Kubernetes: any image with python3.  [default: the base image]"
@@ -155,7 +155,9 @@ def command(
     found = read_bytes(output, MAX_INVENTORY_BYTES) if output.exists() else b""
     if found and b'"inventory_version"' not in found[:100]:
         raise BadInput(
-            f"{output} is not an earlier probe's file", "Choose another with -o.", code="foreign-file"
+            f"{output} exists, and is not an earlier probe's file",
+            "Choose another with -o.",
+            code="foreign-file",
         )
     answers = probe(runner, jobs, whole=not nodes)
     document = inventory_as_json(answers, runner.nodes)

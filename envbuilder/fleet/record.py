@@ -12,7 +12,7 @@ from envbuilder.host.document import parse_json
 RECORD_NAME = "built.json"
 RECORD_VERSION = 2
 
-_FORGET = "Delete it, and every image is built again."
+_FORGET = "Delete that file. Every image will then be built again."
 
 
 class Made(Struct, frozen=True, kw_only=True):

@@ -69,7 +69,7 @@ class Maker:
     sources: Sources
     repository: str | None
     sif: bool
-    canary: bool  # the plain names stay on the release that they have
+    canary: bool  # the new release does not become the default
     record: Record
 
     def make_all(self, images: list[PlannedImage], locks: dict[str, Lock]) -> list[ImageResult]:

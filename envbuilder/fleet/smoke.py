@@ -156,12 +156,22 @@ def smoke_fleet(runner: Runner, trials: Sequence[Trial], jobs: Sequence[Job]) ->
 
 @click.command("smoke")
 @click.argument("folder", metavar="[DIR]", default=DEFAULT_FOLDER, type=click.Path(path_type=Path))
-@click.option("--all", "every", is_flag=True, help="Every placed node, and not one of each class.")
-@click.option("--node", "nodes", multiple=True, metavar="NODE", help="Only this node or range. Repeatable.")
+@click.option(
+    "--all", "every", is_flag=True, help="Test every node that has an image, and not just one of each class."
+)
+@click.option(
+    "--node",
+    "nodes",
+    multiple=True,
+    metavar="NODE",
+    help="Test only this node or range of nodes. Repeatable.",
+)
 @click.option("--quick", is_flag=True, help="Only launch a kernel on each GPU.")
 @click.option("--no-collective", is_flag=True, help="Under Slurm, skip the all-reduce between two nodes.")
 @click.option(
-    "--repository", metavar="REPO", help="For Kubernetes.  [default: where `fleet build` pushed to]"
+    "--repository",
+    metavar="REPO",
+    help="For Kubernetes: where to pull the images from.  [default: where `fleet build` pushed to]",
 )
 @click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Also write JUnit XML here.")
 @runner_options(wait=600, seconds=1800)
@@ -184,7 +194,7 @@ def command(
     A node passes only if its job ran, saw a GPU and failed no check. Ctrl-C cancels the jobs.
     """
     if every and nodes:
-        raise BadInput("--all cannot go with --node", "Give one of them.")
+        raise BadInput("--all cannot be used with --node", "Give one of them.")
     if junit:
         require_writable(junit)
     plan = read_plan(folder)
@@ -201,7 +211,7 @@ def command(
         started = {result.trial.image for result in results if result.started}
         for pair in choose_pairs(plan, runner, [trial.node for trial in trials if nodes]):
             if pair.image in started:
-                progress(f"Running a collective between {' and '.join(pair.nodes)}")
+                progress(f"Testing communication between {' and '.join(pair.nodes)}")
                 first = [Trial(pair.nodes[0], "", pair.image)]
                 (job,) = smoke_jobs(plan, folder, first, runner, None, SmokeOptions(only="nodes"))
                 collectives.append(run_pair(runner, pair, job))
@@ -243,4 +253,4 @@ def _print_results(results: list[NodeResult], plan: Plan) -> None:
     if plan.unplaced:
         click.echo(f"Unplaced, and so not tested: {wording.brief([node.node for node in plan.unplaced])}")
     if counts["failed"]:
-        click.echo("--json shows each check, and what the failed ones printed.")
+        click.echo("Add --json to see each check, and what the failed ones printed.")

@@ -68,7 +68,7 @@ def upgrade_advice(upgrade: DriverUpgrade) -> str:
 
 def limit_advice(limit: DriverLimit) -> str:
     return (
-        f"A driver after the {limit.last_driver} branch strands the {limit.architecture} cards "
+        f"A driver after the {limit.last_driver} branch no longer supports the {limit.architecture} cards "
         f"of {brief(limit.nodes)}."
     )
 

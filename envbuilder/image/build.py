@@ -157,7 +157,7 @@ def assembles(options: ImageOptions, lock: Lock, folder: Path) -> bool:
         return options.engine is None and not open_builder("docker")
     except Unavailable:
         if needing_an_engine(lock):
-            raise  # what it says of the engine is then the thing to fix
+            raise  # this lock needs an engine, so the engine's error is the one to fix
         return True
 
 
@@ -197,7 +197,7 @@ def _from_lock(
             code="stale-output",
             severity="warning",
             message=f"{folder / name} differs from the lock, and the image was built from the lock",
-            remedy="`envbuilder render` rewrites it. To add to the image, write a Dockerfile FROM it.",
+            remedy="Run `envbuilder render` to write it again. To add to the image, write a Dockerfile FROM it.",
         )
         for name in stale_files(outputs, folder)
         if name != LOCK_NAME and name.startswith(("Dockerfile", "requirements")) and (folder / name).exists()

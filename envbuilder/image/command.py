@@ -29,7 +29,7 @@ from envbuilder.smoke.run import SmokeOptions
 engine_option = click.option(
     "--engine",
     type=click.Choice((*BUILDERS, "none")),
-    help="none assembles the image from the wheels, the same bit for bit.  [default: docker, else none]",
+    help="With none, the image is assembled from the wheels, reproducibly.  [default: docker, else none]",
 )
 
 
@@ -46,16 +46,16 @@ def command() -> None:
     "--oci-dir",
     type=click.Path(path_type=Path),
     metavar="OUT",
-    help="Assemble it with no engine, into this OCI layout.",
+    help="Assemble the image with no engine, into this OCI layout.",
 )
 @click.option("--sif", type=click.Path(path_type=Path), metavar="FILE", help="Also make an Apptainer file.")
-@click.option("--load", is_flag=True, help="With --engine none, load it into Docker or Podman.")
+@click.option("--load", is_flag=True, help="With --engine none, load the image into Docker or Podman.")
 @click.option(
     "--ca-cert", type=click.Path(path_type=Path), metavar="FILE", help="A certificate authority to trust."
 )
 @click.option("--network", metavar="NAME", help="The network of the build's steps, such as host.")
 @click.option("--push", is_flag=True, help="Push the image, unless it fails its smoke test. Needs --tag.")
-@click.option("--no-smoke", is_flag=True, help="Leave the image untested.")
+@click.option("--no-smoke", is_flag=True, help="Skip the image's smoke test.")
 @target_option
 @require_gpu_option
 @timeout_option
@@ -128,7 +128,7 @@ def _print_built(built: BuiltImage, lock: Lock) -> None:
         click.echo(f"The image ({size}) was neither named nor pushed.")
         if engine:
             click.echo(
-                f"Look inside with `{engine} run --rm -it {short} bash`, or drop it with `{engine} rmi {short}`."
+                f"Look inside with `{engine} run --rm -it {short} bash`, or delete it with `{engine} rmi {short}`."
             )
         return
     untested = "" if built.smoke else ", with no smoke test"

@@ -110,7 +110,7 @@ def assemble_image(
                 code="untested",
                 severity="warning",
                 message=message,
-                remedy="Run `envbuilder smoke --image` where one is.",
+                remedy="Run `envbuilder smoke --image` on a machine that has one of them.",
             )
         )
     if layout:

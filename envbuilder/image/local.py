@@ -79,9 +79,9 @@ def _files_of(package: Package, path: Path) -> dict[str, Path]:
     sizes = {file: file.stat().st_size for file in _sources(path)}
     if sum(sizes.values()) > MAX_BYTES:
         raise BadInput(
-            f"the files of {package.name} come to over {MAX_BYTES // 2**30} GiB; "
+            f"the files of {package.name} add up to more than {MAX_BYTES // 2**30} GiB; "
             f"the largest is {max(sizes, key=sizes.__getitem__)}",
-            "Have git ignore data and checkpoints, or move them out of the package's folder.",
+            "Add data and checkpoints to .gitignore, or move them out of the package's folder.",
         )
     return {f"{local_name(package)}/{file.relative_to(path).as_posix()}": file for file in sizes}
 

@@ -69,7 +69,7 @@ def check_options(options: ImageOptions) -> None:
     if options.tag is not None:
         require_name(options.tag, "--tag")
     elif options.push:
-        raise BadInput("--push needs to know where to", "Add --tag REGISTRY/NAME:TAG.")
+        raise BadInput("--push needs a name to push to", "Add --tag REGISTRY/NAME:TAG.")
     if options.sif and not (options.sif.parent.is_dir() and not options.sif.is_dir()):
         raise BadInput(f"cannot write {options.sif}", "Give --sif a file in a folder that exists.")
     if (options.base_image or "").startswith("oci:"):

@@ -45,7 +45,7 @@ def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Loc
                 code="base-unpinned",
                 severity="note",
                 message=message,
-                remedy="`envbuilder lock --base-image` stores a base.",
+                remedy="To record a base image, run `envbuilder lock --base-image IMAGE`.",
             )
         ]
     try:

@@ -77,7 +77,7 @@ def _extra_indexes(lock: Lock, sources: Sources) -> list[str]:
     }
     known = (_signed(url) or "" for url in (*sources.extra_indexes, *lock.request.extra_indexes))
     signed = [url for url in known if has_login(url) and urlsplit(without_credentials(url)).netloc in needed]
-    # pip before 23.1 lends an index's login only to files below the index's own path.
+    # pip before 23.1 uses an index's login only for files below the index's own path.
     return list(dict.fromkeys((*signed, *("/".join(url.split("/")[:3]) for url in signed))))
 
 

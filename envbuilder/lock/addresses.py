@@ -24,7 +24,7 @@ def locate(package: Package, lock: Lock, sources: Sources, session: requests.Ses
         for file in list_files(session, index, package.name):
             if file.filename == package.file:
                 return file.url
-    remedy = "A mirror may be behind, or hold back some files: name another with --index-url."
+    remedy = "A mirror may be out of date, or lack some files: name another with --index-url."
     if lock.request.find_links:
         remedy += f" If it is from a --find-links folder, run `envbuilder lock -P {package.name}`."
     raise Unavailable(

@@ -149,6 +149,6 @@ def package_notes(lock: Lock) -> list[Finding]:
              "They are in requirements-unhashed.txt; the rest stays hash-checked."),
         *say("note", "source-only", source, "built from source at install, with build tools that are not locked"),
         *say("note", "compiled", list(lock.compiled), f"built against this torch with the nvcc of CUDA {lock.stack.cuda}",
-             "That takes from minutes to hours, and up to 9 GiB for each job: --prebuilt and --find-links avoid it. "
+             "That takes from minutes to hours, and up to 9 GiB for each job: see --prebuilt and --find-links. "
  "A setup script may fetch a prebuilt wheel, which no hash covers."),
     ]  # fmt: skip

@@ -60,7 +60,7 @@ def parse_lock(data: bytes | str, name: str | Path) -> Lock:
         if not (package.url or package.path or (package.version and package.file and package.sha256)):
             raise BadInput(f"{name} is damaged: {package.name} lacks its version, file or sha256", _RESTORE)
     if contradiction := next(_contradictions(lock), None):
-        remedy = f"A version is changed with `envbuilder add NAME==VERSION`, not by hand. {_RESTORE}"
+        remedy = f"Change a version with `envbuilder add NAME==VERSION`, not by hand. {_RESTORE}"
         raise BadInput(f"{name} contradicts itself: {contradiction}", remedy)
     return lock
 

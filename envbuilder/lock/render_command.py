@@ -14,7 +14,11 @@ from envbuilder.lock.run import render_folder
 @click.command("render")
 @click.argument("place", metavar="[DIR]", default=DEFAULT_FOLDER, type=click.Path(path_type=Path))
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="[default: beside the lock]"
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder to write into.  [default: the lock's]",
 )
 @click.option("--force", is_flag=True, help="Overwrite files that envbuilder did not write.")
 @pylock_option

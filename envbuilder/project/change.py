@@ -52,7 +52,7 @@ def removed(names: Sequence[str]) -> Change:
                 f"{unknown[0]} is not under `with` in {path}, which has: {', '.join(present) or 'nothing'}",
                 f"If {files} names it, take it out there and run `envbuilder lock`."
                 if files
-                else "The profile's packages, and what they need, go only with another --profile.",
+                else "To remove one of the profile's own packages, lock with another --profile.",
             )
         return [text for name, text in packages if name not in unwanted]
 

@@ -50,8 +50,8 @@ def is_one_machine(text: str, source: str, names: GpuNames) -> bool:
     starts = [len(re.findall(start, text)) for start in _STARTS]
     if max(starts) > 1:
         raise BadInput(
-            f"{source} holds {max(starts)} listings, and does not say whose they are",
-            "Save one a file, named for its node, and give the folder; or run `envbuilder fleet probe`.",
+            f"{source} holds {max(starts)} listings, and does not say which node each is from",
+            "Save each in its own file, named after its node, and give their folder. Or run `envbuilder fleet probe`.",
         )
     return bool(any(starts) or _REPORT.search(text) or fault_in(text)) or _is_query(text, names)
 

@@ -18,7 +18,7 @@ _REMEDIES = {
     "ambiguous-gpu": _NAME_IT,
     "unknown-gpu": _NAME_IT,
     "gpu-unreachable": "Reset its GPUs or reboot it, and probe it again.",
-    "mixed-vendors": "List it with one maker's GPUs at a time.",
+    "mixed-vendors": "List it with only one vendor's GPUs.",
 }
 _UNLISTED = Finding(code="gpus-unlisted", severity="error", message="no file lists its GPUs", remedy=_NAME_IT)
 
@@ -48,7 +48,9 @@ class Merger:
             first = replace(first, problem=second.problem, file=second.file, line=second.line)
         elif conflict and not first.problem:
             message = f"it has {conflict} in {second.where}"
-            error = BadInput(message, "Fix or leave out the one that is out of date.", code="conflict")
+            error = BadInput(
+                message, "Fix or leave out the file or row that is out of date.", code="conflict"
+            )
             first = replace(first, problem=error.as_finding())
         return replace(
             first,

@@ -20,7 +20,7 @@ from envbuilder.host import fields
 from envbuilder.host.columns import MAX_TITLE_LINES, SEPARATORS, column_key, rows_below, split_row
 from envbuilder.host.names import GpuNames
 
-_SAMPLE = 200  # rows by which a column of an unknown title is told
+_SAMPLE = 200  # rows that are read to recognise a column with an unknown title
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|[合总總小共][计計]):?")
 _REMARK = re.compile(r"\(|.*:|.*\s.*\s")  # "(2 rows)", "Note: ..." or a sentence
 _SPACES = (re.compile(r"\s{2,}|\t"), re.compile(r"\s+"))
@@ -159,7 +159,12 @@ def read_sheet(sheet: Sheet, source: str, names: GpuNames) -> Iterator[Node]:
             remedy = f"Quote cells that hold {sheet.separator!r}."
             kind = bad_row(BadInput("the row has more cells than the header", remedy))
         elif cut and not any(cells):
-            kind = bad_row(BadInput("the row has nothing but a name", "Fill it in; write none for no GPU."))
+            kind = bad_row(
+                BadInput(
+                    "the row has nothing but a name",
+                    "Fill in its GPU and driver, or write none if it has no GPU.",
+                )
+            )
         for member in node_names(name.replace("\u3001", ","), source, line):
             yield replace(kind, name=member, file=source, line=line)
 
@@ -190,7 +195,10 @@ def _with_details(gpu: Gpu, given: dict[str, str]) -> Gpu:
     if "capability" in given and not gpu.gfx:
         capability = fields.parse_capability(given["capability"])
         if gpu.capability and gpu.capability != capability:
-            raise BadInput(f"{gpu.label} does not have the capability {capability}", "Fix one of the two.")
+            raise BadInput(
+                f"{gpu.label} does not have the capability {capability}",
+                "Correct the GPU's name or its capability.",
+            )
         gpu = replace(gpu, capability=capability, candidates=())
     return replace(gpu, memory_mib=fields.memory_in(given.get("memory")))
 

@@ -26,7 +26,7 @@ _CHINESE = {
     "分区|队列": "partition",
     "列表": "list",
 }
-# Best title first. A title serves the first field that takes it: beside "model", "gpus" is the count.
+# Best title first. A column goes to the first field that matches it: beside "model", "gpus" is the count.
 _TITLES = {
     "node": r"node nodename nodelist hostname host hostnames server nodeid nodes hosts "
     r"(gpu|compute|cluster|slurm)?(node|host|server|machine|computer|worker|instance)s?(names?|list) "
@@ -85,7 +85,7 @@ def holds(field: str, cells: Sequence[str], names: GpuNames) -> bool:
 
 def ambiguous(field: str, titles: Sequence[str]) -> BadInput:
     message = f"two columns could be the {field}: {titles[0]} and {titles[1]}"
-    return BadInput(message, f"Call the right one {field}.", code="unknown-columns")
+    return BadInput(message, f"Rename the right column to {field}.", code="unknown-columns")
 
 
 def not_understood(place: str, titles: Sequence[str], lacking: Sequence[str]) -> BadInput:

@@ -30,16 +30,31 @@ def runner_options(*, wait: int, seconds: int) -> Callable[[Command], Command]:
             "extra",
             multiple=True,
             metavar="WORD",
-            help="One more word for srun, kubectl or ssh, such as --option=--account=ops. Repeatable.",
+            help="An extra argument for srun, kubectl or ssh, such as --option=--account=ops. Repeatable.",
         ),
         click.option(
-            "--jobs", type=click.IntRange(1, 256), default=16, metavar="N", help="Nodes at once.", **shown
+            "--jobs",
+            type=click.IntRange(1, 256),
+            default=16,
+            metavar="N",
+            help="How many nodes to run on at once.",
+            **shown,
         ),
         click.option(
-            "--wait", type=_SECONDS, default=wait, metavar="S", help="Seconds that a job may queue.", **shown
+            "--wait",
+            type=_SECONDS,
+            default=wait,
+            metavar="S",
+            help="How many seconds a job may wait in the queue.",
+            **shown,
         ),
         click.option(
-            "--timeout", type=_SECONDS, default=seconds, metavar="S", help="Seconds that it may run.", **shown
+            "--timeout",
+            type=_SECONDS,
+            default=seconds,
+            metavar="S",
+            help="How many seconds a job may run.",
+            **shown,
         ),
         click.option("--runtime-class", metavar="NAME", help="For Kubernetes: the pods' runtimeClassName."),
         click.option(

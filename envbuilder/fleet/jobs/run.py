@@ -84,7 +84,7 @@ class Runner(ABC):
 
     def why_not(self, name: str) -> str | None:
         """Return why no job can run on a node, or None if no reason is known beforehand."""
-        return None if PLAIN_NAME.fullmatch(name) else "its name is not a host's name"
+        return None if PLAIN_NAME.fullmatch(name) else "its name is not a valid host name"
 
     @abstractmethod
     def show(self, job: Job) -> str:

@@ -124,7 +124,7 @@ def assemble(
     )
     names = {posixpath.basename(path) for path in contents.paths}
     if image.needs_compiler and not (names & {"gcc", "cc", "clang"} and "Python.h" in names):
-        message = "the base image lacks gcc or Python.h, which Triton needs, and from torch 2.14 all training"
+        message = "the base image lacks gcc or Python.h, which Triton needs (and so does all training from torch 2.14 on)"
         findings.append(
             Finding(
                 code="no-c-compiler",

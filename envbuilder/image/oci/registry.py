@@ -78,7 +78,9 @@ class Repository:
         except Unavailable as error:
             raise Unavailable(f"cannot {action}: {error.message}", error.remedy, code=code) from None
         except requests.RequestException as error:  # such as a loop of redirects
-            raise Unavailable(f"cannot {action} ({cause_of(error)})", "Check the name.", code=code) from None
+            raise Unavailable(
+                f"cannot {action} ({cause_of(error)})", "Check the image's name and tag.", code=code
+            ) from None
 
     def fetch_manifest(self, reference: str, store: Store) -> Descriptor:
         with self._reporting():

@@ -197,7 +197,7 @@ class _RegistryAdapter(BaseAdapter):
         elif status == 404:
             remedy = "Check the name. Some registries need the repository to be made before the first push."
         elif status == 413:
-            remedy = "The registry, or a proxy before it, limits the size of a request: ask its admin."
+            remedy = "The registry, or a proxy in front of it, limits the size of a request: ask its admin."
         else:
             remedy = "Run the command again later." if wait is not None else "Ask the registry's admin."
         return RegistryError(message, remedy, status, wait)
