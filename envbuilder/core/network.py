@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
-from pip._internal.models.index import PyPI
 from requests.adapters import HTTPAdapter, Retry
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from urllib3.exceptions import InsecureRequestWarning, ReadTimeoutError
@@ -31,7 +30,6 @@ class _NotAnIndex(requests.RequestException):
     pass
 
 
-DEFAULT_INDEX = f"{PyPI.simple_url}/"
 RETRIES = 3
 TIMEOUT_S = 120
 _LOADING = threading.Lock()
