@@ -16,6 +16,7 @@ class Pins(Value, frozen=True, kw_only=True):
     variants: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); of packages whose versions show none
     # A user's "file" must still satisfy an installer. What is "installed" may run even if its metadata is unmet.
     origin: Literal["stack", "file", "installed"] = "stack"
+    other_ptxas: bool = False  # TRITON_PTXAS_PATH replaces the ptxas that comes with Triton
 
     def __contains__(self, package: str) -> bool:
         return package in self.versions or package in self.unversioned

@@ -1,8 +1,8 @@
 """What the user asks for, apart from the hardware."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from envbuilder.core.finding import Finding
 from envbuilder.core.value import Dotted, Value
@@ -15,6 +15,8 @@ class UserRequirement(Value, frozen=True, kw_only=True):
     constraint: bool = False  # it limits a package without asking for it
     editable: bool = False
     passing: bool = False  # of one run, and so not stored
+    added: bool = False  # nothing declares it, and the user's code needs it
+    module: str | None = None  # the import for which it was added
     file: str | None = None
     line: int | None = None
 
@@ -28,6 +30,25 @@ class Model(Value, frozen=True, kw_only=True):
 
     name: str
     transformers: str | None = None
+
+
+OneLine = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z")]
+
+
+class LocalProject(Value, frozen=True, kw_only=True):
+    """A package in the user's repository, to install in editable mode. Its requirements are lines of the request."""
+
+    name: str
+    path: OneLine
+
+
+class ImportedModule(Value, frozen=True, kw_only=True):
+    """A third-party module that the user's code imports with no `try` or `if` around the import."""
+
+    name: str
+    file: str
+    line: int
+    certain: bool  # False for an import inside a function
 
 
 class Request(Value, frozen=True, kw_only=True):
@@ -50,11 +71,23 @@ class Request(Value, frozen=True, kw_only=True):
     only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
     ignore: tuple[str, ...] = ()  # the findings that are waived: CODE or CODE:PACKAGE
     code: tuple[str, ...] = ()  # the user's scripts, notebooks and folders, which the packages must fit
+    imports: tuple[OneLine, ...] = ()  # the third-party modules that the code imports when it starts
+    projects: tuple[LocalProject, ...] = ()
+    import_paths: tuple[OneLine, ...] = ()  # folders of the repository that the code imports from
+    dated_by_commit: bool = False  # `as_of` is the day of the code's last commit
+    relax: bool = False  # the user's own pins may move where they cannot work
     # What the user's files and flags say besides. A lock stores none of it.
     index_url: str | None = None
     torch_index_url: str | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # versions to take where they fit, also of "python"
     model_source: str | None = None  # the folder or the name that the model is read from
+    modules: tuple[ImportedModule, ...] = ()
+    offered: tuple[UserRequirement, ...] = ()  # named by the repository, and taken only if imported
     proof: bool = True
     findings: tuple[Finding, ...] = ()
     files: tuple[str, ...] = ()  # all that were read for it
+
+    @property
+    def anchors(self) -> dict[str, str]:
+        """The versions to stay as near to as possible: those of the date, of a freeze, or of pins that must move."""
+        return dict(self.preferred) if self.as_of or self.code or self.relax else {}

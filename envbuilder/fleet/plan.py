@@ -29,7 +29,7 @@ from envbuilder.fleet.planner import Assignment, Group
 from envbuilder.fleet.previous import Previous, assign_keeping, read_last_lock, read_previous, stored_flags
 from envbuilder.fleet.slurm_version import slurm_version
 from envbuilder.fleet.soundness import LockJudge, failure_codes, faults
-from envbuilder.lock.assemble import package_notes, stored_request
+from envbuilder.lock.assemble import package_notes
 from envbuilder.lock.changes import losses
 from envbuilder.lock.pin import overlay_names, pin, with_overlays
 from envbuilder.lock.render.local_wheels import wheel_copies
@@ -37,6 +37,7 @@ from envbuilder.lock.render.outputs import OPTIONAL
 from envbuilder.lock.request import RequestFlags, require_base
 from envbuilder.lock.settings import SETTINGS_NAME, Settings
 from envbuilder.lock.settings_edit import edited_settings
+from envbuilder.lock.stored import stored_request
 from envbuilder.lock.upgrade import upgrade_names, upgraded
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.hardware import target_findings

@@ -23,13 +23,13 @@ from envbuilder.image.options import BuiltImage, ImageOptions, check_options, sm
 from envbuilder.image.pinning import base_reference, pin_base
 from envbuilder.image.sbom import SBOM_NAME, image_metadata, sbom
 from envbuilder.image.site import certificates, mirror_variables, secret_variables
-from envbuilder.lock.assemble import stored_request
 from envbuilder.lock.changes import changed_inputs
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.render.image import registry_base
 from envbuilder.lock.render.outputs import render
 from envbuilder.lock.settings import Settings, find_settings, read_settings, site_sources
 from envbuilder.lock.sources import complete
+from envbuilder.lock.stored import stored_request
 from envbuilder.matrix.store import Matrix
 from envbuilder.smoke.run import image_lock, smoke_image
 

@@ -1,11 +1,11 @@
-"""What makes a new environment fit to live in, and what it is asked before it is handed over."""
+"""Finish a new virtual environment: give it a working `pip`, and check its imports and compiler."""
 
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.jinja import MARK
 from envbuilder.core.lock import Lock
 from envbuilder.core.value import Progress
+from envbuilder.install.stamp import site_packages
 from envbuilder.lock.render.image import describe
 from envbuilder.rules.compiler import compiler_finding
 from envbuilder.smoke.payload import own_packages
@@ -23,7 +24,7 @@ _HEADER = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
 def write_pip_wrappers(python: Path) -> None:
-    """Without it, `pip` in the activated environment is the system's, and installs somewhere else."""
+    """Write `pip` scripts into the environment. Without them, `pip` would be the system's, and install elsewhere."""
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", str(python.absolute())]
     for name in ("pip", "pip3"):
         if os.name == "nt":
@@ -35,6 +36,15 @@ def write_pip_wrappers(python: Path) -> None:
             script, text = python.with_name(name), f'#!/bin/sh\n# {MARK}\nexec {shlex.join(command)} "$@"\n'
         script.write_bytes(os.fsencode(text))
         script.chmod(0o755)
+
+
+def write_import_paths(venv: Path, folders: Sequence[Path]) -> None:
+    """Put folders of the user's repository on the environment's import path, after the installed packages."""
+    for site in site_packages(venv):
+        listing = site / "envbuilder-code.pth"
+        listing.unlink(missing_ok=True)
+        if folders:
+            listing.write_bytes(b"".join(os.fsencode(folder.resolve()) + b"\n" for folder in folders))
 
 
 def compiler_findings(lock: Lock, python: Path) -> Iterator[Finding]:
@@ -51,7 +61,7 @@ def compiler_findings(lock: Lock, python: Path) -> Iterator[Finding]:
 
 
 def import_findings(lock: Lock, python: Path, progress: Progress) -> Iterator[Finding]:
-    if not own_packages(lock):
+    if not (own_packages(lock) or lock.request.imports):
         return
     for check in smoke_interpreter(python, lock, SmokeOptions(only="imports"), progress).checks:
         if check.status != "passed":
@@ -60,5 +70,5 @@ def import_findings(lock: Lock, python: Path, progress: Progress) -> Iterator[Fi
                 severity="error" if check.status == "failed" else "note",
                 message=f"{check.name}: {check.detail}",
                 remedy=check.remedy
-                or ("`envbuilder doctor` looks for the cause." if check.status == "failed" else ""),
+                or ("Run `envbuilder doctor` to find the cause." if check.status == "failed" else ""),
             )

@@ -1,4 +1,4 @@
-"""envbuilder install"""
+"""The `envbuilder install` command."""
 
 import sys
 from pathlib import Path
@@ -18,9 +18,15 @@ from envbuilder.lock.place import lock_place, target_option
 
 @click.command("install")
 @click.argument("place", metavar="[DIR]", default=DEFAULT_FOLDER, type=click.Path(path_type=Path))
-@click.option("--venv", type=click.Path(path_type=Path), help="Where it goes.  [default: DIR/.venv]")
-@click.option("--python", metavar="PATH", help="The lock's Python, where uv cannot find or fetch it.")
-@click.option("--force", is_flag=True, help="Take over an environment that envbuilder did not make.")
+@click.option(
+    "--venv", type=click.Path(path_type=Path), help="The folder of the new environment.  [default: DIR/.venv]"
+)
+@click.option(
+    "--python", metavar="PATH", help="The Python to use, if uv cannot find or download the lock's version."
+)
+@click.option(
+    "--force", is_flag=True, help="Replace the packages of an environment that envbuilder did not make."
+)
 @target_option
 @source_options
 @json_option
@@ -33,7 +39,7 @@ def command(
     sources: Sources,
     as_json: bool,
 ) -> None:
-    """Make a virtual environment that holds exactly the lock in DIR (default gpu-env), with hashes enforced."""
+    """Make a virtual environment with exactly the packages of the lock in DIR (default gpu-env), checking hashes."""
     installed = install_folder(
         lock_place(place, target_name), sources, venv=venv, python=python, force=force, progress=progress
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from envbuilder.core.errors import BadInput, Refused, Unavailable
+from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.platforms import tag_glibc
@@ -19,17 +19,23 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.host.system import this_system
-from envbuilder.install.after import compiler_findings, import_findings, write_pip_wrappers
+from envbuilder.install.after import (
+    compiler_findings,
+    import_findings,
+    write_import_paths,
+    write_pip_wrappers,
+)
 from envbuilder.install.stamp import clear_stamp, scripts_folder, site_packages
 from envbuilder.install.sync import add, create_venv, reachable, remove, sync
-from envbuilder.lock.building import require_wheels
+from envbuilder.install.toolkit import require_toolkit
+from envbuilder.lock.building import build_limits, require_wheels
 from envbuilder.lock.lockfile import dump_lock, read_lock
 from envbuilder.lock.render.compiling import compile_step
 from envbuilder.lock.render.preload import PRELOAD_WHEEL, preload_wheel
 from envbuilder.lock.render.requirements import COMPILED, HASHED, UNHASHED, groups, line_of
 from envbuilder.lock.sources import complete, with_request
 from envbuilder.lock.uv import open_uv
-from envbuilder.payloads.compile_extensions import find_nvcc, prepare
+from envbuilder.payloads.compile_extensions import prepare
 
 
 class Installed(Value, frozen=True, kw_only=True):
@@ -62,7 +68,7 @@ def install_folder(
     force: bool = False,
     progress: Progress = silent,
 ) -> Installed:
-    """`place` is a lock or its folder. The environment is `.venv` beside the lock unless `venv` names another."""
+    """Install the lock at `place` (its file or folder) into `venv`, which by default is `.venv` beside the lock."""
     folder = place if place.is_dir() else place.parent
     with taking_turns(folder, progress):
         lock = read_lock(place)
@@ -84,21 +90,16 @@ def install_lock(
     exact: bool = True,
     progress: Progress = silent,
 ) -> Installed:
-    """The lock's own paths are relative to `folder`. Unless it is `exact`, what was installed by hand stays."""
+    """Install a lock into `venv`. Its paths are relative to `folder`. With `exact`, other packages are removed."""
     _require_platform(lock)
     _require_ours(venv, force)
     version, stack = lock.stack.python, lock.stack
     if python and (found := _version_of(python)) != version:
         raise BadInput(
             f"the lock is for Python {version}, and {python} is {f'Python {found}' if found else 'not a Python that runs'}",
-            f"Name a Python {version}, or lock for another with `envbuilder lock --python`.",
+            f"Give --python a Python {version}, or lock for another with `envbuilder lock --python`.",
         )
-    if lock.compiled and not (find_nvcc() or os.environ.get("CUDA_HOME")):
-        raise Unavailable(
-            f"{', '.join(lock.compiled)} must be compiled, and there is no nvcc on PATH and no CUDA_HOME",
-            f"Load the CUDA {stack.cuda} toolkit, or run `envbuilder docker build`, which brings its own.",
-            code="no-toolkit",
-        )
+    toolkit = require_toolkit(lock)
     installed = Installed(lock=lock, venv=venv)
     sources = with_request(complete(sources), lock.request)
     require_wheels(lock.packages, sources)
@@ -108,7 +109,7 @@ def install_lock(
             if (venv / "pyvenv.cfg").exists():
                 # The old environment goes only once the new Python is known to be there.
                 create_venv(uv, uv.folder / "trial", python or str(version), version, silent)
-                progress(f"Replacing {venv}, which has another Python than {version}")
+                progress(f"Replacing {venv}, whose Python is not {version}")
                 shutil.rmtree(venv.resolve())
                 exact = True
             create_venv(uv, venv.resolve(), python or str(version), version, progress)
@@ -127,6 +128,7 @@ def install_lock(
             name: [line_of(package) for package in reachable(packages, lock, uv, folder)]
             for name, packages in groups(lock).items()
         }
+        uv.configure(build_constraint_dependencies=build_limits(lock.request.as_of))
         progress(f"Installing {len(lock.packages)} packages of {stack.name} into {venv}")
         sync(uv, venv.absolute(), lines[HASHED], progress)
         if UNHASHED in lines:
@@ -139,18 +141,21 @@ def install_lock(
             add(uv, venv.absolute(), [step["line"]], progress, against=against, env=variables)
     if "pip" not in lock.pins.keys() | (extra.keys() - removed.keys()):
         write_pip_wrappers(installed.python)
+    write_import_paths(venv, [folder / path for path in lock.request.import_paths])
     lost = [pin for name, pin in removed.items() if name in by_hand]
     warning = Finding(
         code="packages-removed",
         severity="warning",
         message=f"removed what was installed by hand, and is not in the lock: {', '.join(lost)}",
-        remedy="`envbuilder add` puts a package into the lock.",
+        remedy="To keep a package, put it in the lock with `envbuilder add NAME`.",
     )
-    return replace(installed, removed=tuple(removed.values()), findings=(warning,) if lost else ())
+    return replace(
+        installed, removed=tuple(removed.values()), findings=(*toolkit, *([warning] if lost else []))
+    )
 
 
 def _beyond(lock: Lock, venv: Path) -> tuple[dict[str, str], set[str]]:
-    """What is installed and not locked, and which of that the last lock did not bring either."""
+    """Return the installed packages that are not in the lock, and those among them that were installed by hand."""
     found = metadata.distributions(path=[str(site) for site in site_packages(venv)])
     present = {str(canonicalize_name(one.name)): f"{one.name}=={one.version}" for one in found if one.name}
     ours = {*lock.pins, *(["envbuilder-preload"] if lock.preload else [])}
@@ -161,7 +166,7 @@ def _beyond(lock: Lock, venv: Path) -> tuple[dict[str, str], set[str]]:
 
 
 def _compiled_for_another(lock: Lock, venv: Path) -> list[str]:
-    """uv would keep them, since their versions are the same."""
+    """List the packages that were compiled for another torch or GPU. uv would keep them, as their versions match."""
     with suppress(BadInput):
         last = read_lock(venv)
         if (last.stack.torch, last.stack.variant, last.target.capabilities) != (
@@ -176,8 +181,8 @@ def _require_platform(lock: Lock) -> None:
     if (here.os, here.machine) != (target.os, target.machine):
         found = f"{here.os} {here.machine}" if here.os and here.machine else "another platform"
         raise Refused(
-            f"the lock is for {target.os} {target.machine}, and this is {found}",
-            "Install it on the machine that it describes, or lock for this one.",
+            f"the lock is for {target.os} {target.machine}, and this machine is {found}",
+            "Install it on such a machine, or run `envbuilder lock --fresh` here.",
             code="wrong-platform",
         )
     needs = [(floor, package.name) for package in lock.packages if (floor := tag_glibc(package.file or ""))]

@@ -1,4 +1,4 @@
-"""What a finished install was made from, so that `run` can tell at once that it is current."""
+"""Record what an environment was installed from, so that `run` can tell quickly whether it is up to date."""
 
 import hashlib
 import json
@@ -29,18 +29,23 @@ def _state(venv: Path, files: Iterable[str]) -> dict[str, object]:
     }
 
 
-def write_stamp(venv: Path, files: Iterable[Path]) -> None:
-    """`files` are those whose change makes the environment stale."""
+def write_stamp(venv: Path, files: Iterable[Path], code: Iterable[Path] = ()) -> None:
+    """Record the state of `files`, so that a change to any of them marks the environment as out of date."""
     names = [os.path.relpath(file.parent.resolve() / file.name, venv.resolve()) for file in files]
-    (venv / _NAME).write_text(json.dumps(_state(venv, names)), encoding="utf-8")
+    scripts = [os.path.relpath(path.resolve(), venv.resolve()) for path in code]
+    (venv / _NAME).write_text(json.dumps({**_state(venv, names), "code": scripts}), encoding="utf-8")
 
 
 def clear_stamp(venv: Path) -> None:
     (venv / _NAME).unlink(missing_ok=True)
 
 
-def is_current(venv: Path) -> bool:
+def is_current(venv: Path, script: str | None = None) -> bool:
+    """Return whether nothing has changed. An environment that was locked for code is stale for any other `script`."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         stamp = json.loads((venv / _NAME).read_bytes())
+        code = [(venv.resolve() / path).resolve() for path in stamp.pop("code", ())]
+        if script and code and not any(map(Path(script).resolve().is_relative_to, code)):
+            return False
         return bool(stamp == _state(venv, stamp["files"]))
     return False

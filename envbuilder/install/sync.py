@@ -1,4 +1,4 @@
-"""Have uv make a virtual environment hold exactly a lock's packages."""
+"""Run uv to make a virtual environment and install a lock's packages into it."""
 
 import os
 import sys
@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from envbuilder.core.errors import EnvbuilderError, Unavailable
 from envbuilder.core.lock import Lock, Package
 from envbuilder.core.value import Dotted, Progress
+from envbuilder.lock.render.local_wheels import local_source
 from envbuilder.lock.torch_index import package_url
 from envbuilder.lock.uv import HalfInstalled, Uv
 
 
 def create_venv(uv: Uv, venv: Path, python: str, version: Dotted, progress: Progress) -> None:
-    """`python` is a version, which uv finds or fetches, or a path."""
+    """Create a virtual environment. `python` is a path, or a version that uv finds or downloads."""
     try:
         # pyenv's shims answer only for the versions that are selected. Our own Python is the last resort.
         path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).resolve().parent)])
@@ -27,16 +28,16 @@ def create_venv(uv: Uv, venv: Path, python: str, version: Dotted, progress: Prog
         raise Unavailable(
             f"the lock needs Python {version}, which uv could neither find nor fetch: "
             f"{error.message.partition(': ')[2].splitlines()[0]}",
-            f"Install it (`conda create -p py python={version}`, pyenv or `module load`) and name it with "
+            f"Install it (`conda create -p ./py python={version}`, pyenv or `module load`) and name it with "
             "--python PATH; or set UV_PYTHON_INSTALL_MIRROR; or lock for another with `envbuilder lock --python`.",
             code="no-python",
         ) from None
 
 
 def reachable(packages: Sequence[Package], lock: Lock, uv: Uv, folder: Path) -> list[Package]:
-    """Each package as this site reaches it: through its mirror, or by a path that holds from any folder."""
+    """Rewrite each package's location for this site: a URL through its mirror, or an absolute path."""
     return [
-        replace(package, path=str((folder / package.path).resolve()))
+        replace(package, path=str(local_source(package, folder)))
         if package.path
         else replace(package, url=package_url(package, lock, uv.sources))
         for package in packages
@@ -44,7 +45,10 @@ def reachable(packages: Sequence[Package], lock: Lock, uv: Uv, folder: Path) -> 
 
 
 def sync(uv: Uv, venv: Path, lines: Sequence[str], progress: Progress) -> None:
-    """Wheels in uv's folder are found too."""
+    """Install hashed requirements into `venv`, from the cache alone if possible.
+
+    Wheels in uv's folder are used too.
+    """
     command: tuple[str | Path, ...] = (
         "pip", "install", "--no-deps", "-r", uv.file("requirements.txt", lines), "--python", venv,
         "--require-hashes", "--find-links", uv.folder,
@@ -67,7 +71,7 @@ def add(
     against: str | None = None,
     env: Mapping[str, str] = {},
 ) -> None:
-    """With `against`, which names the installed torch and the GPUs, they are compiled against it."""
+    """Install requirements without hashes. With `against`, they are compiled against that installed torch."""
     # uv caches a built wheel by its settings, and must not reuse one that was compiled for another torch.
     options = ("--no-build-isolation", "--config-settings", f"torch={against}") if against else ()
     listed = uv.file("requirements.txt", lines)

@@ -1,9 +1,5 @@
 """Put a resolved stack, its request and its target together as a lock."""
 
-import os
-import re
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from envbuilder.core.errors import Refused
@@ -11,45 +7,14 @@ from envbuilder.core.finding import Finding, Severity
 from envbuilder.core.hardware import Gpu, Target
 from envbuilder.core.lock import LOCK_VERSION, Lock, LockedStack
 from envbuilder.core.pins import Pins
-from envbuilder.core.request import Request, UserRequirement
+from envbuilder.core.request import Request
 from envbuilder.core.stack import Stack
-from envbuilder.core.urls import path_of, without_credentials
+from envbuilder.core.urls import without_credentials
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules import code
 from envbuilder.rules.additions import additions_for, compiled_packages
 from envbuilder.rules.bitsandbytes import loaded_library
 from envbuilder.rules.conda import conda_specs
-
-
-def stored_request(request: Request, folder: Path) -> Request:
-    """Return the request as a lock stores it, without what differs between users: credentials, paths, line numbers."""
-
-    def relative(path: str | Path) -> str:
-        return f"./{Path(os.path.relpath(path, folder.absolute())).as_posix()}"
-
-    def portable(text: str) -> str:
-        if Path(text).is_absolute():
-            return relative(text)
-        return without_credentials(re.sub(r"file://[^\s#]+", lambda url: relative(path_of(url[0])), text))
-
-    return replace(
-        request,
-        requirements=tuple(
-            UserRequirement(
-                requirement=portable(line.requirement), constraint=line.constraint, editable=line.editable
-            )
-            for line in request.requirements
-            if not line.passing
-        ),
-        extra_indexes=tuple(map(portable, request.extra_indexes)),
-        find_links=tuple(map(portable, request.find_links)),
-        index_url=None,
-        torch_index_url=None,
-        preferred=(),
-        proof=True,
-        findings=(),
-        files=(),
-    )
 
 
 def assemble(

@@ -1,4 +1,4 @@
-"""Why a package is not at its newest release, and why another moved with it."""
+"""Explain why a package is not at its newest release, and why an upgrade moved other packages too."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -47,7 +47,7 @@ def held_back(
     matrix: Matrix,
     folder: Path,
 ) -> list[Finding]:
-    """Of the packages that the user or the profile is about, and that the user has not limited."""
+    """Return a note for each requested package that is older than its newest release, although the user set no limit."""
     demands, usual = demands_of(request, target, stack.python, matrix), matrix.profile("qlora").packages
     upgraded = [name_of(line) for line in request.requirements if line.passing and line.constraint]
     names = [
@@ -117,7 +117,7 @@ def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, f
 def reasons_for_moves(
     stack: Stack, request: Request, before: Mapping[str, str], index: Index, folder: Path
 ) -> Iterator[Finding]:
-    """After --upgrade-package: which package needed each of the others to move."""
+    """Yield a note for each package that --upgrade-package also moved, naming the package that needed the move."""
     upgraded = {name_of(line) for line in request.requirements if line.passing and line.constraint}
     moved = [
         package for package in stack.packages if upgraded and before.get(package.name) != package.version

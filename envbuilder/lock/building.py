@@ -9,7 +9,7 @@ from envbuilder.core.sources import Sources, forbids_building
 from envbuilder.core.urls import SECRET_NAME, has_login, without_credentials
 from envbuilder.core.variables import holds_token, secret_names
 
-LIFT_BAN = "Take a release that has a wheel, or allow that package to be built."
+LIFT_BAN = "Pin a release that has a wheel, or allow that package to be built."
 _SECRET_NAME = re.compile(
     rf"(?i){SECRET_NAME}|(\A|_)(key|auth|pass|passphrase|pat|jwt|pw|creds?)(_|\Z)|_pwd\Z"
 )
@@ -21,7 +21,7 @@ _NEEDED = ("SSH_AUTH_SOCK", "UV_CREDENTIALS_DIR")  # uv and git use these, and t
 
 
 def without_secret_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """Without each variable that is named as a secret, holds a URL with one, or was expanded in a URL."""
+    """Drop the variables that have a secret's name, hold a URL with a secret, or were expanded in a URL."""
     named = secret_names()
     secret = {
         name
@@ -39,7 +39,7 @@ def without_secret_variables(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def signed_proxies(env: Mapping[str, str]) -> dict[str, object]:
-    """The proxies in `env` that have a login, as uv's settings."""
+    """Return the proxy variables in `env` as uv's settings if any has a login, so that build scripts cannot read it."""
 
     def stated(*names: str) -> str:
         return next((env[key] for name in names for key in (name, name.lower()) if env.get(key)), "")
@@ -52,13 +52,18 @@ def signed_proxies(env: Mapping[str, str]) -> dict[str, object]:
     return {**{f"{scheme}-proxy": url for scheme, url in urls.items()}, **direct}
 
 
+def build_limits(date: str | None) -> list[str]:
+    """Return limits on the tools that build a date's source releases. setuptools 82 removed their pkg_resources."""
+    return ["setuptools<82"] if date and date < "2026-02" else []
+
+
 def ban(only_binary: Sequence[str]) -> str:
     what = "every package" if ":all:" in only_binary else ", ".join(only_binary)
     return f"Building from source is forbidden for {what}, by --only-binary or by pip's or uv's settings."
 
 
 def forbidden_builds(packages: Iterable[Package], sources: Sources) -> list[str]:
-    """As with uv, an editable project of the user's own is exempt."""
+    """List the packages that would be built although --only-binary forbids it. As in uv, editable ones are exempt."""
     built = (package.name for package in packages if package.needs_build and not package.editable)
     return [name for name in built if forbids_building(sources.only_binary, name)]
 

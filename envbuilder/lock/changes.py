@@ -1,4 +1,4 @@
-"""What differs between two locks, or between a lock and the inputs of today."""
+"""Compare two locks, or a lock with the current request and target."""
 
 from collections.abc import Mapping
 
@@ -49,7 +49,7 @@ def _state(package: Package, lock: Lock) -> str:
 
 
 def changed_inputs(lock: Lock, target: Target, request: Request) -> list[str]:
-    """`request` is as a lock stores it."""
+    """Describe each way in which the target and request differ from the lock's. `request` must be in stored form."""
     changes = []
     target = lock.target if target.matches(lock.target) else replace(target, glibc_assumed=False)
     for stored, given in ((lock.target, target), (lock.request, request)):
@@ -66,14 +66,14 @@ def changed_inputs(lock: Lock, target: Target, request: Request) -> list[str]:
 
 
 def losses(before: Lock, after: Lock) -> list[Finding]:
-    """What shaped the last lock and not this one, since a flag replaces what was stored under its name."""
+    """Warn about what the last lock asked for and the new one does not, since a flag replaces the stored value."""
     kept = {requirement_name(line.requirement) or line.requirement for line in after.request.requirements}
     lines = (line.requirement for line in before.request.requirements)
     dropped = [text for text in lines if (requirement_name(text) or text) not in kept]
     findings = []
     if dropped:
         message = f"no longer asked for: {', '.join(dropped)}"
-        remedy = "--with and -r replace what was stored. To add to it, use `envbuilder add`."
+        remedy = "--with and -r replace the stored packages. To add a package to them, use `envbuilder add`."
         findings.append(Finding(code="request-dropped", severity="warning", message=message, remedy=remedy))
     changed: dict[str, tuple[object, object]] = {
         "base image": (before.base_image, after.base_image),

@@ -1,4 +1,4 @@
-"""envbuilder lock"""
+"""The `envbuilder lock` command."""
 
 import sys
 from collections.abc import Mapping
@@ -23,6 +23,8 @@ from envbuilder.lock.targets import differences, draft_locks, lock_folders, sett
 from envbuilder.lock.writing import lock_folder, project_turn, write_drafts
 from envbuilder.matrix.store import Matrix
 
+_MOST_PINS = 12  # in the summary
+
 
 @click.command("lock", cls=SectionedCommand)
 @lock_options
@@ -34,12 +36,18 @@ from envbuilder.matrix.store import Matrix
     default=DEFAULT_FOLDER,
     show_default=True,
     metavar="DIR",
-    help="Where the files go.",
+    help="The folder to write the lock and its files into.",
 )
-@click.option("--check", is_flag=True, help="Write nothing; exit 1 unless the outputs are current.")
-@click.option("--upgrade", is_flag=True, help="Choose again, move pins to the newest, and show what moved.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing, and exit with status 1 if the lock or its files are out of date.",
+)
+@click.option(
+    "--upgrade", is_flag=True, help="Upgrade every package as far as possible, and show what changed."
+)
 @upgrade_package_option
-@click.option("--dry-run", is_flag=True, help="Show what would move, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show which versions would change, and write nothing.")
 @click.option("--fresh", is_flag=True, help="Ignore envbuilder.yaml and the last lock.")
 @click.option(
     "--force", is_flag=True, help="Overwrite a damaged lock, and files that envbuilder did not write."
@@ -65,13 +73,13 @@ def command(
     conda_lock: bool | None,
     as_json: bool,
 ) -> None:
-    """Choose the stack for a GPU and driver, and write its lock, requirements.txt, environment.yml and Dockerfile.
+    """Choose versions that fit a GPU and driver, and write a lock, requirements.txt, environment.yml and Dockerfile.
 
-    The target is this machine, unless --host, --gpu or --cpu describes another.
+    The lock is for this machine, unless --host, --gpu or --cpu describes another.
     """
     if check:
         if upgrade or fresh or upgrade_packages:
-            raise BadInput("--check cannot go with --upgrade or --fresh", "Give one of them.")
+            raise BadInput("--check cannot be used with --upgrade or --fresh", "Give one of them.")
         targets = settings_by_target(flags.over_stored(folder)).items()
         results = [check_folder(folder / name, own, matrix, progress, merged=True) for name, own in targets]
         results = results or [check_folder(folder, flags, matrix, progress)]
@@ -102,7 +110,7 @@ def command(
 
 
 def report(results: Mapping[str, Locked], matrix: Matrix, as_json: bool, *, dry_run: bool = False) -> None:
-    """`results` are by target, or under "" for a project that names none."""
+    """Print the locks that were made. `results` is keyed by target, or by "" for a project with one lock."""
     differing = differences({name: locked.lock for name, locked in results.items()})
     if as_json:
         several = {
@@ -122,7 +130,7 @@ def report(results: Mapping[str, Locked], matrix: Matrix, as_json: bool, *, dry_
 
 
 def lock_and_report(folder: Path, flags: Settings, matrix: Matrix) -> Locked:
-    """For a command that locks on its way: the account goes to stderr."""
+    """Make a lock on behalf of another command, and print its summary to stderr."""
     locked = lock_folder(folder, flags, matrix, LockOptions(), progress)
     print_locked(locked, matrix, err=True)
     return locked
@@ -137,7 +145,9 @@ def print_locked(locked: Locked, matrix: Matrix, *, err: bool = False, dry_run: 
     shown = [
         name for name in dict.fromkeys((*profile.packages, *profile.optional, *asked)) if name != "torch"
     ]
-    pins = ", ".join(f"{name} {lock.pins[name]}" for name in shown if lock.pins.get(name))
+    listed = [f"{name} {lock.pins[name]}" for name in shown if lock.pins.get(name)]
+    more = [f"and {len(listed) - _MOST_PINS} more"] if len(listed) > _MOST_PINS else []
+    pins = ", ".join([*listed[:_MOST_PINS], *more])
     build = f"CUDA {stack.cuda}" if stack.cuda else stack.variant if not lock.target.cpu else "the CPU"
     lines = [
         f"Target    {lock.target.label}",
@@ -148,7 +158,7 @@ def print_locked(locked: Locked, matrix: Matrix, *, err: bool = False, dry_run: 
         f"Proof     {lock.coverage}",
     ]
     click.echo("\n".join(lines), err=err)
-    print_findings(locked.findings, err=err)
+    print_findings(locked.news, err=err)
     for move in locked.moved or ():
         click.echo(f"  {move}", err=err)
     if locked.moved == ():
@@ -159,7 +169,7 @@ def print_locked(locked: Locked, matrix: Matrix, *, err: bool = False, dry_run: 
 
 def _evidence(lock: Lock) -> str:
     detail = {
-        "derived": "the rules allow it, and nobody has installed exactly these files",
+        "derived": "the compatibility rules allow it, but exactly these files have not been installed and tested",
         "cpu": "exactly these files were installed and trained, but not on a GPU",
         "gpu": "exactly these files passed the whole smoke test",
     }

@@ -1,4 +1,4 @@
-"""Refuse a request, with a change to the user's own lines that the repair loop has seen resolve and pass."""
+"""Build the refusal of a request, with a change to the user's requirements that was checked to work."""
 
 import dataclasses
 import re
@@ -18,6 +18,8 @@ from envbuilder.repair.loop import Loop
 from envbuilder.rules.demands import applies, name_of
 
 _MOST_TRIES = 6
+_LONGEST_LINE = 400
+RELAX = "--relax makes this change in the lock, and leaves your files as they are."
 
 Changes = dict[UserRequirement, str | None]  # each line's new text, or None to drop it
 
@@ -25,24 +27,40 @@ Changes = dict[UserRequirement, str | None]  # each line's new text, or None to 
 def refusal_for(search: Search, failure: Refused | Unsolved | Blocked) -> Refused:
     if isinstance(failure, Unsolved):
         return _refusal_of_conflict(search, failure)
-    return _refusal_of_errors(failure.attempt) if isinstance(failure, Blocked) else failure
+    return _refusal_of_errors(search, failure) if isinstance(failure, Blocked) else failure
 
 
-def _refusal_of_errors(attempt: Attempt) -> Refused:
+def changes_for(search: Search, failure: Exception) -> Changes:
+    """Return changes to the user's own lines with which the request resolves and passes. Empty if none were found."""
+    if isinstance(failure, Unsolved):
+        named = [line for line in failure.resolution.lines if _mentions(failure.failure.message, line)]
+        return next(_solutions(search, failure, named), {})
+    if not isinstance(failure, Blocked) or not any(
+        without_range(line) != line for line in search.request.requirements
+    ):
+        return {}
+    search.progress("Your pinned versions do not work together: looking for the smallest change to them")
+    repaired = Loop().repair(dataclasses.replace(failure.attempt, may_change_pins=True))
+    return {} if repaired.blockers else _changes(repaired)
+
+
+def _refusal_of_errors(search: Search, failure: Blocked) -> Refused:
     """Return the refusal of a request that resolves, and has errors that only the user's own pins keep there."""
-    attempt.search.progress("Your own pins allow no set that works: looking for the smallest change to them")
-    repaired = Loop().repair(dataclasses.replace(attempt, may_change_pins=True))
-    changes = {} if repaired.blockers else _changes(repaired)
+    attempt, changes = failure.attempt, changes_for(search, failure)
     steps = [
         f"{without_credentials(line.requirement)} ({line.origin}) to {text}" for line, text in changes.items()
     ]
     remedy = (
-        f"Change {', and '.join(steps)}."
+        f"Change {', and '.join(steps)}. {RELAX}"
         if steps
         else "No other versions of these packages were found to work."
     )
-    if attempt.proof and (first := attempt.blockers[0]).packages:
-        remedy += f" If the error does not concern you, --ignore {first.code}:{first.packages[-1]} waives it."
+    if not steps and any(item.code == "missing-module" and not item.packages for item in attempt.blockers):
+        remedy = "Name the package that has the module with --with PACKAGE."
+    elif attempt.proof and (first := attempt.blockers[0]).packages:
+        remedy += (
+            f" If the error does not concern you, --ignore {first.code}:{first.packages[-1]} ignores it."
+        )
     return unworkable(attempt.verdict, attempt.resolution.target, remedy)
 
 
@@ -51,7 +69,8 @@ def _refusal_of_conflict(search: Search, unsolved: Unsolved) -> Refused:
     resolution, failure = unsolved.resolution, unsolved.failure
     account = re.sub(r"\A.*?No solution found[^\n]*\n\W*(cause: )?", "", failure.message, flags=re.S)
     named = [line for line in resolution.lines if _mentions(account, line)]
-    changes = next(_solutions(search, unsolved, named), {})
+    changes = changes_for(search, unsolved)
+    account = "\n".join(map(_shortened, account.splitlines()))
     request = resolution.request
     if torch := None if request.torch or request.stack else resolution.other_torch():
         account += f"\nIt resolves with torch {torch}, which cannot serve {resolution.target.label}."
@@ -59,7 +78,9 @@ def _refusal_of_conflict(search: Search, unsolved: Unsolved) -> Refused:
     together = "Make all of those changes." if len(changes) > 1 else "Make that change."
     return Refused(
         f"{resolution.stack.name} does not resolve with this request: {account}",
-        together if changes else "Loosen or drop what uv names, or check that the index has it.",
+        f"{together} {RELAX}"
+        if changes
+        else "Loosen or remove the requirements that uv names above, or check that the index has them.",
         code=failure.code,
         findings=[unmet_line(line, remedies.get(line, "")) for line in changes or named],
     )
@@ -82,9 +103,9 @@ def _solutions(search: Search, unsolved: Unsolved, named: Sequence[UserRequireme
         changed = tuple(
             without_range(line) if line in loosened else line for line in lines if line != dropped
         )
-        resolution = search.resolution(
-            old.stack, old.target, replace(old.request, requirements=changed), {**old.kept, **pins}
-        )
+        near = tuple((dict(old.request.preferred) | pins).items())
+        request = replace(old.request, requirements=changed, preferred=near, relax=True)
+        resolution = search.resolution(old.stack, old.target, request, {**old.kept, **pins})
         resolution.preferences |= pins
         with suppress(Refused):
             repaired = Loop().repair(dataclasses.replace(search.attempt(resolution), may_change_pins=True))
@@ -108,6 +129,12 @@ def _changes(attempt: Attempt, dropped: UserRequirement | None = None) -> Change
             if name != "torch" and not allows(str(requirement.specifier), pins[name]):
                 changes[line] = moves.get(name) or f"{name}=={pins[name]}"
     return changes
+
+
+def _shortened(line: str) -> str:
+    """Cut the middle out of a line of uv's, which may list every release of a package."""
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[:half]} [...] {line[-half:]}"
 
 
 def _mentions(account: str, line: UserRequirement) -> bool:

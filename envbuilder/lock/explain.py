@@ -1,4 +1,4 @@
-"""`explain`: the choice that a new `lock` would make, and everything that lost."""
+"""`explain`: show the stack that a new `lock` would choose, and why each other stack lost."""
 
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class Explanation(Value, frozen=True, kw_only=True):
 def explain(
     flags: Settings, matrix: Matrix, folder: Path | None = None, progress: Progress = silent
 ) -> Explanation:
-    """`folder` may hold the stored request. Nothing is resolved or written."""
+    """Choose a stack without resolving or writing anything. `folder` may hold a stored request."""
     inputs = read_inputs(flags, folder, matrix, progress=progress)
     target, request = inputs.target, inputs.request
     verdict = select(target, request, matrix)

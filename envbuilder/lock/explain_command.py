@@ -1,4 +1,4 @@
-"""envbuilder explain"""
+"""The `envbuilder explain` command."""
 
 import sys
 from pathlib import Path
@@ -21,9 +21,9 @@ from envbuilder.rules.explain import Upgrade
 @lock_options
 @json_option
 def command(folder: Path | None, flags: Settings, matrix: Matrix, as_json: bool) -> None:
-    """Show which stack a new lock would take, why each other one lost, and what a newer driver would change.
+    """Show which stack a new lock would use, why each other one lost, and what a newer driver would change.
 
-    It takes the flags of `lock`, over the request stored in DIR (default gpu-env).
+    It takes the options of `lock`, which override the request stored in DIR (default gpu-env).
     """
     explanation = explain(flags, matrix, folder or DEFAULT_FOLDER, progress)
     if as_json:
@@ -53,5 +53,5 @@ def _print(explanation: Explanation) -> None:
 def _upgrade(step: Upgrade) -> str:
     if step.drops:
         cards = " and ".join(gpu.label for gpu in step.dropped)
-        return f"from {step.driver} drops a card, so do not go there: {cards}."
+        return f"from {step.driver} no longer supports a GPU, so do not upgrade that far: {cards}."
     return f"from {step.driver} gives {step.stack}."

@@ -1,4 +1,4 @@
-"""Judge a prebuilt wheel of a torch extension by its libraries and metadata, and by its name where they are silent."""
+"""Judge a prebuilt wheel of a torch extension by its libraries and metadata, or failing those by its name."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,10 @@ class Label(NamedTuple):
     new_abi: bool | None
 
     def names(self, build: TorchBuild) -> bool:
-        """Whether it is for this CUDA and this series of torch. The ABI is not compared, since labels get it wrong."""
+        """Return whether the label matches this build's CUDA and torch series.
+
+        Its ABI is ignored: labels get it wrong.
+        """
         return build.cuda is not None and (self.cuda_major, self.torch) == (
             build.cuda.major,
             series_of(build),
@@ -53,12 +56,12 @@ def series_of(build: TorchBuild) -> tuple[int, ...]:
 
 
 def has_new_abi(build: TorchBuild) -> bool:
-    """torch's wheels changed their C++ ABI in 2.7, and in 2.6 for CUDA 12.6 (pytorch/pytorch#123649)."""
+    """Return whether torch has the C++11 ABI, as from 2.7, and in 2.6 for CUDA 12.6 (pytorch/pytorch#123649)."""
     return allows(">=2.7", build.version) or (allows(">=2.6", build.version) and build.variant == "cu126")
 
 
 def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, target: Target) -> Fit:
-    """`triton` is the one that this torch brings."""
+    """Check an extension's wheel against a torch build, the `triton` version that comes with it, and the target."""
     libraries: list[Library] = []
     requirements: list[str] = []
     with suppress(Unreadable):  # its name then decides, and the proof reports it as unread
@@ -83,7 +86,11 @@ def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, targ
 
 
 def _torch_faults(libraries: Sequence[Library], label: Label | None, build: TorchBuild) -> Iterable[str]:
-    """flash-attn 2.8's wheels for torch 2.6 have the new ABI, whatever they say (flash-attention#1717)."""
+    """Yield how an extension's C++ ABI or CUDA runtime differs from torch's.
+
+    Symbols override the label: flash-attn 2.8's wheels for torch 2.6 state the wrong ABI
+    (flash-attention#1717).
+    """
     symbols = [name for found in libraries for name in found.undefined if _TORCH_SYMBOL.match(name)]
     new_abi = label.new_abi if label else None
     if any("cxx11" in name for name in symbols):
@@ -101,4 +108,4 @@ def _requirement_faults(lines: Sequence[str], pins: dict[str, str | None]) -> It
     for requirement in filter(None, map(parse_requirement, lines)):
         pin = pins.get(requirement_name(requirement.name) or "")
         if pin and not requirement.marker and not allows(str(requirement.specifier), pin):
-            yield f"requires {requirement}, and this torch means {pin}"
+            yield f"requires {requirement}, and this torch comes with {pin}"

@@ -10,7 +10,7 @@ from envbuilder.core.urls import has_login, without_credentials, without_login
 
 
 def with_git_rewrites(env: Mapping[str, str], rewrites: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which git reads each key of `rewrites`, at the start of a URL, as its value."""
+    """Return `env` with git settings that replace each key of `rewrites`, at the start of a URL, with its value."""
     env = {**env, "GIT_TERMINAL_PROMPT": "0"}
     for number, (old, new) in enumerate(rewrites.items(), int(env.get("GIT_CONFIG_COUNT") or 0)):
         env |= {
@@ -22,13 +22,13 @@ def with_git_rewrites(env: Mapping[str, str], rewrites: Mapping[str, str]) -> di
 
 
 def with_git_logins(env: Mapping[str, str], urls: Iterable[str]) -> dict[str, str]:
-    """An environment in which git uses each URL's login for that URL's whole server."""
+    """Return `env` with git settings that use each URL's login for that URL's whole server."""
     roots = ["/".join(url.split("/")[:3]) + "/" for url in urls if has_login(url)]
     return with_git_rewrites(env, {without_login(root): root for root in roots})
 
 
 def clone(repository: str, folder: Path, env: Mapping[str, str]) -> None:
-    """A bare copy with every ref."""
+    """Make a bare clone of a repository, with every branch and tag."""
     command: list[str | Path] = ["git", "clone", "--quiet", "--mirror", "--", repository, folder]
     with child(
         command, env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"

@@ -1,4 +1,4 @@
-"""The part of a lock that needs the index: resolve, prove and repair, and say what came of it."""
+"""The part of locking that needs the index: resolve, run the proof, repair, and report the result."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,26 +12,32 @@ from envbuilder.core.coverage import not_judged
 from envbuilder.core.errors import BadInput, Refused
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
-from envbuilder.core.lock import Cap, Lock
+from envbuilder.core.lock import Cap, Lock, Package
 from envbuilder.core.network import Unreachable
 from envbuilder.core.platforms import tag_glibc, wheel_rank
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.urls import split_git_url, without_credentials
-from envbuilder.core.value import Progress
+from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.variables import with_login_variables
-from envbuilder.core.versions import version
 from envbuilder.lock.behind import held_back, reasons_for_moves
-from envbuilder.lock.conflict import refusal_for
+from envbuilder.lock.code_imports import import_findings, with_suppliers
+from envbuilder.lock.conflict import changes_for, refusal_for
+from envbuilder.lock.dates import at_commit_of
+from envbuilder.lock.departures import Departures
 from envbuilder.lock.outcome import Outcome
 from envbuilder.lock.prebuilt import Prebuilt, glibc_raised
+from envbuilder.lock.projects import without_projects
+from envbuilder.lock.pythons import PythonChooser
 from envbuilder.lock.repair import Blocked, Search, Unsolved
 from envbuilder.lock.resolution import Resolution, wheels_beside
 from envbuilder.lock.resolve import Resolver
 from envbuilder.lock.sources import complete, with_request
 from envbuilder.lock.uv import NoSolution, open_uv
 from envbuilder.matrix.store import Matrix
+from envbuilder.rules.dates import releases_at
+from envbuilder.rules.demands import follows_torch
 from envbuilder.rules.select import Selector, select
 from envbuilder.verify.prove import Proof
 from envbuilder.wheels.distribution import Unreadable
@@ -47,16 +53,23 @@ class Online:
     folder: Path
     previous: Lock | None
     progress: Progress
+    stated: Request  # `request` before any pin was opened for --relax
 
     def settle(self, verdict: Verdict, target: Target) -> Outcome:
-        """Raises `Refused` with the smallest change that was found."""
+        """Resolve and repair the chosen stack.
+
+        If none works, raise `Refused` with the smallest change that was found.
+        """
         lines = tuple(_at_locked_commit(line, self.previous) for line in self.request.requirements)
         request = self.request = replace(self.request, requirements=lines)
         sources = complete(replace(self.sources, index_url=self.sources.index_url or request.index_url))
         with open_uv(with_request(sources, request)) as uv:
+            if request.as_of and not verdict.stack.packages:
+                lines = tuple(at_commit_of(request.as_of, line, uv) for line in lines)
+                request = self.request = replace(request, requirements=lines)
             resolver = partial(
                 Resolver, uv=uv, matrix=self.matrix, torch_root=self.torch_index, find_links=request.find_links,
-                lock_folder=self.folder, progress=self.progress,
+                lock_folder=self.folder, progress=self.progress, date=request.as_of,
                 kept_files={package.file for package in self.previous.packages} if self.previous else (),
                 open_index=cache(partial(Index, uv.sources, find_links=request.find_links)),
             )  # fmt: skip
@@ -68,18 +81,22 @@ class Online:
             self.search = Search(request, self.matrix, resolver_for, self.progress, self.folder)
             if verdict.stack.packages and (standing := self._as_it_stands(verdict, target)):
                 return standing
+            if request.code:
+                self.request = with_suppliers(request, resolver_for(verdict.stack, target).index, self.matrix)
             try:
                 outcome = self._resolved(verdict.stack, target)
             except (Refused, Unsolved, Blocked) as failure:
                 if raised := self._with_newer_glibc(target):
                     return raised
+                if request.relax and (moved := self._with_pins_moved(verdict.stack, target, failure)):
+                    return moved
                 raise refusal_for(self.search, failure) from None
             if target.glibc_assumed and self._compiles_for_glibc(outcome.verdict.stack, target):
                 return self._with_newer_glibc(target) or outcome
             return outcome
 
     def _compiles_for_glibc(self, stack: Stack, target: Target) -> bool:
-        """Whether a package comes as source only because its wheel needs a newer glibc."""
+        """Return whether a package would be built from source only because its wheel needs a newer glibc."""
         index, with_image_glibc = self.resolver_for(stack, target).index, self._with_image_glibc(target)
         wheels = (file for package in stack.packages for file in wheels_beside(package, index))
         with suppress(Unreachable):  # the lock that is already made will do
@@ -91,7 +108,9 @@ class Online:
 
     def _as_it_stands(self, verdict: Verdict, target: Target) -> Outcome | None:
         """Return the last lock unchanged, if it passes the proof."""
-        verdict, proof = self.search.judge(verdict, verdict.stack.packages, target)
+        verdict, proof = self.search.judge(
+            verdict, without_projects(verdict.stack.packages, self.request), target
+        )
         if verdict.blockers:
             return None
         verdict = replace(verdict, findings=(*verdict.findings, *_omissions(proof)))
@@ -99,31 +118,54 @@ class Online:
             verdict, target, self.previous.caps if self.previous else (), proof.coverage if proof else None
         )
 
+    def _with_pins_moved(self, stack: Stack, target: Target, failure: Exception) -> Outcome | None:
+        """Return the outcome after the changes to the user's own lines that the refusal would have advised."""
+        if not (changes := changes_for(self.search, failure)):
+            return None
+        old = self.request.requirements
+        texts = (changes.get(line, line.requirement) for line in old)
+        lines = (replace(line, requirement=text) for line, text in zip(old, texts, strict=True) if text)
+        self.request = replace(self.request, requirements=tuple(lines))
+        verdict = select(target, self.request, self.matrix)
+        with suppress(Unsolved, Blocked):
+            return self._resolved(verdict.stack if verdict else stack, target)
+        return None
+
     def _resolved(self, stack: Stack, target: Target) -> Outcome:
-        request, first = self.request, stack
         kept = (
             {name: number for name, number in self.previous.pins.items() if number} if self.previous else {}
         )
-        period = self._period(stack, target) if request.as_of else {}
+        stack, request, notes = self._with_wheels(stack, target, self.request, kept)
+        python, then = self._period(stack, target, request) if request.as_of else (None, [])
+        period = {package.name: package.version for package in then if package.version}
         if period:
             request = replace(request, preferred=tuple((dict(request.preferred) | period).items()))
         if period and not kept:
-            first = stack = again.stack if (again := select(target, request, self.matrix)) else stack
+            stack = again.stack if (again := select(target, request, self.matrix)) else stack
+            index = self.resolver_for(stack, target).index
+            if python != stack.python or any(wheels_beside(package, index) for package in then):
+                stack, request, more = self._with_wheels(stack, target, request, kept, period)
+                notes = more or notes
+        first = stack
+        self.search.request = replace(request, preferred=self.request.preferred)
         prebuilt = Prebuilt(request, target, self.matrix, self.resolver_for, self.progress)
         stack, request = prebuilt.choose(stack, kept)
         target, self._prebuilt_glibc = prebuilt.target, prebuilt.glibc_floors
         attempt = self.search.best(stack, target, request, {**dict(request.preferred), **kept})
         resolver = attempt.resolution.resolver
-        packages = tuple(resolver.finish(attempt.solution))
+        index, packages = resolver.index, tuple(resolver.finish(attempt.solution))
         verdict = replace(attempt.verdict, stack=replace(attempt.verdict.stack, packages=packages))
         caps = tuple(dict.fromkeys([*self._standing_caps(verdict.stack.pins), *attempt.caps]))
-        notes = [
+        departures = Departures(verdict.stack, self.stated, target, self.matrix, caps, index, self.folder)
+        notes += [
+            *(departures.from_pins() if request.relax else ()),
             *_omissions(attempt.proof),
             *prebuilt.findings,
             *self.search.findings,
-            *held_back(verdict.stack, self.request, target, caps, resolver.index, self.matrix, self.folder),
-            *reasons_for_moves(verdict.stack, self.request, kept, resolver.index, self.folder),
-            *_newer_than(period, verdict.stack, request, kept),
+            *import_findings(self.request, packages, index, self.folder, verdict.findings),
+            *held_back(verdict.stack, self.request, target, caps, index, self.matrix, self.folder),
+            *reasons_for_moves(verdict.stack, self.request, kept, index, self.folder),
+            *departures.from_date(period, kept),
         ]
         if verdict.stack.build != first.build and verdict.stack.build != stack.build:
             message = f"your requirements exclude {first.build.label}, and so chose torch {verdict.stack.build.version}"
@@ -131,36 +173,86 @@ class Online:
         coverage = attempt.proof.coverage if attempt.proof else None
         return Outcome(replace(verdict, findings=(*verdict.findings, *notes)), target, caps, coverage)
 
+    def _with_wheels(
+        self,
+        stack: Stack,
+        target: Target,
+        request: Request,
+        kept: Mapping[str, str],
+        period: Mapping[str, str] = {},
+    ) -> tuple[Stack, Request, list[Finding]]:
+        """Return the stack and the request with a Python for which the held-back releases have wheels."""
+        if not request.requirements or (
+            self.previous and kept and self.previous.stack.python == stack.python
+        ):
+            return stack, request, []
+        open_python = replace(request, python_range=self.request.python_range)
+        chooser = PythonChooser(open_python, target, self.matrix, self.resolver_for(stack, target).index)
+        own = {name: pin for name, pin in period.items() if not follows_torch(name, self.matrix)}
+        wanted, notes = own | chooser.wanted(stack), []
+        if better := chooser.better(stack, wanted):
+            stack, request, note = better
+            notes.append(note)
+        elif period:
+            request = replace(request, python_range=f"=={stack.python}.*")
+        if request.relax and (lacking := chooser.lacking(wanted, stack.python)):
+            request = chooser.with_pins_moved(request, lacking, stack.python)
+            stack = again.stack if (again := select(target, request, self.matrix)) else stack
+        return stack, request, notes
+
     def _standing_caps(self, pins: Mapping[str, str]) -> Iterator[Cap]:
         previous = self.previous
         for cap in previous.caps if previous else ():
             if previous and all(previous.pins.get(name) == pins.get(name) for name in cap.packages):
                 yield cap
 
-    def _period(self, stack: Stack, target: Target) -> dict[str, str]:
+    def _period(self, stack: Stack, target: Target, request: Request) -> tuple[Dotted | None, list[Package]]:
+        """Return a Python, and what the request resolved to with it on its date, with no regard for the GPU."""
         resolver = self.resolver_for(stack, target)
         with suppress(Unreadable):  # uv says why, in a moment
             if (links := resolver.index.releases("transformers").values()) and not any(
                 link.upload_time for link in links
             ):
+                if request.dated_by_commit:
+                    message = (
+                        "this index gives no upload times, so only torch and its like keep to the code's date"
+                    )
+                    self.search.findings.append(
+                        Finding(code="no-upload-times", severity="warning", message=message)
+                    )
+                    return None, []
                 raise BadInput(
                     "--as-of needs the time at which each file was uploaded, and this index does not give it",
-                    "Name another with --index-url, or leave out --as-of and UV_EXCLUDE_NEWER.",
+                    "Name another index with --index-url, or leave out --as-of and UV_EXCLUDE_NEWER.",
                     code="no-upload-times",
                 )
         self.progress(f"Resolving the request as of {self.request.as_of}")
-        resolution = Resolution(stack, Selector(target, self.request, self.matrix), resolver, {})
-        try:
-            return resolution.of_the_period()
-        except NoSolution as failure:
-            raise Refused(
-                f"this request had no solution on {str(self.request.as_of)[:10]}: {failure.message}",
-                "Give a later date, or drop what came out after it.",
-                code=failure.code,
-            ) from None
+        dated = dict(releases_at(request.as_of or "", self.matrix))
+        stated = {name: pin for name, pin in request.preferred if pin != dated.get(name) and name != "python"}
+        failures = []
+        # The GPU may need a torch whose Python did not exist on that date.
+        for python in dict.fromkeys(min(stack.python, Dotted(number)) for number in ("3.99", "3.10", "3.8")):
+            then = replace(stack, python=python)
+            selector = Selector(target, request, self.matrix)
+            try:
+                return python, Resolution(
+                    then, selector, self.resolver_for(then, target), stated
+                ).of_the_period().packages
+            except NoSolution as failure:
+                failures.append(failure)
+        if request.dated_by_commit or request.relax:
+            return None, []  # each package then starts from its own release of that day
+        raise Refused(
+            f"this request had no solution on {str(request.as_of)[:10]}: {failures[0].message}",
+            "Give --as-of a later date, or remove the requirements that were released after it.",
+            code=failures[0].code,
+        )
 
     def _with_newer_glibc(self, target: Target) -> Outcome | None:
-        """A glibc that we only assumed is no reason to refuse, or to compile."""
+        """Lock again with the image's newer glibc, if the target's glibc was only assumed.
+
+        Return None if that fails too.
+        """
         with_image_glibc = self._with_image_glibc(target)
         verdict = select(with_image_glibc, self.request, self.matrix) if target.glibc_assumed else None
         if verdict is None:
@@ -190,31 +282,13 @@ class Online:
 
 def _omissions(proof: Proof | None) -> list[Finding]:
     if proof is None:
-        message = "--no-proof: whether the packages fit each other was not read"
+        message = "--no-proof: it was not checked that the packages work together"
         return [Finding(code="not-judged", severity="note", message=message)]
     return [*not_judged(proof.coverage.unreadable, "unreadable"), *not_judged(proof.in_part, "read in part")]
 
 
-def _newer_than(
-    period: Mapping[str, str], stack: Stack, request: Request, kept: Mapping[str, str]
-) -> Iterator[Finding]:
-    """Names the packages that are newer than those of the request's date."""
-    if not period:
-        return
-    moved = [
-        f"{name} {pin}" + (f" (then {period[name]})" if name in period else "")
-        for name, pin in stack.pins.items()
-        if (name not in period and not name.startswith(("nvidia-", "cuda-")))
-        or version(pin.partition("+")[0]) > version(period.get(name, pin))
-    ]  # fmt: skip
-    if moved:
-        cause = "this target, with what was locked before," if kept else "this target"
-        message = f"{cause} needs other packages than those of {str(request.as_of)[:10]}: {', '.join(moved)}"
-        yield Finding(code="newer-than-date", severity="note", message=message)
-
-
 def _at_locked_commit(line: UserRequirement, previous: Lock | None) -> UserRequirement:
-    """A branch stays at its locked commit for as long as its line is unchanged."""
+    """Pin a git requirement to the commit of the last lock, for as long as the requirement's line is unchanged."""
     if previous is None or "git+" not in line.requirement:
         return line
     start = line.requirement.index("git+")

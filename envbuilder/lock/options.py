@@ -15,7 +15,10 @@ from envbuilder.matrix.store import Matrix
 
 _SOURCES = (
     click.option(
-        "--mirror", metavar="NAME", envvar="ENVBUILDER_MIRROR", help="A preset: tsinghua or aliyun."
+        "--mirror",
+        metavar="NAME",
+        envvar="ENVBUILDER_MIRROR",
+        help="Use a known set of mirrors: tsinghua or aliyun.",
     ),
     *(
         click.option(
@@ -25,7 +28,9 @@ _SOURCES = (
     ),
 )
 _CONTAINER = click.option(
-    "--container/--no-container", default=None, help="Judge glibc by the image, not by the host."
+    "--container/--no-container",
+    default=None,
+    help="Lock for use in envbuilder's image, so that the host's glibc does not limit the choice.",
 )
 upgrade_package_option = click.option(
     "-P",
@@ -33,18 +38,18 @@ upgrade_package_option = click.option(
     "upgrade_packages",
     multiple=True,
     metavar="NAME",
-    help="Move this package, and only what must move with it. It may have a floor: 'jinja2>=3.1.6'. Repeatable.",
+    help="Upgrade this package, and only what must change with it. Accepts a range: 'jinja2>=3.1.6'. Repeatable.",
 )
 offline_option = click.option(
     "--offline",
     is_flag=True,
     envvar=["ENVBUILDER_OFFLINE", "UV_OFFLINE"],
-    help="Ask no index; also ENVBUILDER_OFFLINE.",
+    help="Do not contact any package index; also ENVBUILDER_OFFLINE.",
 )
 pylock_option = click.option(
     "--pylock/--no-pylock",
     default=None,
-    help="Also write pylock.toml (PEP 751), with the addresses of this site's index. It is then kept current.",
+    help="Also write pylock.toml (PEP 751), with the URLs of your index. Later locks keep it up to date.",
 )
 
 
@@ -54,13 +59,13 @@ def _mirrors(given: dict[str, Any]) -> Settings:
 
 
 def mirror_variables() -> Settings:
-    """What the source options would take from the environment, for a command that has none."""
+    """Read the mirror settings from environment variables, for a command that has no mirror options."""
     names = ["mirror", *(key.replace("-", "_") for key in SOURCE_HELP)]
     return _mirrors({name: os.environ.get(f"ENVBUILDER_{name.upper()}") or None for name in names})
 
 
 def _sources(given: dict[str, Any]) -> Sources:
-    """From the flags, and then the project's envbuilder.yaml."""
+    """Build the mirror settings from the flags, and then from the project's envbuilder.yaml."""
     return site_sources(_mirrors(given).over_stored(None), given.get("matrix") or Matrix())
 
 
@@ -77,6 +82,6 @@ source_options = option_group("sources", _SOURCES, _sources)
 
 
 def lock_options(function: Command) -> Command:
-    """Passes `matrix: Matrix`, and `flags: Settings`: a target, a request and mirrors, all as typed."""
+    """Add the options of `lock` to a command, and pass it `matrix` and `flags` (the target, request and mirrors)."""
     settings_options = option_group("flags", (_CONTAINER, *_SOURCES), _settings)
     return target_options(request_options(settings_options(matrix_option(function))))

@@ -1,4 +1,4 @@
-"""What settling a stack ends in: the makings of a lock, or a refusal."""
+"""The result of resolving a stack: what is needed to make a lock, or a refusal."""
 
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ class Outcome(NamedTuple):
 
 def unworkable(verdict: Verdict, target: Target, remedy: str = "") -> Refused:
     return Refused(
-        f"what {verdict.stack.name} resolves to with this request would not work on {target.label}",
-        remedy or "Loosen the pins that hold those packages there.",
+        f"the packages that this request adds to {verdict.stack.name} would not work on {target.label}",
+        remedy or "Loosen your pins on the packages named above.",
         code="no-stack",
         findings=verdict.blockers,
     )

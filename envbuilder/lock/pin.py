@@ -1,4 +1,4 @@
-"""Turn the chosen stack into a lock: from the shipped one where that serves, else through uv."""
+"""Turn the chosen stack into a lock: from its shipped lock if that is enough, or else by resolving with uv."""
 
 import os
 from pathlib import Path
@@ -14,8 +14,11 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Verdict
 from envbuilder.core.value import Progress, silent
 from envbuilder.core.variables import expanded, name_token
-from envbuilder.lock.assemble import assemble, package_notes, stored_request
+from envbuilder.lock.assemble import assemble, package_notes
 from envbuilder.lock.outcome import Outcome, unworkable
+from envbuilder.lock.projects import with_projects
+from envbuilder.lock.render.local_wheels import still_built
+from envbuilder.lock.stored import stored_request
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 from envbuilder.matrix.evidence import digest
 from envbuilder.matrix.store import Matrix
@@ -32,15 +35,21 @@ def pin(
     folder: Path,
     previous: Lock | None = None,
     progress: Progress = silent,
+    opened: Request | None = None,
 ) -> tuple[Lock, list[Finding]]:
-    """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`."""
+    """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`.
+
+    `opened` is the request with the pins opened that --relax must move. It is resolved, and `request` is stored.
+    """
     stated = sources.torch_index_url or request.torch_index_url or (previous and previous.stack.torch_index)
     torch_index = root_of(expanded(stated or OFFICIAL))
     name_token(torch_index, "ENVBUILDER_TORCH_INDEX_TOKEN")
     # A resolved lock that was made with no proof, or with some of its packages unreadable, is put to it again.
     earlier = previous.coverage if previous and previous.proved and previous.proof else None
-    unproved = (
-        request.proof and verdict.stack.evidence == "derived" and (not earlier or bool(earlier.unreadable))
+    # So is any lock for code, which may have changed.
+    unproved = request.proof and (
+        bool(request.code)
+        or (verdict.stack.evidence == "derived" and (not earlier or bool(earlier.unreadable)))
     )
     waived = judged(verdict.findings, (), request.ignore)
     outcome = Outcome(
@@ -49,18 +58,22 @@ def pin(
     if not verdict.stack.packages or unproved:
         from envbuilder.lock.online import Online
 
-        outcome = Online(request, matrix, sources, torch_index, folder, previous, progress).settle(
-            verdict, target
-        )
+        outcome = Online(
+            opened or request, matrix, sources, torch_index, folder, previous, progress, request
+        ).settle(verdict, target)
     verdict = outcome.verdict
     if verdict.blockers:
         raise unworkable(verdict, target)
     channel = sources.conda_channel or (previous.conda_channel if previous else None)
-    stack = replace(verdict.stack, evidence=matrix.evidence(verdict.stack.packages, verdict.stack.python))
+    stored = stored_request(request, folder)
+    packages = with_projects(verdict.stack.packages, stored)
+    stack = replace(
+        verdict.stack, packages=packages, evidence=matrix.evidence(packages, verdict.stack.python)
+    )
     lock = assemble(
         stack,
         outcome.target,
-        stored_request(request, folder),
+        stored,
         matrix,
         torch_index=torch_index,
         channel=channel,
@@ -72,6 +85,7 @@ def pin(
         proved=digest(lock.packages) if coverage else None,
         proof=ProofRecord.of(coverage) if coverage else None,
         overlays=overlay_names(matrix, folder),
+        built_wheels=still_built(previous, lock),
     )
     if (
         previous
@@ -83,7 +97,7 @@ def pin(
 
 
 def overlay_names(matrix: Matrix, folder: Path) -> tuple[str, ...]:
-    """One that is inside the project moves with it."""
+    """Return the --matrix folders as a lock stores them: relative if they are inside the project, else absolute."""
     paths = [overlay.absolute() for overlay in matrix.overlays]
     inside = Path.cwd()
     return tuple(
@@ -93,13 +107,13 @@ def overlay_names(matrix: Matrix, folder: Path) -> tuple[str, ...]:
 
 
 def with_overlays(matrix: Matrix, previous: Lock | None, folder: Path) -> Matrix:
-    """The matrix that shaped the last lock, unless --matrix names another."""
+    """Return the matrix with the overlays that the last lock was made with, unless --matrix names others."""
     if matrix.overlays or not (previous and previous.overlays):
         return matrix
     paths = [Path(os.path.normpath(folder / name)) for name in previous.overlays]
     if lost := [path for path in paths if not path.is_dir()]:
         raise BadInput(
             f"the lock in {folder} was made with --matrix {lost[0]}, which is not there",
-            "Name its new place with --matrix, or do without it with --fresh.",
+            "Give --matrix that folder's new path, or give --fresh to lock without it.",
         )
     return Matrix(paths)

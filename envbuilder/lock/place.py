@@ -1,4 +1,4 @@
-"""Which of a project's locks is this machine's, and where its environment is."""
+"""Choose which of a project's locks to use on this machine."""
 
 from pathlib import Path
 
@@ -11,12 +11,12 @@ target_option = click.option(
     "--target",
     "target_name",
     metavar="NAME",
-    help="One of envbuilder.yaml's targets.  [default: the one that fits here]",
+    help="One of the `targets` in envbuilder.yaml.  [default: the one for this machine]",
 )
 
 
 def lock_place(place: Path, target: str | None = None) -> Path:
-    """`place` itself, unless the project has `targets`: then the folder of the named one, or of the one that fits."""
+    """Return the lock's folder: `place` itself, or in a project with `targets` that of the named or best-fitting one."""
     # .venv holds a copy of the lock.
     if target is None and (not place.is_dir() or not any(place.glob(f"[!.]*/{LOCK_NAME}"))):
         return place
@@ -31,7 +31,7 @@ def lock_place(place: Path, target: str | None = None) -> Path:
 
 
 def _fitting(place: Path, names: list[str]) -> str:
-    """The lock that was made for this very GPU, then any that runs on it, and then one for the CPU."""
+    """Pick the target for this machine: one made for this very GPU, else any that runs on it, else one for the CPU."""
     from envbuilder.host.system import this_system
     from envbuilder.host.target import TargetFlags
     from envbuilder.lock.lockfile import read_lock

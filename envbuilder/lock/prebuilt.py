@@ -16,7 +16,7 @@ from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.stack import Stack
 from envbuilder.core.urls import require_url
 from envbuilder.core.value import Dotted, Progress
-from envbuilder.core.versions import allows, version
+from envbuilder.core.versions import allows, disjoint, version
 from envbuilder.core.wheels import TorchBuild
 from envbuilder.lock.extension_wheels import has_new_abi, judge_wheel, label_of, series_of
 from envbuilder.lock.resolve import Resolver
@@ -60,9 +60,10 @@ class Prebuilt:
         self._platform = replace(target, glibc=limit)
 
     def choose(self, stack: Stack, kept: Mapping[str, str]) -> tuple[Stack, Request]:
-        """The request gains the wheels' addresses, and `target` the glibc that they need.
+        """Choose prebuilt wheels and a torch that has them. Return the stack, and the request with the wheels' URLs.
 
-        A stack that is `kept` from the last lock stays.
+        The target's glibc is raised to what the wheels need. A stack that is `kept` from the last lock is not
+        changed.
         """
         self.demands = demands_of(self.request, self.target, stack.python, self.matrix)
         compiled = {row.package for row in self.matrix.needs if row.nvcc}
@@ -73,7 +74,9 @@ class Prebuilt:
         best, wheels = stack, self._wheels(names, stack, kept)
         movable = kept.get("torch", "").partition("+")[0] != stack.build.version
         if len(wheels) < len(names) and movable and self._any_published(names, stack.build):
-            for verdict in islice(Selector(self.target, self.request, self.matrix).verdicts(), _MOST_STACKS):
+            selector, anchors = Selector(self.target, self.request, self.matrix), self.request.anchors
+            verdicts = selector.nearest_first(anchors) if "torch" in anchors else selector.verdicts()
+            for verdict in islice(verdicts, _MOST_STACKS):
                 found = {} if verdict.blockers else self._wheels(names, verdict.stack, kept)
                 if len(found) > len(wheels):
                     best, wheels = verdict.stack, found
@@ -121,7 +124,7 @@ class Prebuilt:
             )
 
     def _not_those(self, name: str) -> Iterator[UserRequirement]:
-        """uv sees a site's wheels too, and would take one that was built for another torch."""
+        """Yield constraints that exclude a site's wheels for other torch builds, which uv would otherwise take."""
         links = self._links(name, self.request.find_links)
         for number in dict.fromkeys(version_of_file(link.filename, name) for link in links):
             if number and number.local:
@@ -138,10 +141,32 @@ class Prebuilt:
         )
 
     def _compilable(self, name: str, stack: Stack, request: Request) -> tuple[Stack, Request]:
+        """Return the request limited to the releases whose source suits this torch, or else with another torch."""
         releases = self._releases(name)
-        need = need_of(name, Pins(versions={name: releases[0]} if releases else {}), self.matrix)
-        if not need or allows(need.compiles_with, stack.build.version):
+        needs = {number: need_of(name, Pins(versions={name: number}), self.matrix) for number in releases}
+        unsuited = [
+            number
+            for number, need in needs.items()
+            if need and not allows(need.compiles_with, stack.build.version)
+        ]
+        wanted = self.request.anchors.get(name)
+        need = needs.get(wanted or "") or need_of(
+            name, Pins(versions={name: releases[0]} if releases else {}), self.matrix
+        )
+        if not need:
             return stack, request
+        # An older release can serve an old torch. For a torch that is too new, no older release would do better.
+        torch_is_old = not allows(need.compiles_with, stack.build.version) and not disjoint(
+            need.compiles_with, f">{stack.build.version}"
+        )
+        if allows(need.compiles_with, stack.build.version) or (
+            torch_is_old and len(unsuited) < len(releases)
+        ):
+            lines = (
+                UserRequirement(requirement=f"{name}!={number}", constraint=True, passing=True)
+                for number in unsuited
+            )
+            return stack, replace(request, requirements=(*request.requirements, *lines))
         line = UserRequirement(
             requirement=f"torch{need.compiles_with}", constraint=True, passing=True, file=name
         )
@@ -150,7 +175,7 @@ class Prebuilt:
         if (verdict := select(self.target, request, self.matrix)) is None:
             raise Refused(
                 why,
-                "Allow an older torch, or name wheels with --prebuilt or --find-links.",
+                "Allow another torch, or name wheels with --prebuilt or --find-links.",
                 code="cannot-compile",
             )
         self._say(
@@ -166,7 +191,7 @@ class Prebuilt:
         ]
 
     def _pages(self, name: str, build: TorchBuild, releases: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Those that list every release, and those that list one each, in the order of `releases`."""
+        """Return the pages to search for wheels: those that list every release, and those for each of `releases`."""
         general = list(self.request.find_links)
         rows, asked = self.matrix.table("prebuilt", WheelPage), self.request.prebuilt
         if asked and "://" in asked:
@@ -174,7 +199,10 @@ class Prebuilt:
             general.append(f"{asked.rstrip('/')}/{build.variant}/{name}/")
         elif asked not in (None, "none", *(row.group for row in rows)):
             known = ", ".join(dict.fromkeys(row.group for row in rows))
-            raise BadInput(f"--prebuilt {asked!r} is not a source", f"Give {known}, none, or an index's URL.")
+            raise BadInput(
+                f"--prebuilt {asked!r} is not a known source of wheels",
+                f"Give {known}, none, or an index's URL.",
+            )
         # A site behind a mirror has not asked us to call anyone else.
         group = asked or (None if self.index.sources.index_url else "releases")
         pages = [row.page for row in rows if row.group == group and name in (row.packages or (name,))]
@@ -190,7 +218,7 @@ class Prebuilt:
         return general, by_release
 
     def _batches(self, name: str, build: TorchBuild, kept: str) -> Iterator[list[Link]]:
-        """The published wheels, a few releases at a time, back to those that are all for an older torch."""
+        """Yield the published wheels a few releases at a time, and stop once they are all for an older torch."""
         releases = sorted(self._releases(name), key=lambda number: number != kept)
         general, by_release = self._pages(name, build, releases)
         for start in range(0, len(by_release) or 1, _PAGES_AT_ONCE):
@@ -217,11 +245,12 @@ class Prebuilt:
         ]
 
     def _wheels(self, names: list[str], stack: Stack, kept: Mapping[str, str]) -> dict[str, _Choice]:
+        kept = {**self.request.anchors, **kept}
         choices = {name: self._wheel(name, stack, kept.get(name, "").partition("+")[0]) for name in names}
         return {name: choice for name, choice in choices.items() if choice}
 
     def _wheel(self, name: str, stack: Stack, kept: str) -> _Choice | None:
-        """The release that was locked before, or else the newest that fits."""
+        """Find a prebuilt wheel that fits the stack: of the release that was locked before, or else of the newest."""
         build = stack.build
         for links in self._batches(name, build, kept):
             named = [
@@ -245,7 +274,7 @@ def glibc_raised(needed_by: str, floor: Dotted | None, assumed: Dotted | None) -
         code="glibc-raised",
         severity="warning",
         message=f"{needed_by} needs glibc {floor}, so the lock is for that, and not for the {assumed} that was assumed",
-        remedy="See `ldd --version` on the machine. If it is older, use an image, or give --glibc.",
+        remedy="Run `ldd --version` on the machine. If its glibc is older, use an image, or give --glibc.",
         needed=f"glibc >={floor}",
     )
 

@@ -24,23 +24,30 @@ from envbuilder.core.variables import expanded
 from envbuilder.core.wheels import cuda_variant
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import parse_waivers
+from envbuilder.rules.dates import releases_at
 
 
 class RequestFlags(Value, frozen=True, kw_only=True):
-    """A request as it was typed. `None` was not given."""
+    """The command-line flags that say what to install, not yet parsed. None means that a flag was not given."""
 
     profile: Annotated[
         str | None,
         option(
             "--profile",
             metavar="NAME",
-            help="qlora (default), lora, trl, grpo, unsloth, llamafactory or diffusion.",
+            help="qlora (default), lora, trl, grpo, unsloth, llamafactory, diffusion, or code (default with --code).",
         ),
     ] = None
-    stack: Annotated[str | None, option("--stack", metavar="NAME", help="A stack from `matrix list`.")] = None
-    python: Annotated[str | None, option("--python", metavar="VERSION", help="Such as 3.11.")] = None
+    stack: Annotated[
+        str | None,
+        option("--stack", metavar="NAME", help="A built-in stack, as shown by `envbuilder matrix list`."),
+    ] = None
+    python: Annotated[
+        str | None, option("--python", metavar="VERSION", help="The Python version, such as 3.11.")
+    ] = None
     torch: Annotated[
-        str | None, option("--torch", metavar="VERSION", help="Such as 2.7.1, 2.7 or 2.7.1+cu118.")
+        str | None,
+        option("--torch", metavar="VERSION", help="The torch version, such as 2.7.1, 2.7 or 2.7.1+cu118."),
     ] = None
     cuda: Annotated[
         str | None, option("--cuda", metavar="VERSION", help="torch's build: 12.6, cu126, rocm7.2 or cpu.")
@@ -54,7 +61,25 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         option(
             "--strict-driver/--no-strict-driver",
             default=None,
-            help="Forbid CUDA's minor-version compatibility.",
+            help="Require the driver that CUDA shipped with, not an older one of the same major version.",
+        ),
+    ] = None
+    code: Annotated[
+        tuple[str, ...],
+        option(
+            "--code",
+            multiple=True,
+            metavar="PATH",
+            help="Your script, notebook or folder, which the packages must fit. "
+            "Without -r, its repository's own requirements are taken. Repeatable.",
+        ),
+    ] = ()
+    relax: Annotated[
+        bool | None,
+        option(
+            "--relax/--no-relax",
+            default=None,
+            help="Move your own pins where they cannot work, as little as possible, and list each move.",
         ),
     ] = None
     requirements: Annotated[
@@ -64,20 +89,34 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "--requirements",
             multiple=True,
             metavar="FILE",
-            help="A requirements file, pyproject.toml or environment.yml. Repeatable.",
+            help="A requirements file, pyproject.toml, setup.py or environment.yml. Repeatable.",
         ),
     ] = ()
     packages: Annotated[
         tuple[str, ...],
-        option("--with", "packages", multiple=True, metavar="REQ", help="One more requirement. Repeatable."),
+        option(
+            "--with",
+            "packages",
+            multiple=True,
+            metavar="REQ",
+            help="Add a package, such as einops or 'peft==0.14.0'. Repeatable.",
+        ),
     ] = field(default=(), name="with")
     model: Annotated[
         str | None,
-        option("--model", metavar="M", help="A Hub id, family or config.json that transformers must load."),
+        option(
+            "--model",
+            metavar="M",
+            help="A model that the packages must load: its folder, its Hub id, its config.json, or a family such as qwen3.",
+        ),
     ] = None
     conda: Annotated[
         Literal["pip", "native"] | None,
-        option("--conda", type=Choice(["pip", "native"]), help="native: conda supplies torch and CUDA."),
+        option(
+            "--conda",
+            type=Choice(["pip", "native"]),
+            help="With native, environment.yml takes torch and CUDA from conda.",
+        ),
     ] = None
 
     extras: Annotated[
@@ -87,7 +126,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "extras",
             multiple=True,
             metavar="NAME",
-            help="An extra of -r's pyproject.toml. Repeatable.",
+            help="An extra of the pyproject.toml given to -r. Repeatable.",
         ),
     ] = field(default=(), name="extra")
     groups: Annotated[
@@ -97,7 +136,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "groups",
             multiple=True,
             metavar="NAME",
-            help="One of its dependency groups. Repeatable.",
+            help="A dependency group of the pyproject.toml given to -r. Repeatable.",
         ),
     ] = field(default=(), name="group")
     find_links: Annotated[
@@ -107,7 +146,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "--find-links",
             multiple=True,
             metavar="PLACE",
-            help="A folder or page of wheels. Repeatable.",
+            help="A folder or web page with more wheels. Repeatable.",
         ),
     ] = ()
     prebuilt: Annotated[
@@ -115,7 +154,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         option(
             "--prebuilt",
             metavar="NAME|URL",
-            help="Where to look for flash-attn and its like: releases, astral or none.",
+            help="Where to find prebuilt wheels of packages such as flash-attn: releases, astral or none.",
         ),
     ] = None
     as_of: Annotated[
@@ -124,7 +163,8 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "--as-of",
             metavar="DATE",
             envvar="UV_EXCLUDE_NEWER",
-            help="The releases of that day, where the GPU allows.",
+            help="Take the releases of that day, where the GPU allows. With --code, the default is the day of "
+            "an old repository's last commit; `today` turns that off.",
         ),
     ] = None
     only_binary: Annotated[
@@ -133,7 +173,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             "--only-binary",
             multiple=True,
             metavar="NAME",
-            help="Never build this package from source; :all: runs no package's build script. Repeatable.",
+            help="Never build this package from source. With :all:, no package is built. Repeatable.",
         ),
     ] = ()
     base_image: Annotated[
@@ -147,13 +187,20 @@ class RequestFlags(Value, frozen=True, kw_only=True):
     proof: Annotated[
         bool | None,
         option(
-            "--proof/--no-proof", default=None, help="Read the wheels to see that they fit.  [default: proof]"
+            "--proof/--no-proof",
+            default=None,
+            help="Read the wheels, to check that the packages work together.  [default: proof]",
         ),
     ] = None
 
     ignore: Annotated[
         tuple[str, ...],
-        option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable."),
+        option(
+            "--ignore",
+            multiple=True,
+            metavar="CODE[:PACKAGE]",
+            help="Ignore findings with this code, or only those about one package. Repeatable.",
+        ),
     ] = ()
 
     def resolve(
@@ -164,24 +211,33 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         progress: Progress = silent,
         *,
         known: Model | None = None,
+        anew: bool = False,
     ) -> Request:
-        """A model that is `known` from an earlier lock is not asked of the Hub again."""
+        """Read the files that the flags name. A model that is `known` from an earlier lock is not asked of the Hub.
+
+        Code keeps the date of the lock in `folder`, unless the lock is made `anew`.
+        """
         torch, local = _torch(self.torch) if self.torch is not None else (None, None)
         variant = _variant(self.cuda) if self.cuda is not None else local
         if local and local != variant:
-            raise BadInput(f"--torch {self.torch} and --cuda {self.cuda} disagree", "Give the variant once.")
+            raise BadInput(
+                f"--torch {self.torch} and --cuda {self.cuda} disagree",
+                "Leave out --cuda, or the part of --torch after the +.",
+            )
         given = {
             name: value for name, value in asdict(self).items() if value and name in Request.__struct_fields__
         }
         request = replace(
             Request(**given),
-            profile=matrix.profile(self.profile or "qlora").id,
+            profile=matrix.profile(self.profile or ("code" if self.code else "qlora")).id,
             stack=matrix.stack(self.stack).id if self.stack else None,
             python=parse_python(self.python) if self.python is not None else None,
             torch=torch,
             variant=variant,
             model=self._model(matrix, sources, progress, known),
-            as_of=parse_date(self.as_of) if self.as_of is not None else None,
+            model_source=self.model,
+            as_of=None if self.as_of is None or self._is_undated else parse_date(self.as_of),
+            code=tuple(dict.fromkeys(map(os.path.abspath, self.code))),
             find_links=tuple(
                 link if is_remote(link) else str(Path(link).absolute())
                 for link in map(expanded, self.find_links)
@@ -193,11 +249,28 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         if self.base_image is not None:
             require_base(self.base_image)
         if (self.extras or self.groups) and not self.requirements:
-            raise BadInput("--extra and --group are of a project's file", "Add -r pyproject.toml.")
+            raise BadInput("--extra and --group apply only to a project's file", "Add -r pyproject.toml.")
         if self.requirements or self.packages:
             request = self._with_files(request)
-        request = _with_uvs_date(request)
-        return replace(request, preferred=_releases_at(request.as_of, matrix)) if request.as_of else request
+        request = request if self._is_undated else _with_uvs_date(request)
+        if self.code:
+            from envbuilder.lock.code_request import with_code
+
+            request = with_code(
+                request,
+                matrix,
+                None if anew else folder,
+                take=not self.requirements,
+                dated=not self._is_undated,
+            )
+        if not request.as_of:
+            return request
+        stated = dict(request.preferred) if self.code else {}
+        return replace(request, preferred=tuple((dict(releases_at(request.as_of, matrix)) | stated).items()))
+
+    @property
+    def _is_undated(self) -> bool:
+        return (self.as_of or "").strip().lower() in ("today", "now")
 
     def _model(
         self, matrix: Matrix, sources: Sources | None, progress: Progress, known: Model | None
@@ -221,9 +294,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             raise BadInput(f"the files ask for {' and '.join(sorted(binding))}", "Choose one with --cuda.")
         for name, file in files.items():
             if file.variant and file.variant_optional and not request.variant:
-                message = (
-                    f"its extra index of {file.variant} builds is left out: the target decides torch's build"
-                )
+                message = f"its extra index of {file.variant} builds is left out: the GPU and driver decide torch's build"
                 remedy = f"To insist on it, give --cuda {file.variant}."
                 findings.append(
                     Finding(code="index-ignored", severity="note", message=message, remedy=remedy, file=name)
@@ -256,7 +327,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
 
 
 def _with_uvs_date(request: Request) -> Request:
-    """With the `exclude-newer` that uv would obey in this folder, unless the request has a date of its own."""
+    """Apply the `exclude-newer` date that uv would obey in this folder, unless the request has a date of its own."""
     from envbuilder.lock.sources import uv_settings
     from envbuilder.requirements.uv_policy import uv_policy
 
@@ -273,7 +344,7 @@ def _with_uvs_date(request: Request) -> Request:
 
 
 def parse_date(text: str) -> str:
-    """A bare date means its end, in UTC."""
+    """Parse a date or time into a UTC timestamp. A date with no time means the end of that day."""
     try:
         spelled = re.sub(r"\A(\d{4})[/.](\d\d)[/.]", r"\1-\2-", text.strip().upper()).replace("Z", "+00:00")
         moment = datetime.fromisoformat(spelled) + timedelta(seconds=86399 if len(spelled) == 10 else 0)
@@ -283,16 +354,6 @@ def parse_date(text: str) -> str:
             f"--as-of, or uv's exclude-newer, is {text[:40]!r}, which is not a date",
             "Give one such as 2023-10-01.",
         ) from None
-
-
-def _releases_at(moment: str, matrix: Matrix) -> tuple[tuple[str, str], ...]:
-    """Of the packages that the matrix tracks. One that was not out yet gets its first release."""
-    found = []
-    for name in matrix.tracked:
-        releases = list(matrix.releases(name).values())
-        then = [release for release in releases if (release.released or "") <= moment[:10]] or releases[-1:]
-        found += [(name, release.version) for release in then[:1]]
-    return tuple(found)
 
 
 def require_base(reference: str) -> None:

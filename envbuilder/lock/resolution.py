@@ -1,4 +1,4 @@
-"""From one candidate's few pins to every package, through uv."""
+"""Resolve one candidate stack with uv, from its few pinned packages to the full set."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 import msgspec
 
+from envbuilder.core.errors import Refused
 from envbuilder.core.lock import Package
 from envbuilder.core.network import Unreachable
 from envbuilder.core.pins import Pins
@@ -16,6 +17,7 @@ from envbuilder.core.request import UserRequirement
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, specifier, version
 from envbuilder.lock.behind import needs_of
+from envbuilder.lock.dates import release_at, releases_of
 from envbuilder.lock.proof import wanted_names
 from envbuilder.lock.resolve import Problem, Resolver, Solution
 from envbuilder.lock.uv import NoSolution
@@ -41,11 +43,45 @@ class Resolution:
         self.leading = own & preferences.keys() if "torch" in preferences else own
 
     def run(self) -> Solution:
-        """Raises `NoSolution`."""
+        """Resolve, and improve the solution for as long as that is possible. Raises `NoSolution` if there is none."""
         solution = self._first_solution()
         tried: set[object] = set()
         while better := self._improved(solution, tried):
             solution = better
+        return self._nearest(solution) if self.request.anchors else solution
+
+    def _nearest(self, solution: Solution) -> Solution:
+        """Where an anchored version does not fit, uv takes the newest. Take the oldest after the anchor instead."""
+        index, anchors, date = self.resolver.index, self.request.anchors, self.request.as_of
+        floors = {}
+        for package in solution.packages:
+            name, pin = package.name, package.version
+            if not pin or package.url or package.path or pin == self.preferences.get(name):
+                continue
+            floor = anchors.get(name) or (release_at(index, name, "", date) if date else None)
+            if floor and version(pin) > version(floor) and name != "torch" and not name.startswith("nvidia-"):
+                floors[name] = floor
+        if not floors:
+            return solution
+        problem, built = (
+            solution.problem,
+            {package.name for package in solution.packages if package.source_only},
+        )
+        trial = replace(
+            problem,
+            lines=[*problem.lines, *(f"{name}>={floor}" for name, floor in floors.items())],
+            preferences={name: pin for name, pin in solution.pins.items() if name not in floors},
+            only_binary=problem.only_binary | (floors.keys() - built),
+            lowest=True,
+        ).limited(
+            *(
+                f"{name}=={pin}"
+                for name, pin in solution.pins.items()
+                if name not in floors and "+" not in pin
+            )
+        )
+        with suppress(Refused):
+            return self.resolver.solve(replace(problem, preferences=self.resolver.solve(trial).pins))
         return solution
 
     def _first_solution(self) -> Solution:
@@ -56,13 +92,19 @@ class Resolution:
         return self.solve(self.lines)
 
     def _ceilings(self) -> tuple[str, ...]:
-        """Keep the user's packages at `as_of`: where that day's release does not fit, uv would take the newest."""
+        """Cap the user's packages at their `as_of` versions.
+
+        Where those do not fit, uv would otherwise take the newest.
+        """
         own = {name_of(line) for line in self.lines} - self.matrix.tracked.keys()
         dated = (name for name, _ in self.request.preferred if name in own and self.request.as_of)
-        return tuple(f"{name}<={self.kept[name].partition('+')[0]}" for name in dated if name in self.kept)
+        allowed = (
+            name for name in dated if name in self.kept and allows(self.demands.spec(name), self.kept[name])
+        )
+        return tuple(f"{name}<={self.kept[name].partition('+')[0]}" for name in allowed)
 
     def _floors(self) -> tuple[str, ...]:
-        """`gradio<=5.50.0` names what its makers tested, and uv would go back years from it to keep another package new."""
+        """Turn caps such as `gradio<=5.50.0` into floors too, or uv may go back years to keep another package new."""
         settled = {*self.matrix.tracked, *self.kept, *map(name_of, self.lines)}
         floors = [
             f"{name}>={version(clause.version).major}.{version(clause.version).minor}"
@@ -77,7 +119,7 @@ class Resolution:
 
     @cached_property
     def _newest(self) -> dict[str, tuple[str, dict[str, str]]]:
-        """The release to hope for of each package that the request is about, and what it requires."""
+        """The newest allowed release of each requested package, with that release's requirements."""
         index, usual = self.resolver.index, self.matrix.profile("qlora").packages
         names = set(wanted_names(self.request, self.matrix))
         names &= {*map(name_of, self.lines), *self.stack.pins}
@@ -110,20 +152,23 @@ class Resolution:
         return self.resolver.solve(self._with_needs(problem, self.demands.packages, self.stack.pins))
 
     def other_torch(self, spec: str = "") -> str | None:
-        """Another torch with which the request resolves, since a package of the user's may insist on its own."""
+        """Find another torch version in `spec` with which the request resolves, since a package may require its own."""
         with suppress(NoSolution):
             found = self.resolver.solve(self._problem(self.lines).limited(f"torch{spec}")).pins["torch"]
             return torch if (torch := found.partition("+")[0]) != self.stack.build.version else None
         return None
 
     def torch_of_the_newest(self) -> str:
-        """What the newest releases of the user's own packages require of torch, if that rules this one out."""
+        """Return the torch range that the newest releases of the user's packages need, or "" if this torch is in it."""
         own = (needs for name, (_, needs) in self._newest.items() if name not in self.matrix.tracked)
         spec = ",".join(filter(None, (needs.get("torch") for needs in own)))
         return "" if allows(spec, self.stack.build.version) else spec
 
     def rules_out(self, solution: Solution, holders: Collection[str], *requirements: str) -> bool:
-        """Whether one of `holders` would have to move for these, by its own metadata. uv takes seconds to say so."""
+        """Return whether the metadata of one of `holders` excludes these requirements.
+
+        uv takes seconds to say the same.
+        """
         index, lines = self.resolver.index, list(filter(None, map(parse_requirement, requirements)))
         declared = (
             needs_of(index.locked(package, self.resolver.lock_folder), index)
@@ -136,11 +181,29 @@ class Resolution:
             for line in lines
         )
 
-    def of_the_period(self) -> dict[str, str]:
-        """What the request resolved to at `as_of`, with no regard for the GPU."""
+    def of_the_period(self) -> Solution:
+        """Return the versions that the request resolved to on its `as_of` date, whatever the GPU."""
+        date, lines = self.request.as_of or "", []
+        for line in self.lines:
+            parsed, name = parse_requirement(self._text(line)), name_of(line)
+            if (
+                not (parsed and name)
+                or parsed.url
+                or _existed(self.resolver.index, name, str(parsed.specifier), date)
+            ):
+                lines.append(line)
+            elif _existed(self.resolver.index, name, "", date):  # it asks for a later release
+                lines.append(msgspec.structs.replace(line, requirement=name))
+        problem = self._problem(lines)
+        model = self.request.model
         return self.resolver.solve(
-            replace(self._problem(self.lines), preferences={}, before=self.request.as_of)
-        ).pins
+            replace(
+                problem,
+                constraints=problem.constraints[:-1] if model and model.transformers else problem.constraints,
+                preferences=self.kept,
+                before=date,
+            )
+        )
 
     def verdict(self, packages: Sequence[Package]) -> Verdict:
         pins = {package.name: package.version for package in packages if package.version}
@@ -148,7 +211,7 @@ class Resolution:
         return self.selector.judged(stack, resolved=True)
 
     def _problem(self, lines: Sequence[UserRequirement]) -> Problem:
-        """With torch left open."""
+        """Build uv's input from the profile and these requirements, with no pin on torch yet."""
         names = list(self.matrix.profile(self.request.profile).packages)
         names += [name for name in self.demands.optional if name in self.stack.pins]
         constraints = [self._text(line) for line in lines if line.constraint]
@@ -164,7 +227,9 @@ class Resolution:
         )
 
     def _text(self, line: UserRequirement) -> str:
-        """The stack supplies torch's variant, which the default index does not put in the version."""
+        """Return a requirement as uv gets it, without a local version such as +cu121: the stack supplies
+        torch's variant.
+        """
         requirement, name = parse_requirement(line.requirement), name_of(line)
         if requirement and name and follows_torch(name, self.matrix) and not requirement.url:
             return re.sub(r"\+[\w.]+", "", line.requirement)
@@ -175,7 +240,7 @@ class Resolution:
         )
 
     def _with_needs(self, problem: Problem, names: Sequence[str], versions: Mapping[str, str]) -> Problem:
-        """With what these packages need and do not declare, and torch's extensions taken from torch's index."""
+        """Add the packages' undeclared dependencies to uv's input, and route torch's extensions to torch's index."""
         build, present = self.stack.build, dict.fromkeys([*names, *versions])
         pins = Pins(
             versions=dict(versions), build=build, unversioned=frozenset(present.keys() - versions.keys())
@@ -222,11 +287,19 @@ class Resolution:
         # Source beside wheels for other systems means a long compile, where an older release would just install.
         if unbuilt := {package.name for package in sources if wheels_beside(package, self.resolver.index)}:
             kept = (floor for name, floor in floors.items() if name not in unbuilt)
+            lifted = [text for text in self._ceilings() if requirement_name(text) in unbuilt]
+            problem = replace(
+                problem, constraints=[text for text in problem.constraints if text not in lifted]
+            )
             yield replace(problem.limited(*kept), only_binary=problem.only_binary | unbuilt)
 
 
+def _existed(index: Index, name: str, spec: str, date: str) -> bool:
+    return any(uploaded <= date for uploaded in releases_of(index, name, spec).values())
+
+
 def wheels_beside(package: Package, index: Index) -> list[str]:
-    """Of a release that is taken as source: those which it has for other systems."""
+    """List the wheels, for other systems, of a release that the lock builds from source."""
     if package.url or package.path or not package.source_only:
         return []
     with suppress(Unreadable):

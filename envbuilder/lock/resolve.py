@@ -1,4 +1,4 @@
-"""One resolution by uv, for the target's platform, read back as packages with one file each."""
+"""Run one resolution in uv for the target's platform, and read back its packages with one file each."""
 
 import dataclasses
 import os
@@ -25,7 +25,7 @@ from envbuilder.core.urls import path_of, without_any_login, without_credentials
 from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.variables import expanded, with_login_variables
 from envbuilder.core.wheels import TorchBuild
-from envbuilder.lock.building import require_wheels
+from envbuilder.lock.building import build_limits, require_wheels
 from envbuilder.lock.sdists import SdistRequirements
 from envbuilder.lock.torch_index import is_flat
 from envbuilder.lock.uv import NoSolution, Uv
@@ -43,6 +43,7 @@ class Problem:
     only_binary: frozenset[str] = frozenset()
     before: str | None = None  # only files that were uploaded by then
     overrides: Sequence[str] = ()  # these replace whatever any package requires of theirs
+    lowest: bool = False  # each of `lines` that has no preference gets its oldest allowed release
 
     def limited(self, *constraints: str) -> "Problem":
         return dataclasses.replace(self, constraints=[*self.constraints, *constraints])
@@ -74,8 +75,12 @@ class Resolver:
         progress: Progress,
         kept_files: Collection[str | None] = (),
         open_index: Callable[..., Index] | None = None,
+        date: str | None = None,
     ) -> None:
-        """The attempts of one lock share an `open_index`, so that each package's releases are listed once."""
+        """Prepare to resolve for one target.
+
+        Attempts that share `open_index` list each package's releases only once.
+        """
         self.kept_files = kept_files
         self.uv, self.target, self.python, self.glibc = uv, target, python, wheel_glibc(target, matrix)
         self.find_links, self.lock_folder, self.progress = find_links, lock_folder, progress
@@ -89,6 +94,7 @@ class Resolver:
         self._settings: dict[str, Any] = {
             "find_links": list(find_links),
             "dependency_metadata": self._sdists.entries,
+            "build_constraint_dependencies": build_limits(date),
         }
         if build and build.rocm:
             # It needs packages that only its own index has. As the default, that index comes last, and so
@@ -106,9 +112,9 @@ class Resolver:
         return Solution(problem, packages, entries)
 
     def finish(self, solution: Solution) -> list[Package]:
-        """The solution again, with what only uv's other format tells: each package's extras and index.
+        """Return a solution's packages with their hashes, extras and index, which takes a second run of uv.
 
-        pip before 23.3 refuses a hashed file that leaves extras out.
+        The extras matter because pip before 23.3 refuses a hashed requirements file that leaves them out.
         """
         problem, entries, output = solution.problem, solution.entries, self.uv.folder / "resolved.txt"
         output.write_text("".join(f"{name}=={pin}\n" for name, pin in solution.pins.items()))
@@ -162,6 +168,7 @@ class Resolver:
             *(f"--only-binary={name}" for name in sorted(problem.only_binary)), *options,
             *(["--overrides", str(self.uv.file("overrides.txt", problem.overrides))] if problem.overrides else []),
             *([f"--exclude-newer={problem.before}"] if problem.before else []),
+            *(["--resolution=lowest-direct"] if problem.lowest else []),
             progress=self.progress, env={"MACOSX_DEPLOYMENT_TARGET": f"{MACOS}.0"},
         )  # fmt: skip
 
@@ -181,7 +188,9 @@ class Resolver:
             return Package(**known, path=self._relative(place))
         routed = bool(self.torch_index) and _same_place(index, self.torch_index or "")
         linked = any(_same_place(index, link) for link in self.find_links)
-        if place.startswith("file:") and (linked or "archive" in entry):
+        if place.startswith("file:") and (
+            "archive" in entry or _is_in_folders(path_of(place), self.find_links)
+        ):
             return Package(**known, path=self._relative(str(path_of(place))))
         inner = f"#subdirectory={file['subdirectory']}" if file.get("subdirectory") else ""
         url = _stored(place).partition("#")[0] + inner
@@ -190,7 +199,7 @@ class Resolver:
         )
 
     def _hashed(self, package: Package, entry: dict[str, Any]) -> Package:
-        """An index may give no sha256. The file is then read, rather than left unchecked."""
+        """Give a package its sha256, by downloading its file if the index states none."""
         if package.sha256 or not package.file or package.path:
             return package
         self.progress(f"Downloading {package.file} to hash it, since its index gives no sha256")
@@ -199,7 +208,9 @@ class Resolver:
         return replace(package, sha256=sha256_of(session, self._chosen_file(entry)["url"]))
 
     def _chosen_file(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """uv lists the wheels that fit the target. Take the one that was locked before, or else an installer's."""
+        """Choose among the wheels that uv lists: the one that was locked before, or else the one an installer
+        prefers.
+        """
         platform = replace(self.target, glibc=None)
         ranks = {
             _file_name(wheel): rank
@@ -216,11 +227,20 @@ class Resolver:
             default=entry.get("archive") or entry.get("sdist"),
         )
         if file is None:
-            raise Refused(f"{entry['name']} has no file for the target", "Pin another release of it.")
+            raise Refused(
+                f"{entry['name']} has no file for the target's Python and platform",
+                "Pin another release of it.",
+            )
         return file
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(self.uv.folder / path, self.lock_folder.absolute())).as_posix()
+
+
+def _is_in_folders(file: Path, find_links: Sequence[str]) -> bool:
+    """Whether a --find-links folder holds the file, or a --find-links page on disk may link to it."""
+    places = (path_of(link) if link.startswith("file:") else Path(link) for link in find_links)
+    return any(os.path.isfile(place) or place.resolve() == file.parent.resolve() for place in places)  # noqa: PTH113
 
 
 def _stored(url: str) -> str:

@@ -1,5 +1,6 @@
 """`lock`: from flags, the stored request and the last lock, to a folder of outputs."""
 
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,10 +17,11 @@ from envbuilder.core.stack import Verdict
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress, Value, silent
 from envbuilder.host.target import TargetFlags
-from envbuilder.lock.assemble import stored_request
 from envbuilder.lock.changes import Move, changed_inputs, losses, moves
 from envbuilder.lock.lockfile import read_as_written, read_lock
 from envbuilder.lock.pin import pin, with_overlays
+from envbuilder.lock.projects import without_projects
+from envbuilder.lock.render.local_wheels import wheel_copies
 from envbuilder.lock.render.outputs import OPTIONAL, pylock_file, render, site_files
 from envbuilder.lock.settings import (
     SETTINGS_NAME,
@@ -29,11 +31,21 @@ from envbuilder.lock.settings import (
     site_sources,
 )
 from envbuilder.lock.settings_edit import edited_settings
+from envbuilder.lock.stored import stored_request
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import judged
 from envbuilder.rules.explain import alternatives, reasons
-from envbuilder.rules.refusal import refusal
 from envbuilder.rules.select import Selector, select
+
+_SAID_ONCE = (
+    "assumed-platform",
+    "stored-request",
+    "discovered",
+    "dated",
+    "freeze",
+    "left-out",
+    "git-to-release",
+)
 
 
 class Locked(Value, frozen=True, kw_only=True):
@@ -43,6 +55,20 @@ class Locked(Value, frozen=True, kw_only=True):
     why: str = ""
     findings: tuple[Finding, ...] = ()
     moved: tuple[Move, ...] | None = None  # None where there was no lock before
+    is_edit: bool = False  # `add`, `remove` or `run` changed a lock whose findings the user has seen
+
+    @property
+    def news(self) -> list[Finding]:
+        """The findings to print. After an edit, those about packages that did not move are not repeated."""
+        if not self.is_edit or self.moved is None:
+            return list(self.findings)
+        moved = {move.package for move in self.moved}
+        return [
+            finding
+            for finding in self.findings
+            if finding.severity == "error"
+            or (moved.intersection(finding.packages) if finding.packages else finding.code not in _SAID_ONCE)
+        ]
 
     def as_json(self) -> dict[str, object]:
         stack = self.lock.stack
@@ -64,7 +90,7 @@ class Locked(Value, frozen=True, kw_only=True):
 
 
 class Inputs(Value, frozen=True, kw_only=True):
-    """Flags and files, read."""
+    """Everything that was read from the flags and the user's files: the target, the request and the mirrors."""
 
     settings: Settings
     target: Target
@@ -79,6 +105,7 @@ def read_inputs(
     matrix: Matrix,
     *,
     fresh: bool = False,
+    anew: bool = False,
     previous: Lock | None = None,
     progress: Progress = silent,
 ) -> Inputs:
@@ -92,7 +119,7 @@ def read_inputs(
         )
     sources = site_sources(settings, matrix)
     known = previous.request.model if previous else None
-    request = settings.request.resolve(matrix, folder, sources, progress, known=known)
+    request = settings.request.resolve(matrix, folder, sources, progress, known=known, anew=anew)
     findings += request.findings
     return Inputs(
         settings=settings, target=target, request=request, sources=sources, findings=tuple(findings)
@@ -115,6 +142,7 @@ class LockOptions(Value, frozen=True, kw_only=True):
     conda_lock: bool | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # the versions of the project's other targets
     merged: bool = False  # the settings hold the stored request already
+    is_edit: bool = False  # see `Locked.is_edit`
     save: bool = True  # envbuilder.yaml is written beside the lock
 
 
@@ -127,7 +155,9 @@ class Draft(Value, frozen=True, kw_only=True):
     fresh: bool = False
 
     def ordered_files(self) -> dict[str, bytes]:
-        """The request first and the lock last: after a kill between two files, `run` sees that they differ."""
+        """Return the files in the order to write them, with the lock last, so that `run` notices an
+        interrupted write.
+        """
         return dict(
             sorted(self.files.items(), key=lambda file: (file[0] != SETTINGS_NAME, file[0] == LOCK_NAME))
         )
@@ -136,14 +166,26 @@ class Draft(Value, frozen=True, kw_only=True):
 def draft_lock(
     folder: Path, flags: Settings, matrix: Matrix, options: LockOptions, progress: Progress = silent
 ) -> Draft:
-    """Raises `Refused` where no stack fits."""
+    """Make a lock and render its files, but write nothing. Raises `Refused` if no stack fits."""
     previous = _previous(folder, options.force)
     matrix = matrix if options.fresh else with_overlays(matrix, previous, folder)
     inputs = read_inputs(
-        flags, folder, matrix, fresh=options.fresh or options.merged, previous=previous, progress=progress
+        flags,
+        folder,
+        matrix,
+        fresh=options.fresh or options.merged,
+        anew=options.fresh or options.upgrade,
+        previous=previous,
+        progress=progress,
     )
     if options.preferred:
-        inputs = replace(inputs, request=replace(inputs.request, preferred=options.preferred))
+        inputs = replace(
+            inputs,
+            request=replace(
+                inputs.request,
+                preferred=(*(inputs.request.preferred if inputs.request.code else ()), *options.preferred),
+            ),
+        )
 
     def choose(request: Request, kept: Lock | None) -> tuple[Lock, str, list[Finding]]:
         return _chosen(replace(inputs, request=request), kept, folder, matrix, options, progress)
@@ -170,6 +212,7 @@ def draft_lock(
             *inputs.findings,
         ),
         moved=tuple(moves(previous, lock)) if previous else None,
+        is_edit=options.is_edit,
     )
     return Draft(locked=locked, files=files, force=options.force, fresh=options.fresh)
 
@@ -188,38 +231,36 @@ def _chosen(
     if previous and target.matches(previous.target) and target.glibc != previous.target.glibc and not anew:
         target = previous.target  # its glibc was raised
     verdict = None if anew else _kept(previous, replace(inputs, target=target), folder, matrix)
-    why = "the stack that was locked before, which still fits; --upgrade chooses again"
+    why = "the stack that was locked before, which still fits; give --upgrade to choose again"
     chosen = select(target, request, matrix) if verdict is None or not request.requirements else None
+    lock_with = partial(pin, sources=inputs.sources, folder=folder, progress=progress)
+    kept = previous and (replace(previous, packages=(), caps=(), proved=None) if anew else previous)
     if verdict is None and chosen is None:
-        raise refusal(target, request, matrix)
+        from envbuilder.lock.relax import relaxed_lock
+
+        lock, findings = relaxed_lock(target, request, matrix, partial(lock_with, previous=kept))
+        return lock, "the nearest to your own pins that runs on this target", findings
     if chosen and (verdict is None or chosen.stack.packages == verdict.stack.packages != ()):
         nearest = "the nearest that fits to the versions of " + (
-            "that date" if request.as_of else "your other lock"
+            request.as_of[:10] if request.as_of else "the repository" if request.code else "your other lock"
         )
-        verdict, why = chosen, nearest if request.preferred else reasons(chosen, target, request, matrix)
+        verdict, why = (
+            chosen,
+            nearest if "torch" in dict(request.preferred) else reasons(chosen, target, request, matrix),
+        )
     assert verdict is not None
-    advice = list(alternatives(verdict, target, request, matrix))
+    advice = [] if request.dated_by_commit else list(alternatives(verdict, target, request, matrix))
     if options.upgrade:
         stated = {name: number for name, number in verdict.stack.pins.items() if _is_stated(name, matrix)}
         verdict = replace(verdict, stack=replace(verdict.stack, pins=stated, packages=()))
-    kept = previous and (replace(previous, packages=(), caps=(), proved=None) if anew else previous)
-    lock, findings = pin(
-        verdict,
-        target,
-        request,
-        matrix,
-        sources=inputs.sources,
-        folder=folder,
-        previous=kept,
-        progress=progress,
-    )
-    if lock.stack.name != verdict.stack.name:
+    lock, findings = lock_with(verdict, target, request, matrix, previous=kept)
+    if lock.stack.name != verdict.stack.name and not request.as_of:
         why, advice = "it has the torch that your requirements need", []
     return lock, why, [*findings, *advice]
 
 
 def _is_stated(name: str, matrix: Matrix) -> bool:
-    """The stack's own packages move with the matrix; all others move to the index's newest."""
+    """Return whether the matrix decides this package's version. Other packages upgrade to the index's newest."""
     return name in matrix.tracked and matrix.tracked[name].declares
 
 
@@ -233,15 +274,15 @@ def _previous(folder: Path, force: bool) -> Lock | None:
 
 
 def same_stack_asked(first: Request, second: Request) -> bool:
-    """Whether two requests differ in no more than the user's own packages."""
+    """Return whether two requests differ only in the user's own packages, and so may keep the same stack."""
     own = dict.fromkeys(
         ("requirements", "extra_indexes", "find_links", "base_image", "prebuilt", "only_binary", "ignore"), ()
-    )
+    ) | dict.fromkeys(("code", "imports", "projects", "import_paths", "relax"), ())
     return replace(stored_request(first, Path()), **own) == replace(stored_request(second, Path()), **own)
 
 
 def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -> Verdict | None:
-    """The last lock's stack, if only the user's own packages have changed and it still fits."""
+    """Return the last lock's stack if only the user's own packages have changed and it still fits, or else None."""
     if previous is None or not inputs.target.matches(previous.target):
         return None
     request = stored_request(inputs.request, folder)
@@ -251,7 +292,7 @@ def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -
     # A local package may have changed its own requirements.
     passing = any(line.passing for line in inputs.request.requirements)
     same = replace(request, base_image=None) == replace(previous.request, base_image=None)
-    local = any(package.path for package in previous.packages)
+    local = any(package.path for package in without_projects(previous.packages, previous.request))
     if same and not (passing or local or _forbidden_builds(previous)):
         verdict = selector.locked(previous)
         if verdict and not verdict.blockers:
@@ -264,7 +305,7 @@ def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -
 
 
 def _settings_file(inputs: Inputs, folder: Path, fresh: bool) -> dict[str, bytes]:
-    """The file is written only when the request changed, and never if it is the project's own."""
+    """Return envbuilder.yaml's new contents if the request changed. A file that the user wrote is never rewritten."""
     settings, path = inputs.settings, folder / SETTINGS_NAME
     if settings.target.host == "-":  # standard input cannot be read again
         settings = replace(settings, target=_described(inputs.target))
@@ -297,7 +338,7 @@ def unmet_flags(
     *,
     merged: bool = False,
 ) -> list[str]:
-    """How the lock differs from what the flags and the stored request ask for."""
+    """List the ways in which the lock differs from what the flags and the stored request ask for."""
     settings = flags if merged else flags.over_stored(folder)
     # With no target named, the lock's own is meant: CI has no GPU to detect.
     target, request = lock.target, lock.request
@@ -316,7 +357,7 @@ def unmet_flags(
 
 
 def _forbidden_builds(lock: Lock) -> list[str]:
-    """The lock's packages that pip's or uv's settings now forbid building."""
+    """List the lock's packages that pip's or uv's settings now forbid building from source."""
     if not any(package.needs_build for package in lock.packages):
         return []
     from envbuilder.lock.building import forbidden_builds
@@ -328,7 +369,10 @@ def _forbidden_builds(lock: Lock) -> list[str]:
 def check_folder(
     folder: Path, flags: Settings, matrix: Matrix, progress: Progress = silent, *, merged: bool = False
 ) -> Locked:
-    """Its findings have an error if the outputs are not current. Nothing is resolved or written."""
+    """Check that a lock and its files are up to date, for `lock --check`.
+
+    Anything stale is an error in the findings.
+    """
 
     def stale(message: str, remedy: str = "Run `envbuilder lock`.") -> Finding:
         return Finding(code="stale-lock", severity="error", message=message, remedy=remedy)
@@ -337,8 +381,10 @@ def check_folder(
     matrix = with_overlays(matrix, lock, folder)
     findings = [stale(change) for change in unmet_flags(lock, folder, flags, matrix, progress, merged=merged)]
     if read_as_written(folder) != lock:
-        findings.append(stale("the lock claims a run or a proof that was of other files than those it lists"))
-    for name in stale_files(_outputs(lock) | pylock_file(lock, folder, None, None), folder):
+        findings.append(stale("the lock's packages were edited after it was tested or proved"))
+    for name in stale_files(
+        _outputs(lock) | wheel_copies(lock, folder) | pylock_file(lock, folder, None, None), folder
+    ):
         state = "differs from the lock" if (folder / name).exists() else "is missing"
         findings.append(stale(f"{folder / name} {state}", "Run `envbuilder render`."))
     verdict = Selector(lock.target, lock.request, matrix).locked(lock)
@@ -358,13 +404,14 @@ def render_folder(
     sources: Sources | None = None,
     progress: Progress = silent,
 ) -> list[Path]:
-    """Rewrites the outputs of the lock at `place`, beside it or with a copy of it in `output`."""
+    """Write the output files of the lock at `place` again: beside it, or into `output` with a copy of the lock."""
     folder = place if place.is_dir() else place.parent
     with taking_turns(output or folder, progress):
         lock = read_lock(place)
         files = _outputs(lock) if output is None or output.resolve() == folder.resolve() else render(lock)
         files |= pylock_file(lock, output or folder, pylock, sources or Sources(), progress)
         files |= site_files(lock, output or folder, sources or Sources(), None, progress)
+        files |= wheel_copies(lock, folder)
         write_folder(files, output or folder, force, optional=OPTIONAL)
     return [(output or folder) / name for name in files]
 

@@ -1,4 +1,4 @@
-"""Tell uv what the sdists of torch's extensions require. It would build each to find out, and that needs torch."""
+"""Tell uv what the source releases of torch's extensions require. It cannot build them to find out without torch."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from envbuilder.wheels.index import Index
 
 
 class SdistRequirements:
-    """`entries` is uv's `dependency-metadata`: the matrix's guess for each package, and what each release read says."""
+    """The requirements of source releases, as uv's `dependency-metadata`: guessed from the matrix, or read."""
 
     def __init__(self, matrix: Matrix, index: Index) -> None:
         self._guesses = {row.package: list(row.requires) for row in matrix.needs if row.requires}
@@ -23,7 +23,10 @@ class SdistRequirements:
         ]
 
     def learn(self, packages: Iterable[Package], lock_folder: Path) -> bool:
-        """Read the releases that a solution has on a guess. True if one differs, so that it must be solved again."""
+        """Read the real requirements of releases that were resolved on a guess.
+
+        Return True if uv must resolve again.
+        """
         before = len(self.entries)
         for package in packages:
             name, number = package.name, package.version

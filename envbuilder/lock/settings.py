@@ -33,7 +33,7 @@ SOURCE_HELP = {
     "conda-channel": "For environment.yml.  [default: conda-forge]",
     "hf-endpoint": "A mirror of the Hub; also HF_ENDPOINT.",
     "registry": "A prefix for base images, such as mirror.example.org/hub.",
-    "debian-mirror": "For the image's system packages.",
+    "debian-mirror": "A Debian mirror, for the image's system packages.",
 }
 
 _HEAD = "# The request behind this lock, in the words of `envbuilder lock`'s flags. You may edit it.\n"
@@ -55,7 +55,10 @@ class Settings(Value, frozen=True, kw_only=True):
     targets: "dict[str, Settings]" = {}  # noqa: RUF012 (what each machine of a project has of its own)
 
     def over(self, stored: "Settings") -> "Settings":
-        """These flags, with what they leave out taken from `stored`. Another machine takes nothing of the last."""
+        """Fill in what these flags leave out from `stored`.
+
+        Naming another machine discards the whole stored target.
+        """
         named = self.target.host or self.target.gpus or self.target.cpu or self.target.os == "macos"
         return Settings(
             target=self.target
@@ -89,7 +92,7 @@ def _over(flags: V, stored: V) -> V:
 
 
 def find_settings(folder: Path | None) -> Path | None:
-    """The project's own file in the current folder, else the one that `lock` left beside its outputs."""
+    """Find envbuilder.yaml: the project's own in the current folder, or else the one that `lock` wrote in `folder`."""
     places = [Path(SETTINGS_NAME), *([folder / SETTINGS_NAME] if folder else [])]
     return next((path for path in places if path.is_file()), None)
 
@@ -109,8 +112,8 @@ def settings_of(plain: object, path: Path) -> Settings:
     for name, own in targets.items():
         if not re.fullmatch(r"\w[\w.-]*", name) or "targets" in own:
             raise BadInput(
-                f"{path}: {name[:40]!r} cannot be a target",
-                "Use a name that a folder could have, and no targets inside it.",
+                f"{path}: {name[:40]!r} is not a valid name for a target",
+                "Use a name that is valid for a folder, and do not nest `targets`.",
             )
     given |= {key: [given[key]] for key in _LISTS if isinstance(given.get(key), str)}
     target_keys = ["gpu" if key == "gpus" else key for key in TargetFlags.__struct_encode_fields__]
@@ -133,7 +136,7 @@ def dump_settings(settings: Settings, folder: Path) -> str:
 
 
 def stored_keys(settings: Settings, folder: Path) -> dict[str, Any]:
-    """What a file in `folder` holds of the settings: no mirrors, which belong to a site, and no credentials."""
+    """Return the keys to store in `folder`'s envbuilder.yaml: no mirrors, which belong to a site, and no credentials."""
 
     def stored(value: object) -> object:
         if isinstance(value, list | tuple):
@@ -148,7 +151,7 @@ def stored_keys(settings: Settings, folder: Path) -> dict[str, Any]:
 
 
 def _with_paths(settings: Settings, move: Callable[[str], str], base: Path) -> Settings:
-    """Paths in the file are relative to the file."""
+    """Apply `move` to every path in the settings, since paths in envbuilder.yaml are relative to that file."""
 
     def requirement(text: str) -> str:
         if not (parts := _LOCATED.fullmatch(text.strip())):
@@ -172,6 +175,7 @@ def _with_paths(settings: Settings, move: Callable[[str], str], base: Path) -> S
         request=replace(
             request,
             requirements=tuple(map(move, request.requirements)),
+            code=tuple(map(move, request.code)),
             packages=tuple(map(requirement, request.packages)),
             find_links=tuple(link if is_remote(link) else move(link) for link in request.find_links),
             model=model,

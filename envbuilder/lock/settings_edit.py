@@ -12,7 +12,10 @@ from envbuilder.lock.settings import Settings, dump_settings, read_settings, set
 
 
 def edited_settings(path: Path, settings: Settings, *, fresh: bool = False) -> bytes:
-    """The file's new bytes. Its comments, mirrors and encoding stay, and so do its `targets` unless it is `fresh`."""
+    """Return envbuilder.yaml with the new settings.
+
+    Comments, mirrors, encoding and (unless `fresh`) `targets` stay.
+    """
     if not path.is_file():
         return dump_settings(settings, path.parent).encode()
     try:

@@ -44,7 +44,7 @@ class _UvIndexes(msgspec.Struct, rename="kebab"):
 
 
 class _UvAccess(msgspec.Struct, rename="kebab", omit_defaults=True):
-    """The settings that say how to reach an index. The rest would change what is resolved."""
+    """The settings of uv that say how to reach an index. Its other settings would change what is resolved."""
 
     cache_dir: str | None = None
     link_mode: str | None = None
@@ -78,7 +78,7 @@ def with_preset(sources: Sources, name: str, matrix: Tables) -> Sources:
 
 
 def checked(sources: Sources) -> Sources:
-    """With its variables expanded, and each token in a path named, so that it is neither stored nor shown."""
+    """Validate the mirrors' URLs and expand their variables. Tokens in their paths are registered as secrets."""
     for key, name in _TOKEN_NAMES.items():
         if url := getattr(sources, key):
             sources = replace(sources, **{key: usable(url)})
@@ -90,7 +90,7 @@ def checked(sources: Sources) -> Sources:
 
 
 def complete(sources: Sources) -> Sources:
-    """Flags first, then uv's and pip's variables, then their files."""
+    """Fill in the mirrors that no flag gave: from uv's and pip's environment variables, and then from their files."""
     env, pip, settings = os.environ, _pip_settings(), uv_settings()
     uv = from_plain(settings, _UvIndexes, "uv's settings")
     indexes = [index for index in uv.index if not index.explicit]
@@ -143,7 +143,7 @@ def complete(sources: Sources) -> Sources:
 
 
 def with_request(sources: Sources, request: Request) -> Sources:
-    """With the request's own indexes, and its ban on building from source."""
+    """Add the request's own indexes, and its ban on building from source, to the site's settings."""
     return replace(
         sources,
         extra_indexes=(*request.extra_indexes, *sources.extra_indexes),
@@ -152,7 +152,7 @@ def with_request(sources: Sources, request: Request) -> Sources:
 
 
 def _wheels_only(settings: dict[str, Any]) -> list[str]:
-    """uv's variables win over its files."""
+    """List the packages that uv's settings forbid building from source. Its variables override its files."""
     if stated := os.environ.get("UV_NO_BUILD"):
         settings = {**settings, "no-build": stated.lower() not in ("0", "false", "no", "n", "off", "f")}
     return [*uv_policy(settings, "uv's settings").wheels_only, os.environ.get("UV_NO_BUILD_PACKAGE", "")]
@@ -170,7 +170,9 @@ def _signed(url: str, name: str | None) -> str:
 
 
 def _config_folders() -> list[Path]:
-    """The system's, then the user's, which win."""
+    """List the folders that may hold pip's or uv's settings: the system's first, then the user's, which
+    override them.
+    """
     env = os.environ
     if os.name == "nt":
         return [Path(env[name]) for name in ("PROGRAMDATA", "APPDATA") if name in env]
@@ -179,7 +181,7 @@ def _config_folders() -> list[Path]:
 
 
 def _pip_settings() -> dict[str, str]:
-    """By https://pip.pypa.io/en/stable/topics/configuration/"""
+    """Read pip's settings from its files and variables: https://pip.pypa.io/en/stable/topics/configuration/"""
     name, named = "pip.ini" if os.name == "nt" else "pip.conf", os.environ.get("PIP_CONFIG_FILE")
     paths = [Path("/etc", name), *(folder / "pip" / name for folder in _config_folders())]
     paths.insert(-1, Path.home() / ("pip" if os.name == "nt" else ".pip") / name)
@@ -199,7 +201,7 @@ def _pip_settings() -> dict[str, str]:
 
 
 def uv_settings() -> dict[str, Any]:
-    """By https://docs.astral.sh/uv/concepts/configuration-files/"""
+    """Read uv's settings from its files: https://docs.astral.sh/uv/concepts/configuration-files/"""
     if named := os.environ.get("UV_CONFIG_FILE"):
         tables = [_uv_table(Path(named))]
     elif os.environ.get("UV_NO_CONFIG", "0").lower() not in ("0", "false", ""):

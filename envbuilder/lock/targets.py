@@ -19,7 +19,7 @@ from envbuilder.rules.select import select
 
 
 def settings_by_target(settings: Settings) -> dict[str, Settings]:
-    """A target's own keys win over the project's, but its packages come in addition."""
+    """Return each target's full settings. Its own keys override the project's, but its packages are added to them."""
     shared = replace(settings, targets={})
     found = {}
     for name, own in settings.targets.items():
@@ -37,8 +37,9 @@ def settings_by_target(settings: Settings) -> dict[str, Settings]:
 def draft_locks(
     folder: Path, settings: Settings, matrix: Matrix, options: LockOptions, progress: Progress = silent
 ) -> dict[str, Draft]:
-    """By target, or under "" for a project that names none. The machine that allows least goes first."""
+    """Make each target's lock, starting with the most limited machine. A project with no targets has the key ""."""
     last = _pins_before(folder, list(settings.targets) or [""], options)
+    options = replace(options, is_edit=options.merged)
     if not settings.targets:
         options = replace(options, preferred=tuple(last.items()))
         return {"": draft_lock(folder, settings, matrix, options, progress)}
@@ -64,7 +65,7 @@ def draft_locks(
 
 
 def _pins_before(folder: Path, names: list[str], options: LockOptions) -> dict[str, str]:
-    """The versions of a lock that is about to go, since the project's targets have changed."""
+    """Return the versions of a lock that is about to be replaced because the project's targets have changed."""
     if options.fresh or options.upgrade or all((folder / name / LOCK_NAME).exists() for name in names):
         return {}
     for name in ("", *written_targets(folder)):
@@ -75,7 +76,10 @@ def _pins_before(folder: Path, names: list[str], options: LockOptions) -> dict[s
 
 
 def _shared_versions(lock: Lock) -> dict[str, str]:
-    """A card of ten years ago must not take every other machine back with it."""
+    """Return the versions that other targets should prefer.
+
+    None from torch below 2.6, or one old GPU holds all back.
+    """
     if version(lock.stack.torch).release < (2, 6):
         return {}
     pins = {package: pin.partition("+")[0] for package, pin in lock.pins.items() if pin}
@@ -83,7 +87,7 @@ def _shared_versions(lock: Lock) -> dict[str, str]:
 
 
 def differences(locks: Mapping[str, Lock]) -> dict[str, dict[str, str]]:
-    """The packages, and Python, that two targets have in different versions."""
+    """Return the packages, and Python, whose versions differ between targets."""
     pins = {name: {"python": str(lock.stack.python), **lock.pins} for name, lock in locks.items()}
     found = {
         package: {name: pin for name in pins if (pin := pins[name].get(package))}
@@ -93,7 +97,7 @@ def differences(locks: Mapping[str, Lock]) -> dict[str, dict[str, str]]:
 
 
 def lock_folders(folder: Path, settings: Settings) -> list[Path]:
-    """Those of a project's locks that exist."""
+    """List the folders of a project's locks, leaving out those that have no lock yet."""
     return [
         place
         for place in [folder / name for name in settings.targets] or [folder]

@@ -20,12 +20,12 @@ def is_torch_index(url: str) -> bool:
 
 
 def root_of(url: str) -> str:
-    """People paste the URL of one variant as often as the root."""
+    """Strip a variant such as /cu121 from a torch index's URL, since people paste either form."""
     return _VARIANT.sub("", url)
 
 
 def is_flat(url: str, sources: Sources) -> bool:
-    """Some mirrors list a variant's files on one page, with no page for each project."""
+    """Return whether a mirror lists all of a variant's files on one page, with no page for each project."""
     from envbuilder.core.network import Unreachable, list_files, open_session
 
     try:
@@ -35,7 +35,7 @@ def is_flat(url: str, sources: Sources) -> bool:
 
 
 def package_url(package: Package, lock: Lock, sources: Sources) -> str | None:
-    """Where to fetch a package that is not on the default index: at the site's mirror, if it has one."""
+    """Return the URL of a package that is not on the default index, at the site's torch mirror if there is one."""
     if not (package.from_torch_index and sources.torch_index_url and package.file):
         return package.url
     from envbuilder.core.network import list_files, open_session

@@ -22,7 +22,7 @@ def upgrade_names(texts: Sequence[str], locks: Sequence[Lock]) -> list[str]:
         if not any(name in lock.pins for lock in locks):
             raise BadInput(
                 f"--upgrade-package {text[:80]!r} names no package that is locked",
-                "Give a name, or a floor such as 'jinja2>=3.1.6'. `envbuilder add` adds a package.",
+                "Give a locked package's name, or a range such as 'jinja2>=3.1.6'. For a new one, use `envbuilder add`.",
             )
     return names
 
@@ -35,7 +35,7 @@ def upgraded(
     matrix: Matrix,
     lock: Callable[[Request, Lock], T],
 ) -> T:
-    """`lock` is tried with the newest releases, and then with the newest that go with the rest as it is."""
+    """Call `lock` with the named packages at their newest releases, or failing that at the newest that fit the rest."""
     ranges = {
         requirement_name(text) or "": str(line.specifier)
         for text in texts

@@ -38,13 +38,13 @@ class NoSolution(Refused):
 
 
 class HalfInstalled(Refused):
-    """uv failed while it copied a package, which a second run could take for whole."""
+    """uv failed while copying a package, so a second run could mistake that package for installed."""
 
     default_code = "uv-failed"
 
 
 class Uv:
-    """uv hands its environment to the build scripts that it runs, so it reads every credential from a pipe."""
+    """Runs uv. Credentials reach it through a pipe, because it passes its environment on to build scripts."""
 
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder, self.sources = folder, sources
@@ -75,7 +75,10 @@ class Uv:
         self._config = config
 
     def file(self, name: str, lines: Sequence[str]) -> Path:
-        """A path to give to `run`."""
+        """Write an input file for uv, and return the path to give to `run`.
+
+        One that holds a secret becomes a pipe.
+        """
         text = self._unsigned("".join(f"{line}\n" for line in lines))
         return self._keep(name, text, secret=name.endswith(".txt") and without_credentials(text) != text)
 
@@ -98,7 +101,10 @@ class Uv:
         return without_login(text)
 
     def _config_file(self, proxies: Mapping[str, object]) -> Path:
-        """An explicit index serves no package, but uv lends its login to the whole server."""
+        """Write uv.toml.
+
+        Each login gets an explicit index: it serves no package, but uv uses its login for that server.
+        """
         config = {key: value for key, value in self._config.items() if key != "index"}
         config["find-links"] = [self._unsigned(link) for link in config.get("find-links", ())]
         config["index"] = [
@@ -125,7 +131,7 @@ class Uv:
     def _attempt(
         self, arguments: Sequence[str | Path], progress: Progress, added: Mapping[str, str]
     ) -> list[str] | None:
-        """What uv said, if it failed."""
+        """Run uv once. Return its error output if it failed, and None if it succeeded."""
         env = {**self._environment(), **added}
         proxies = {}
         if arguments[0] != "venv":  # which runs no script, and may need a login to fetch Python
@@ -169,7 +175,7 @@ class Uv:
             progress(without_credentials(line.strip()))
 
     def _copy_repository(self, lines: Sequence[str], progress: Progress) -> bool:
-        """Clone the repository that uv could not reach, with the credentials that were kept from it."""
+        """Clone the git repository that uv could not reach, using the credentials that are hidden from uv."""
         report, env = "\n".join(lines), self._environment()
         found = re.search(r"git\+(\w+://[^\s`]+)", report) if "Git operation failed" in report else None
         if not found or not (self._signed or without_secret_variables(env) != env):
@@ -178,12 +184,23 @@ class Uv:
         if repository in self._copies:
             return False
         progress(f"Cloning {without_credentials(repository)} with your credentials")
-        self._copies[repository] = copy = self.folder / f"repository-{len(self._copies)}-copy"
-        clone(repository, copy, with_git_logins(env, self._signed))
+        self.copy_of(repository)
         return True
 
+    def copy_of(self, repository: str) -> Path:
+        """Return a bare clone of a git repository, which uv then reads in place of the original."""
+        repository = self._unsigned(repository)
+        if repository not in self._copies:
+            copy = self.folder / f"repository-{len(self._copies)}-copy"
+            clone(repository, copy, with_git_logins(self._environment(), self._signed))
+            self._copies[repository] = copy
+        return self._copies[repository]
+
     def _require_access(self, package: str) -> None:
-        """uv passes over an index that refuses the login, or is none, and then says that the package does not exist."""
+        """Raise the real error if an index refuses the login or is not an index.
+
+        uv only says that the package is missing.
+        """
         from envbuilder.core.network import Unreachable, list_files, open_session, require_index
 
         for url in filter(None, (self.sources.index_url, *self.sources.extra_indexes)):
@@ -213,7 +230,7 @@ class Uv:
 
 @contextmanager
 def _pipe(text: str) -> Iterator[int]:
-    """A descriptor from which `text` can be read once."""
+    """Yield a file descriptor from which `text` can be read once."""
     reading, writing = os.pipe()
 
     def feed() -> None:
@@ -255,4 +272,8 @@ def _failure(lines: Sequence[str], only_binary: Sequence[str]) -> EnvbuilderErro
             code="hash-mismatch",
         )
     kind = HalfInstalled if "Failed to install" in report else Refused
-    return kind(f"uv failed: {report}", "Fix what it names, or drop that package.", code="uv-failed")
+    return kind(
+        f"uv failed: {report}",
+        "Fix the problem that uv reports above, or remove that package.",
+        code="uv-failed",
+    )

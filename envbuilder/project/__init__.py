@@ -1,1 +1,1 @@
-"""Living with a lock: add, remove, run, diff and export."""
+"""The commands for daily work in a project: add, remove, run, diff and export."""

@@ -25,7 +25,7 @@ _TIMEOUT_S = 10
 
 
 class Difference(Value, frozen=True, kw_only=True):
-    """Of one lock or image. Each pair is before and after."""
+    """The differences between two versions of one lock or image. Each pair holds the value before and after."""
 
     stack: tuple[str | None, str | None]
     python: tuple[str | None, str | None] = (None, None)
@@ -51,7 +51,7 @@ class Difference(Value, frozen=True, kw_only=True):
 
 
 def compare(old: Path, new: Path, sources: Sources | None) -> list[Difference]:
-    """With no `sources`, no index is asked for sizes."""
+    """Compare two locks or two fleet plans. Without `sources`, the index is not asked for download sizes."""
     if holds_plan(old) != holds_plan(new):
         plan, other = (old, new) if holds_plan(old) else (new, old)
         raise BadInput(f"{plan} is a fleet plan, and {other} is not", "Give two locks, or two plans.")
@@ -59,7 +59,10 @@ def compare(old: Path, new: Path, sources: Sources | None) -> list[Difference]:
         return list(_of_plans(old, new, sources))
     before, after = _locks(old), _locks(new)
     if ("" in before) != ("" in after):
-        raise BadInput("one side has targets, and the other is one lock", "Name a target's own folder.")
+        raise BadInput(
+            "one side has a lock for each of several targets, and the other is one lock",
+            "Name one target's folder, such as gpu-env/NAME.",
+        )
     return [
         _of_locks(before.get(name), after.get(name), sources, name or None)
         for name in dict.fromkeys([*after, *before])
@@ -67,7 +70,7 @@ def compare(old: Path, new: Path, sources: Sources | None) -> list[Difference]:
 
 
 def _locks(place: Path) -> dict[str, Lock]:
-    """By target, or under "" for one lock."""
+    """Read the locks at `place`, keyed by target, or by "" if there is just one lock."""
     inner = [] if (place / LOCK_NAME).exists() else sorted(place.glob(f"[!.]*/{LOCK_NAME}"))
     return {path.parent.name: read_lock(path) for path in inner} or {"": read_lock(place)}
 
@@ -109,7 +112,7 @@ def _of_plans(old: Path, new: Path, sources: Sources | None) -> Iterator[Differe
 
 
 def _lock_of(image: PlannedImage | None, place: Path) -> Lock | None:
-    """A copy of plan.json may lie beside the locks of a later plan."""
+    """Return a planned image's lock, or None if it is missing or belongs to a later plan in the same folder."""
     with suppress(BadInput):
         if image and (lock := read_lock(plan_path(place).parent / image.name)).pins == image.pins:
             return lock

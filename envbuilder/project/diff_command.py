@@ -1,4 +1,4 @@
-"""envbuilder diff"""
+"""The `envbuilder diff` command."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from envbuilder.project.diff import Difference, compare
 @click.command("diff")
 @click.argument("old", type=click.Path(path_type=Path))
 @click.argument("new", type=click.Path(path_type=Path))
-@click.option("--markdown", is_flag=True, help="For a pull request.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, as for a pull request.")
 @offline_option
 @source_options
 @json_option

@@ -1,4 +1,4 @@
-"""Write a lock's choice into a uv project. Each line of ours ends in a mark, by which the next export finds it."""
+"""Write a lock's versions into a uv project. Each added line ends in a comment, by which the next export finds it."""
 
 import os
 import re
@@ -28,7 +28,7 @@ GROUP, INDEX = "envbuilder", "envbuilder-torch"
 
 
 def exported(path: Path, lock: Lock, folder: Path, matrix: Matrix) -> tuple[bytes, list[Finding]]:
-    """The file's new bytes. `folder` is the lock's."""
+    """Return the contents of the pyproject.toml at `path` with the lock exported into it. `folder` holds the lock."""
     data = read_bytes(path)
     try:
         text = data.decode()
@@ -43,7 +43,9 @@ def exported(path: Path, lock: Lock, folder: Path, matrix: Matrix) -> tuple[byte
     try:
         findings = [*export.write(project, matrix), *_left_out(lock)]
     except (TypeError, AttributeError, ValueError) as error:
-        raise BadInput(f"{path} is not laid out as uv expects: {error}", "`uv lock` names the key.") from None
+        raise BadInput(
+            f"{path} is not laid out as uv expects: {error}", "Run `uv lock` to see which key is wrong."
+        ) from None
     text = tomlkit.dumps(export.document)
     parse_toml(text, f"what the export makes of {path}")
     return (mark + (text.replace("\n", "\r\n") if crlf else text)).encode(), findings
@@ -102,7 +104,7 @@ class _Export:
         return table
 
     def _set(self, table: Any, key: str, values: Sequence[str], *, keep: bool = False) -> None:
-        """Our entries of a list become `values`, and the user's stay."""
+        """Replace the exported entries of a TOML list with `values`, and keep the user's own entries."""
         present = list(table.get(key, ()))
         theirs = [text for text in present if not isinstance(text, str) or text not in self.ours]
         values = [text for text in values if text not in theirs]
@@ -190,14 +192,14 @@ class _Export:
 
 
 def _with_last_comma(items: str) -> str:
-    """The inside of a TOML array, ready for more items."""
+    """Add a comma after the last item in the body of a TOML array, so that more items can follow."""
     tokens = re.finditer(r"""#.*|"(?:[^"\\]|\\.)*"|'[^']*'|\S""", items)
     last = next((token for token in reversed(list(tokens)) if not token[0].startswith("#")), None)
     return items if last is None or last[0] == "," else f"{items[: last.end()]},{items[last.end() :]}"
 
 
 def _roots(lock: Lock, matrix: Matrix) -> list[str]:
-    """A constraint brings no package in, and a source applies only to one that the project names."""
+    """List the packages to name as dependencies: a constraint installs nothing, and a source needs a named package."""
     stack = lock.stack
     build = matrix.find_build(stack.torch, lock.target.os, lock.target.machine, stack.variant)
     pins = Pins(versions={name: pin for name, pin in lock.pins.items() if pin}, build=build)

@@ -1,4 +1,4 @@
-"""envbuilder export"""
+"""The `envbuilder export` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What the project's commands share."""
+"""The command-line options that the project commands share."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""conda's match specs, and environment.yml."""
+"""Read conda's match specs and environment.yml."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -44,7 +44,10 @@ def conda_spec(text: str, place: Place) -> CondaSpec | None:
 
 
 def _specifier(version: str, *, exact: bool) -> str:
-    """conda's `=1.13` is any 1.13.x. Empty also for what PEP 440 cannot say, such as `1.2|1.4`."""
+    """Convert a conda version such as `=1.13` (any 1.13.x) to PEP 440.
+
+    Empty if it has no such form, as for `1.2|1.4`.
+    """
     clauses = []
     for clause in re.sub(r"\s", "", version).split(","):
         number = clause.lstrip("<>!~=")
@@ -61,7 +64,7 @@ def _specifier(version: str, *, exact: bool) -> str:
 
 
 def conda_variant(specs: Iterable[CondaSpec]) -> str | None:
-    """The torch build that these packages select."""
+    """Return the torch variant that these conda packages select, such as "cu118", or None if they do not say."""
     named = {spec.name: spec for spec in specs}
     torch = named.get("pytorch")
     build = (torch.build if torch else None) or ""
@@ -77,7 +80,7 @@ def conda_variant(specs: Iterable[CondaSpec]) -> str | None:
 
 
 def conda_listed(specs: Sequence[CondaSpec], channels: Iterable[str] = ()) -> Listed:
-    """conda's packages, restated as PyPI's."""
+    """Convert conda packages into the equivalent requirements for pip, with a note on those that only conda has."""
     listed = Listed(conda=tuple(specs), channels=tuple(channels), variant=conda_variant(specs))
     left_out = []
     for spec in specs:
@@ -97,11 +100,11 @@ def conda_listed(specs: Sequence[CondaSpec], channels: Iterable[str] = ()) -> Li
 
 
 def read_environment(text: str, file: str, *, lenient: bool) -> list[Listed]:
-    """conda's packages, then those of its `pip` list."""
+    """Read an environment.yml into two lists: conda's packages, and those of its `pip` section."""
     document = parse_yaml(text, file)
     if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
         raise BadInput(
-            f"{file}:1: it has no `dependencies` list", "Check that it is conda's environment file."
+            f"{file}:1: the file has no `dependencies` list", "Check that it is a conda environment file."
         )
     # The nodes know their lines, which the plain document does not.
     root, specs, pip = yaml.compose(text, yaml.CSafeLoader), [], Listed(lenient=lenient)

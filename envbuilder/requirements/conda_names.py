@@ -57,7 +57,7 @@ _CONDA_ONLY = re.compile(
 
 
 def pypi_name(name: str, build: str | None) -> str | None:
-    """None for what only conda has. A Python package's build string names its Python: py310h5eee18b_0."""
+    """Return pip's name for a conda package, or None if only conda has it. Python packages have "py" in `build`."""
     if name in RENAMED:
         return RENAMED[name]
     not_python = build and "py" not in build and re.fullmatch(r"(h[0-9a-f]{7}_)?\d+", build)

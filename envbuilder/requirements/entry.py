@@ -1,4 +1,4 @@
-"""One requirement as pip takes it: PEP 508, a URL or a path."""
+"""Parse one requirement in any form that pip accepts: PEP 508, a URL or a path."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _CONDA_BUILD = re.compile(
 
 
 def add_entry(listed: Listed, text: str, place: Place, **flags: bool) -> None:
-    """The `flags` are `constraint` and `editable`."""
+    """Parse one requirement and add it to `listed`. The `flags` are `constraint` and `editable`."""
     text = text.strip()
     if len(text) > MAX_LENGTH or text.count("(") > MAX_BRACKETS:
         limits = f"{MAX_LENGTH} characters and {MAX_BRACKETS} brackets"
@@ -36,7 +36,7 @@ def add_entry(listed: Listed, text: str, place: Place, **flags: bool) -> None:
     elif (parsed := parse_requirement(text)) and not parsed.url:
         requirement = text
     else:
-        hint = "Write == for a version." if re.search(r"[\w\]] ?= ?\d", text) else "Write it as pip takes it."
+        hint = "Write == for a version." if re.search(r"[\w\]] ?= ?\d", text) else "Write it in pip's syntax."
         return listed.refuse(f"{shown(text)} is not a requirement", place, f"{hint} Example: torch==2.1.2")
     if requirement:
         listed.add(requirement, place, **flags)
@@ -86,7 +86,7 @@ def _located(listed: Listed, name: str | None, where: str, place: Place) -> str 
 
 
 def wheel_at(where: str) -> tuple[str | None, str | None]:
-    """The name and version of the wheel that a URL or path ends in."""
+    """Return the name and version of the wheel that a URL or path points to, or two Nones if it is no wheel."""
     file = re.split(r"[/\\]", unquote(re.split(r"[?#]", where)[0]))[-1]
     try:
         return file.partition("-")[0], str(parse_wheel_filename(file)[1])
@@ -95,7 +95,7 @@ def wheel_at(where: str) -> tuple[str | None, str | None]:
 
 
 def _local_path(where: str, place: Place) -> Path:
-    """pip reads a relative path from where it is run, which is nearly always the file's folder."""
+    """Resolve a requirement's path: relative to its file's folder, or failing that to the current folder, as in pip."""
     if where.startswith("file:"):
         where = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(re.sub(r"^file:(//(localhost)?)?", "", where)))
     given = os.path.expanduser(where.replace("\0", ""))  # noqa: PTH111 (Path's raises on an unknown user)

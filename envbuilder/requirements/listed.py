@@ -1,4 +1,4 @@
-"""What a file of requirements says, and where it says it."""
+"""Values for what a file of requirements says, with the file and line of each entry."""
 
 import os
 import re
@@ -63,9 +63,9 @@ class CondaSpec(Value, frozen=True, kw_only=True):
 
 
 class Listed(Struct, kw_only=True):
-    """What one run of an installer is given. The readers fill it in.
+    """The requirements and indexes that one run of an installer is given, as filled in by the readers.
 
-    An index of torch builds gives `variant` and `torch_index`, and is not among the other indexes.
+    An index of torch builds sets `variant` and `torch_index`, and is not listed among the other indexes.
     """
 
     lenient: bool = False  # for a file that is only judged: a bad line is a finding, not an error
@@ -97,13 +97,13 @@ class Listed(Struct, kw_only=True):
     exclude_newer: str | None = None  # as it was written
 
     def add(self, requirement: str, place: Place, **flags: bool) -> None:
-        """The `flags` are `constraint` and `editable`."""
+        """Add a requirement that was found at `place`. The `flags` are `constraint` and `editable`."""
         self.requirements.append(
             UserRequirement(requirement=requirement, file=place.file, line=place.line, **flags)
         )
 
     def pin(self, name: str, number: str | None, place: Place) -> None:
-        """A version that is not valid is left unknown."""
+        """Add a package at an exact version, or with no version if `number` is not valid."""
         if text := next(filter(parse_requirement, (f"{name}=={number or ''}", name)), None):
             self.add(text, place)
 
@@ -116,13 +116,13 @@ class Listed(Struct, kw_only=True):
         self.findings.append(place.finding("warning", "not-understood", message, remedy))
 
     def add_links(self, where: str, place: Place) -> None:
-        """A page of wheels, or a folder relative to the file."""
+        """Add a --find-links location: a page of wheels, or a folder relative to the file."""
         self.add_index(
             where if is_remote(where) else os.path.normpath(place.folder.absolute() / where), links=True
         )
 
     def add_index(self, url: str, *, main: bool = False, links: bool = False, binding: bool = False) -> None:
-        """A `binding` index is the only one that torch may come from, as the `main` one is."""
+        """Add an index. If it is a torch index that is `main` or `binding`, torch must come from it."""
         torch = _TORCH_INDEX.match(url) if len(url) < 2000 and not _OTHER_PROJECTS.search(url) else None
         if torch and not re.search(r"/(nightly|test|lts/[\d.]+)\Z", torch["root"]):
             binding = binding or main
@@ -141,6 +141,6 @@ class Listed(Struct, kw_only=True):
 
 
 def shown(text: str) -> str:
-    """A user's text, fit for a message."""
+    """Quote a user's text for a message, shortened and without credentials."""
     text = without_credentials(text)
     return repr(text if len(text) <= 100 else f"{text[:100]}...")

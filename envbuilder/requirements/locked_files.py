@@ -47,7 +47,7 @@ class _Files(Struct, frozen=True):
 def locked_file(
     name: str, entry: Mapping[str, Any], target: Target, python: Dotted, lock: str
 ) -> Package | None:
-    """Return the file that an installer takes. `path` says where one with no file comes from. None if none is listed."""
+    """Return the file that an installer would take for a lock's entry, or None if the entry lists no file."""
     listed, version = from_plain(entry, _Files, lock), entry.get("version")
     kinds = (*listed.source, *entry, str(listed.source.get("type")))
     if place := next((_ELSEWHERE[kind] for kind in kinds if kind in _ELSEWHERE), None):

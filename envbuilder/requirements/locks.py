@@ -1,4 +1,4 @@
-"""Other tools' locks: uv.lock, pylock.toml and poetry.lock."""
+"""Read other tools' locks: uv.lock, pylock.toml and poetry.lock."""
 
 import re
 from collections import defaultdict
@@ -54,7 +54,10 @@ class _UvEntry(_Entry, frozen=True, rename="kebab"):
 def read_toml_lock(
     text: str, file: str, target: Target, python: Dotted | None, usual: Dotted
 ) -> tuple[str, Listed]:
-    """These hold packages for many platforms and Pythons. With no `python`, the nearest to the `usual` is taken."""
+    """Read another tool's lock for one target, and return its kind and packages.
+
+    Such a lock covers many Pythons. If `python` is None, the allowed one nearest to `usual` is taken.
+    """
     document = parse_toml(text, file)
     stated = document.get("requires-python") or _poetrys_python(document)
     stated = stated if isinstance(stated, str) and parse_requirement(f"python{stated}") else None
@@ -117,7 +120,7 @@ def _poetrys_python(document: Mapping[str, Any]) -> str | None:
 
 
 def request_of_lock(text: str, path: Path) -> Listed:
-    """What it was made for, with its versions preferred: the target may need other builds."""
+    """Turn another tool's lock into a request. Its versions are only preferred, since the target may need others."""
     _, locked = read_toml_lock(text, str(path), Target(), None, Dotted("3.12"))
     listed = Listed(python=locked.python)
     lines = (parse_requirement(line.requirement) for line in locked.requirements)
@@ -143,7 +146,7 @@ def request_of_lock(text: str, path: Path) -> Listed:
 
 
 def _reached(entries: tuple[_UvEntry, ...], markers: Mapping[str, str]) -> list[int]:
-    """What `uv sync` installs on the platform, and then what only the project's extras add."""
+    """Return the positions of the entries that `uv sync` installs on the platform, and of those that its extras add."""
     places = defaultdict(list)
     for at, entry in enumerate(entries):
         places[entry.name].append(at)

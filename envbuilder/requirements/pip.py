@@ -54,7 +54,7 @@ def read_text_of(listed: Listed, text: str, path: Path, *, constraint: bool = Fa
 
 
 def logical_lines(lines: Iterable[tuple[int, str]], file: str) -> Iterator[tuple[int, str]]:
-    """Continued lines joined and comments cut, each under the number of its first line."""
+    """Yield each line with its number, after joining continued lines and removing comments."""
     parts: list[str] = []
     first = 0
     for number, line in lines:
@@ -103,7 +103,7 @@ def _read_options(listed: Listed, text: str, place: Place, constraint: bool) -> 
 
 
 def apply_option(listed: Listed, option: str, value: str, place: Place, constraint: bool = False) -> bool:
-    """False for an option that says nothing of which packages are asked for, or from where."""
+    """Apply one of pip's options to `listed`. Return False if it does not affect which packages come from where."""
     if option in ("-r", "--requirement", "-c", "--constraint"):
         if "://" in value:
             listed.refuse(f"{shown(value)} is not a local file", place, "Download it, and name the copy.")
@@ -122,7 +122,7 @@ def apply_option(listed: Listed, option: str, value: str, place: Place, constrai
 
 
 def include(listed: Listed, path: Path, place: Place, *, constraint: bool = False) -> None:
-    """Read the requirements file that `place` names."""
+    """Read into `listed` the requirements file that a `-r` or `-c` line at `place` includes."""
     name = os.path.normpath(path)
     listed.files_read += 1
     if len(listed.includes) >= MAX_DEPTH or listed.files_read > MAX_FILES:
@@ -130,7 +130,8 @@ def include(listed: Listed, path: Path, place: Place, *, constraint: bool = Fals
         raise BadInput(f"{place}: the includes are over the limits of {limits}", "Merge some of the files.")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise BadInput(
-            f"{place}: there is no file {shown(name)}", "Check the path, which starts at this file."
+            f"{place}: there is no file {shown(name)}",
+            "Check the path, which is relative to the file that names it.",
         )
     if path.resolve() in listed.includes:
         raise BadInput(f"{place}: {name} includes itself", "Remove that line.")

@@ -48,7 +48,7 @@ def pixi_table(toml: Toml) -> dict[str, Any] | None:
 
 
 def read_pixi(listed: Listed, table: dict[str, Any], toml: Toml, features: Sequence[str]) -> Listed:
-    """pip's part goes into `listed`, and conda's is returned."""
+    """Read pixi's tables. The packages for pip are added to `listed`, and those for conda are returned."""
     root = from_plain(table, _Feature, toml.file)
     chosen = [root, *(feature for name, feature in root.feature.items() if name in features)]
     chosen += [

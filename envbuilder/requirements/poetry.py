@@ -72,7 +72,7 @@ class Poetry(Struct, frozen=True):
 
 
 def read_poetry(listed: Listed, poetry: Poetry, toml: Toml, *, constraints: bool) -> None:
-    """Beside [project]'s own list, the table only adds `constraints` and sources."""
+    """Read Poetry's table into `listed`. With `constraints`, its entries only limit what [project] already lists."""
     urls = {repository.name: repository.url for repository in poetry.source if repository.url}
     for name, stated in poetry.dependencies.items():
         place = toml.place(name, "tool.poetry.dependencies")
@@ -80,7 +80,7 @@ def read_poetry(listed: Listed, poetry: Poetry, toml: Toml, *, constraints: bool
             entry = _Dependency(version=option) if isinstance(option, str) else option
             spec = specifier(entry.version)
             if spec is None:
-                listed.refuse(f"{shown(entry.version)} is not a range of {name}", place)
+                listed.refuse(f"{shown(entry.version)} is not a valid version range for {name}", place)
             elif name == "python":
                 listed.python = listed.python or spec or None
             elif entry.optional:
@@ -100,7 +100,7 @@ def read_poetry(listed: Listed, poetry: Poetry, toml: Toml, *, constraints: bool
 
 
 def specifier(text: str) -> str | None:
-    """PEP 440 for "^1.2", "~1.2" or "1.2.*". Of alternatives, which PEP 440 lacks, the last."""
+    """Convert Poetry's "^1.2", "~1.2" or "1.2.*" to PEP 440. Of alternatives joined by `||`, the last is taken."""
     clauses = []
     for operator, number in re.findall(r"([\^~<>=!]*)\s*([^\s,\^~<>=]+)", text.rpartition("|")[2]):
         if number == "*":

@@ -1,4 +1,4 @@
-"""pyproject.toml: PEP 621, with the sources that uv adds to it."""
+"""Read pyproject.toml: the standard [project] table, and the sources that uv adds to it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ EXPORT_MARK = "envbuilder export"
 
 
 def exported_entries(text: str) -> set[str]:
-    """The entries and keys that `envbuilder export` wrote, and will write again."""
+    """Return the entries and keys that `envbuilder export` wrote into a pyproject.toml."""
     return {
         "".join(found)
         for found in re.findall(rf'^\s*(?:"(.*)",?|([\w.-]+) *=.*?) *# {EXPORT_MARK}\s*$', text, re.M)
@@ -30,7 +30,7 @@ def exported_entries(text: str) -> set[str]:
 
 
 class _Table(Struct, frozen=True, rename="kebab"):
-    """Other tools' keys are passed over."""
+    """The base of the structs for pyproject.toml's tables. Unknown keys are ignored."""
 
 
 class _Project(_Table, frozen=True):
@@ -58,7 +58,10 @@ class _Uv(_Table, frozen=True):
     override_dependencies: tuple[Any, ...] = ()
 
     def source_of(self, package: str) -> Source | None:
-        """Of sources for several platforms or extras, the one for plain Linux."""
+        """Return a package's uv source.
+
+        Of several, for different platforms or extras, the one for plain Linux is taken.
+        """
         by_name = {canonicalize_name(name): source for name, source in self.sources.items()}
         found = by_name.get(canonicalize_name(package), ())
         return next((one for one in (found if isinstance(found, tuple) else [found]) if one.on_linux), None)
@@ -89,7 +92,7 @@ class _Pyproject(_Table, frozen=True):
 
 
 def read_pyproject(listed: Listed, toml: Toml, optional: Sequence[str] = ()) -> None:
-    """`optional` names the extras and groups to take too."""
+    """Read a pyproject.toml's dependencies into `listed`, with the extras and groups that `optional` names."""
     document = from_plain(toml.document, _Pyproject, toml.file)
     project, tools = document.project, document.tool
     files = tools.setuptools.dynamic.dependencies.file
@@ -98,7 +101,7 @@ def read_pyproject(listed: Listed, toml: Toml, optional: Sequence[str] = ()) -> 
         why = "computes its dependencies when it is built" if dynamic else "lists no `dependencies`"
         raise BadInput(
             f"{toml.place('dynamic' if dynamic else 'project')}: the project {why}",
-            "Name the requirements file that holds them.",
+            "Give -r the requirements file that lists them.",
         )
     if project.requires_python is not None:
         if parse_requirement(f"python{project.requires_python}"):
@@ -127,12 +130,12 @@ def read_pyproject(listed: Listed, toml: Toml, optional: Sequence[str] = ()) -> 
     ]
     if groups := [name for name in groups if canonicalize_name(name) not in map(canonicalize_name, optional)]:
         message = f"left out the optional groups: {', '.join(groups)}"
-        remedy = "Take one with --extra or --group, or name any package of theirs that you need."
+        remedy = "Include one with --extra or --group, or add single packages with --with."
         listed.note("optional-left-out", message, toml.place(groups[0]), remedy)
 
 
 def _optional(document: _Pyproject, name: str, toml: Toml, chain: tuple[str, ...]) -> Iterator[str]:
-    """A group may include another (PEP 735), and an extra may name the project's own extras."""
+    """Yield the requirements of an extra or a group, following its references to other extras and groups (PEP 735)."""
     tables = {**document.dependency_groups, **document.project.optional_dependencies}
     tables = {canonicalize_name(key): entries for key, entries in tables.items()}
     if (key := canonicalize_name(name)) not in tables:

@@ -1,4 +1,4 @@
-"""Tell the kind of a file, and read it."""
+"""Recognise the format of a file of requirements, and read it."""
 
 import re
 from collections.abc import Sequence
@@ -15,14 +15,16 @@ from envbuilder.requirements.listed import Listed, Place
 from envbuilder.requirements.pip import EDITABLE, read_text_of
 
 
-def read_requirements(path: Path, extras: Sequence[str] = (), groups: Sequence[str] = ()) -> Listed:
-    """A requirements file with its includes, a pyproject.toml, an environment.yml, a pixi.toml or a lock."""
+def read_requirements(
+    path: Path, extras: Sequence[str] = (), groups: Sequence[str] = (), *, lenient: bool = False
+) -> Listed:
+    """Read a requirements file with its includes, a project file, an environment.yml, a pixi.toml or a lock."""
     text = read_text(path)
     if is_toml_lock(text, path):
         from envbuilder.requirements.locks import request_of_lock
 
         return request_of_lock(text, path)
-    *before, listed = parse_requirements(text, path, optional=(*extras, *groups))
+    *before, listed = parse_requirements(text, path, lenient=lenient, optional=(*extras, *groups))
     if path.name == "pyproject.toml" and (path.parent / "uv.lock").is_file():
         from envbuilder.requirements.locks import request_of_lock
 
@@ -48,7 +50,7 @@ def is_toml_lock(text: str, path: Path) -> bool:
 def parse_requirements(
     text: str, path: Path, *, lenient: bool = False, optional: Sequence[str] = ()
 ) -> list[Listed]:
-    """What each installer is given: conda, if the file has a part for it, and then pip."""
+    """Parse a file into one list for each installer: conda's first, if the file has a part for it, and then pip's."""
     listed, suffix, text = Listed(lenient=lenient), path.suffix.lower(), plain_spaces(text)
     if suffix == ".toml" or re.search(
         r"^\[(project|workspace|(pypi-)?dependencies|tool\.(poetry|pixi)[\w.-]*)\]", text, re.MULTILINE
@@ -69,9 +71,14 @@ def parse_requirements(
         from envbuilder.requirements.conda import read_environment
 
         return read_environment(text, str(path), lenient=lenient)
+    elif path.name in ("setup.py", "setup.cfg"):
+        from envbuilder.requirements.setup_script import read_setup
+
+        read_setup(listed, path, optional)
     elif suffix in (".py", ".cfg"):
         raise BadInput(
-            f"{path} is not a list of requirements", "Name its folder in a requirements file: -e ."
+            f"{path} is not a list of requirements",
+            "To install that project, put the line `-e .` in a requirements file in its folder.",
         )
     else:
         read_text_of(listed, text, path)
@@ -79,7 +86,10 @@ def parse_requirements(
 
 
 def parse_with(text: str, *, lenient: bool = False) -> UserRequirement:
-    """One `--with` value: PEP 508, a URL, a path, or `-e` and either of the last two. A `lenient` path need not exist."""
+    """Parse one `--with` value: a requirement, a URL or a path, perhaps after `-e`.
+
+    A `lenient` path need not exist.
+    """
     text = expanded(text)
     listed, editable = Listed(lenient=lenient), EDITABLE.match(text)
     add_entry(listed, editable[1] if editable else text, Place(), editable=bool(editable))

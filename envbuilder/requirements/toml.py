@@ -26,7 +26,7 @@ class Toml:
                 self._lines[name.replace('\\"', '"')].append((table, number))
 
     def place(self, name: str, table: str = "") -> Place:
-        """Where a key or a string first is, by preference within `table`."""
+        """Return the line on which a key or a string first appears, preferring one inside `table`."""
         found = sorted(
             self._lines.get(name, []), key=lambda at: (at[0] != table, not at[0].startswith(table))
         )

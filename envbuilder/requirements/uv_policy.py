@@ -19,7 +19,7 @@ class UvPolicy(Struct, frozen=True, rename="kebab"):
 
     @property
     def wheels_only(self) -> tuple[str, ...]:
-        """As values of --only-binary."""
+        """The packages that may not be built from source, written as values of --only-binary."""
         return (":all:",) if self.no_build else (*self.only_binary, *self.no_build_package)
 
     @property
@@ -45,5 +45,5 @@ class UvPolicy(Struct, frozen=True, rename="kebab"):
 
 
 def uv_policy(table: Mapping[str, Any], name: str) -> UvPolicy:
-    """From uv.toml or [tool.uv], whose `pip` table wins."""
+    """Read these settings from uv.toml or [tool.uv]. Its `pip` table overrides the rest."""
     return from_plain({**table, **from_plain(table.get("pip", {}), dict[str, Any], name)}, UvPolicy, name)

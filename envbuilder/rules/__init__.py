@@ -1,1 +1,1 @@
-"""The rules, and the choice of a stack by them. Everything here is pure."""
+"""The compatibility rules, and the choice of a stack by them. Nothing here does any I/O."""

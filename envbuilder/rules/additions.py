@@ -1,4 +1,4 @@
-"""What a set of packages needs and does not declare."""
+"""Rules about the dependencies that packages need but do not declare."""
 
 from collections.abc import Iterator
 
@@ -28,14 +28,14 @@ def additions_for(pins: Pins, os: Os, matrix: Matrix) -> list[Addition]:
 
 
 def compiled_packages(pins: Pins, matrix: Matrix) -> dict[str, bool]:
-    """Those that nvcc builds against the installed torch, and whether each needs nvcc at run time too."""
+    """Map each package that nvcc builds against the installed torch to whether it also needs nvcc at run time."""
     named = sorted({row.package for row in matrix.needs if row.package in pins})
     needs = filter(None, (need_of(name, pins, matrix) for name in named))
     return {need.package: need.nvcc_at_run_time for need in needs if need.nvcc}
 
 
 def run_time_additions(pins: Pins, target: Target, matrix: Matrix) -> list[Addition]:
-    """The undeclared dependencies that apply, less those that only building a package needs."""
+    """List the undeclared dependencies that apply, without those that are needed only to build a package."""
     compiled = compiled_packages(pins, matrix)
     return [row for row in additions_for(pins, target.os, matrix) if not compiled.keys() & row.when.keys()]
 
@@ -43,7 +43,7 @@ def run_time_additions(pins: Pins, target: Target, matrix: Matrix) -> list[Addit
 def undeclared_findings(
     pins: Pins, target: Target, matrix: Matrix, *, libraries: bool = False
 ) -> Iterator[Finding]:
-    """CUDA's `libraries` may be the system's, which a look at the installed environment tells better."""
+    """Yield a finding for each missing undeclared dependency. CUDA libraries count only if `libraries` is set."""
     for row in run_time_additions(pins, target, matrix):
         for requirement in filter(
             None, map(parse_requirement, row.add if libraries or not row.preload else ())

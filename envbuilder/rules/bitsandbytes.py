@@ -13,11 +13,11 @@ from envbuilder.rules.hardware import glibc_findings
 
 _NAME = "bitsandbytes"
 _CUBLASLT = Dotted("7.5")
-_PICK = "`envbuilder lock` picks a release that fits."
+_PICK = "Run `envbuilder lock` to get a release that fits."
 
 
 def loaded_library(wheel: BnbWheel, build: TorchBuild, gpu: Gpu | None = None) -> str | None:
-    """By bitsandbytes/cextension.py, and cuda_setup/main.py before 0.43."""
+    """Name the library that bitsandbytes will load, following its cextension.py (cuda_setup/main.py before 0.43)."""
     kind = "rocm" if build.rocm else "cuda"
     runtime = Dotted(build.variant.removeprefix("rocm")) if build.rocm else build.cuda
     if runtime is None:

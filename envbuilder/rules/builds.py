@@ -1,4 +1,4 @@
-"""Which torch build a version and a variant mean, wherever it came from."""
+"""Identify the torch build that a version and a variant refer to, on any index or conda channel."""
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ class OtherBuilds(Row, frozen=True, kw_only=True):
 def published(
     number: str, variant: str | None, target: Target, matrix: Matrix, channel: str | None = None
 ) -> TorchBuild | None:
-    """A build that the matrix knows. With no `variant`, what a bare pin installs from the default index."""
+    """Find a torch build that the matrix knows. With no `variant`, it is the one on the default index."""
     if version(number).is_prerelease:
         return None
     number = version(number).base_version
@@ -40,7 +40,7 @@ def published(
 
 
 def gpu_builds(number: str, target: Target, matrix: Matrix, channel: str | None = None) -> list[TorchBuild]:
-    """Each CUDA or ROCm variant of one release that the target's maker needs, newest first."""
+    """List a torch release's CUDA builds, or its ROCm builds for an AMD target, newest first."""
     release = version(version(number).base_version)
     wheels = [] if channel else matrix.builds(target.os, target.machine)
     variants = {wheel.variant for wheel in wheels if version(wheel.version) == release}
@@ -56,7 +56,10 @@ def gpu_builds(number: str, target: Target, matrix: Matrix, channel: str | None 
 def inferred(
     number: str, variant: str, target: Target, matrix: Matrix, channel: str | None = None
 ) -> TorchBuild:
-    """A nightly or an unlisted build. It is given all the code of the releases on each side of it."""
+    """Guess a nightly or unlisted torch build.
+
+    It is assumed to have the GPU code of the releases before and after it.
+    """
     series = version(number).release[:2]
     wheels = [] if channel else matrix.builds(target.os, target.machine)
     known = {version(wheel.version).release[:2]: wheel for wheel in wheels if wheel.variant == variant}

@@ -1,4 +1,4 @@
-"""The smoke test's rule for which code runs on which GPU, applied to our values."""
+"""Apply the smoke test's rule for which compiled code runs on which GPU to the values that the rules use."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,15 @@ from envbuilder.payloads.smoke.architectures import compiles_for, in_family, lev
 
 
 def capability_of(arch: str) -> Dotted:
-    """8.6 for "sm_86", 9.0 for "sm_90a", 12.0 for "compute_120"."""
+    """Return compiled code's compute capability: 8.6 for "sm_86", 9.0 for "sm_90a", 12.0 for "compute_120"."""
     return Dotted("{}.{}".format(*divmod(level(arch), 10)))
 
 
 def has_native_code(archs: Iterable[str], gpu: Gpu) -> bool:
-    """A Jetson is taken for one of its family here, since it has a finding of its own."""
+    """Return whether any of `archs` is native code for the GPU.
+
+    Jetsons are not special here: they have their own rule.
+    """
     name = gpu.architecture
     return name is not None and any(in_family(arch, name) for arch in archs)
 

@@ -1,16 +1,18 @@
-"""Choose the tracked packages' releases for one torch build: what the search may take, and what it should prefer.
+"""Choose releases of the tracked packages to go with one torch build.
 
-uv takes the picks as preferences and the ranges as constraints, and what it returns is judged again.
+uv gets the chosen releases as preferences and the allowed ranges as constraints, and its result is judged
+again.
 """
 
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
+from functools import partial
 
 from envbuilder.core.finding import errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.pins import Pins
 from envbuilder.core.value import Dotted, Value
-from envbuilder.core.versions import allows
+from envbuilder.core.versions import allows, version
 from envbuilder.core.wheels import Release, TorchBuild
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import Demands
@@ -47,7 +49,7 @@ def choose_companions(
     search = Search({"torch": torch}, options, python, target.os, matrix, optional=demands.optional)
 
     def best(name: str, cutoff: str | None = None) -> Release:
-        """Of the releases after the cutoff, the earliest."""
+        """Pick a package's best release: the preferred one if possible, and of those after `cutoff` the earliest."""
 
         def preference(release: Release) -> tuple[bool, str]:
             late = _follows(name, matrix) and cutoff is not None and (release.released or "") > cutoff
@@ -60,6 +62,10 @@ def choose_companions(
         search.take(name, best(name), DISCOURAGED)
     for name in filter(demands.spec, search.options):
         search.make_room_for(name)
+    # Behaviour changes unseen from release to release, so only an error moves a package from its anchor.
+    for name in [name for name in search.options if name in demands.anchors and name not in demands.optional]:
+        wanted = demands.anchors[name] if not _is_kept(name, preferred, demands) else preferred[name]
+        search.take(name, search.best(name, partial(_distance, wanted), DISCOURAGED), DISCOURAGED)
     cutoff = _cutoff(search, demands, matrix)
     if cutoff:
         _keep_to_period(search, cutoff)
@@ -87,10 +93,22 @@ def choose_companions(
     )
 
 
+def _is_kept(name: str, preferred: Mapping[str, str], demands: Demands) -> bool:
+    return name in preferred and allows(demands.spec(name), preferred[name])
+
+
+def _distance(wanted: str, release: Release) -> tuple[bool, list[int]]:
+    """Sort key: the wanted release, then the later ones in order, then the earlier ones backwards."""
+    number = version(release.version)
+    earlier = number < version(version(wanted).public)
+    parts = [*(*number.release, 0, 0, 0)[:4], number.post or 0]
+    return earlier, [-part for part in parts] if earlier else parts
+
+
 def suiting(
     name: str, releases: Sequence[Release], build: TorchBuild | None, target: Target, matrix: Matrix
 ) -> list[Release]:
-    """Those that suit the target and the torch build best, in the same order."""
+    """Keep the releases that suit the target and the torch build best, in their order."""
     if name != "bitsandbytes" and all(row.package != name for row in matrix.needs):
         return list(releases)
     return cheapest(releases, [_hardware_cost(name, release, build, target, matrix) for release in releases])
@@ -110,9 +128,11 @@ def _companions(
 
 
 def _requested(name: str, demands: Demands, matrix: Matrix) -> list[Release]:
-    """The releases in the user's range, newest first."""
+    """List a package's releases in the range that the user allows, newest first."""
     spec, exact = demands.spec(name), demands.exact(name)
     found = [release for release in matrix.releases(name).values() if allows(spec, release.version)]
+    if (anchor := demands.anchors.get(name)) and allows(spec, anchor) and not matrix.release(name, anchor):
+        found.append(Release(version=anchor))  # older than the matrix records
     return found or ([Release(version=exact)] if exact else [])
 
 
@@ -135,7 +155,7 @@ def _follows(name: str, matrix: Matrix) -> bool:
 
 
 def _cutoff(search: Search, demands: Demands, matrix: Matrix) -> str | None:
-    """The end of the period that the user's oldest cap on a follower of transformers points to."""
+    """Return the date up to which to prefer releases, if the user capped a package that follows transformers."""
     newest = {name: releases[0] for name, releases in search.options.items()} | search.taken
     capped = (
         release
@@ -148,7 +168,9 @@ def _cutoff(search: Search, demands: Demands, matrix: Matrix) -> str | None:
 
 
 def _keep_to_period(search: Search, cutoff: str) -> None:
-    """An old peft gets a transformers of its time even if this torch dislikes that: an older torch then wins."""
+    """Limit transformers to releases up to `cutoff`, so that an old peft gets one of its time, even with an
+    older torch.
+    """
     period = [
         release for release in search.options.get("transformers", ()) if (release.released or "") <= cutoff
     ]
@@ -161,7 +183,10 @@ def _period_end(release: Release) -> str | None:
 
 
 def _range(options: Sequence[Release], known: Sequence[str]) -> str:
-    """The options as a range. It stays open upward if the newest known release is among them."""
+    """Express a list of releases as a version range.
+
+    It has no upper limit if the newest known release is among them.
+    """
     kept = {release.version for release in options}
     inside = [index for index, number in enumerate(known) if number in kept]
     if not inside:

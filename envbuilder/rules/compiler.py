@@ -1,4 +1,4 @@
-"""Triton compiles a launcher in C at first use, which takes a compiler and Python's headers."""
+"""The rule that Triton needs a C compiler and Python's headers, since it compiles a launcher on first use."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from envbuilder.core.versions import allows
 def compiler_finding(
     torch: str | None, *, compiler: bool, chosen: str | None, users: Sequence[str] = ()
 ) -> Finding:
-    """For a machine that lacks one of the two. `chosen` is $CC, and `users` cannot work without Triton."""
+    """Return the finding for a missing C compiler or Python.h.
+
+    `chosen` is $CC, and `users` are packages that need Triton.
+    """
     lack = f"CC={chosen!r} is not a program" if chosen else "there is no gcc or clang on PATH"
     lack = "there is no Python.h" if compiler else lack
     effect = "torch.compile and other Triton kernels fail"
@@ -18,7 +21,7 @@ def compiler_finding(
     return Finding(
         code="no-python-headers" if compiler else "no-c-compiler",
         severity="error" if users or always else "warning",
-        message=f"{lack}, and Triton compiles a launcher at first use, so {f'{users[0]} fails' if users else effect}",
+        message=f"{lack}, and Triton needs to compile C code on first use, so {f'{users[0]} fails' if users else effect}",
         remedy="Unset CC."
         if chosen and not compiler
         else "Install gcc and Python's headers: `apt-get install gcc python3-dev`, "

@@ -38,6 +38,9 @@ def conda_findings(stack: Stack, target: Target, matrix: Matrix, strict_driver: 
     def refuse(message: str, package: str = "torch") -> Finding:
         return Finding(code="no-conda-build", severity="error", message=message, packages=(package,))
 
+    if target.cpu:
+        yield refuse("--conda native takes conda's CUDA build of torch, and this lock is for the CPU")
+        return
     verdicts = _verdicts(stack, target, matrix, strict_driver)
     if not verdicts:
         yield refuse(
@@ -62,7 +65,7 @@ def conda_findings(stack: Stack, target: Target, matrix: Matrix, strict_driver: 
 
 
 def conda_specs(stack: Stack, target: Target, matrix: Matrix, strict_driver: bool) -> tuple[str, ...]:
-    """With the build string, a solver fails where it would otherwise take a CPU build."""
+    """Return conda's specs for the stack's torch. They name the build, or the solver might take one for the CPU."""
     row, verdict = _verdicts(stack, target, matrix, strict_driver)[0]
     # conda-forge may be a release behind, and what caps one of these has been met by the pin.
     brought = (f"{name}<={pin}" for name in _WITH_PYTORCH if (pin := stack.pins.get(name.replace("_", "-"))))
@@ -72,7 +75,7 @@ def conda_specs(stack: Stack, target: Target, matrix: Matrix, strict_driver: boo
 def _verdicts(
     stack: Stack, target: Target, matrix: Matrix, strict_driver: bool
 ) -> list[tuple[CondaBuild, Verdict]]:
-    """The best first."""
+    """Judge each of conda's builds of the stack's torch, and return them with their verdicts, best first."""
     found = []
     for row in conda_builds(stack.build.version, target, matrix):
         if stack.python in row.pythons:

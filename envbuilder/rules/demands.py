@@ -22,6 +22,7 @@ class Demands(Value, frozen=True, kw_only=True):
     limits: dict[str, tuple[Limit, ...]]
     foreign: frozenset[str] = frozenset()  # from a URL or a folder, so of a version that only uv can tell
     variant: str | None = None
+    anchors: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the versions to stay as near to as possible
 
     def spec(self, package: str) -> str:
         return ",".join(limit.spec for limit in self.limits.get(package, ()))
@@ -83,9 +84,10 @@ def demands_of(request: Request, target: Target, python: Dotted, matrix: Matrix)
         limits=limits,
         foreign=frozenset(foreign),
         variant=variant,
+        anchors=request.anchors,
     )
 
 
 def follows_torch(package: str, matrix: Matrix) -> bool:
-    """Whether the package is torch, or comes in torch's variant."""
+    """Return whether a package is torch, or must be built for the same CUDA variant as torch."""
     return package == "torch" or (package in matrix.tracked and matrix.tracked[package].extension)

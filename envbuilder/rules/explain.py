@@ -1,4 +1,4 @@
-"""Why the winner won: what each other stack lost on, and what another driver or an image would change."""
+"""Explain a choice of stack: why each other stack lost, and what another driver or an image would change."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ class Upgrade(Value, frozen=True, kw_only=True):
 
 
 def losers(winner: Verdict | None, target: Target, request: Request, matrix: Matrix) -> list[Loser]:
-    """The curated stacks. Builds outside them lose on evidence, unless one of them is the winner."""
+    """List the other built-in stacks, each with the reason why it was not chosen."""
     selector = Selector(target, request, matrix)
     found = []
     for row in selector.curated:
@@ -64,7 +64,7 @@ def _outranked(loser: Verdict, winner: Verdict, request: Request) -> list[Findin
 
 
 def upgrades(winner: Verdict | None, target: Target, request: Request, matrix: Matrix) -> Iterator[Upgrade]:
-    """Each later branch at which the answer changes, up to the one that drops a card."""
+    """Yield each newer driver branch that would change the chosen stack, up to the first that drops one of the GPUs."""
     last = winner.stack.name if winner else None
     for driver in newer_drivers(target, matrix):
         upgraded, branch = replace(target, driver=driver), Dotted(str(matrix.branch(driver)))
@@ -84,7 +84,7 @@ def upgrades(winner: Verdict | None, target: Target, request: Request, matrix: M
 
 
 def alternatives(winner: Verdict, target: Target, request: Request, matrix: Matrix) -> Iterator[Finding]:
-    """A newer generation of torch that one flag would give, and its cost. Skipped for a winner of today's."""
+    """Yield notes on a newer torch that one flag would give, and on what that would cost."""
     ours = version(winner.stack.build.version)
     if target.glibc and target.glibc < Dotted("2.28") and not target.container:
         inside = select(replace(target, container=True, glibc=None), request, matrix)
@@ -110,9 +110,9 @@ def alternatives(winner: Verdict, target: Target, request: Request, matrix: Matr
 
 
 def reasons(winner: Verdict, target: Target, request: Request, matrix: Matrix) -> str:
-    """One sentence: what keeps the target from the next newer curated stack."""
+    """Say in one sentence why this stack was chosen over the next newer built-in stack."""
     if request.stack:
-        return "--stack names it, and no rule is against it"
+        return "--stack names it, and it passes every rule"
     selector = Selector(target, request, matrix)
     ours = version(winner.stack.build.version)
     newer = [
@@ -121,8 +121,8 @@ def reasons(winner: Verdict, target: Target, request: Request, matrix: Matrix) -
         if version(row.torch) > ours and (build := selector.build_of(row))
     ]
     if not newer:
-        return "the newest stack, and no rule is against it"
+        return "the newest stack, and it passes every rule"
     row, build = min(newer, key=lambda pair: (pair[1].index != "default", version(pair[0].torch)))
     verdict = selector.verdict(build, row, adapt=bool(request.requirements))
     reason = (verdict.blockers or _outranked(verdict, winner, request))[0]
-    return f"the best stack that fits. Against the next, {row.id}: {reason.message}"
+    return f"the best stack that fits. The next newer one, {row.id}, was not chosen: {reason.message}"

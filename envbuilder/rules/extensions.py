@@ -21,13 +21,15 @@ class CudaMatch(Row, frozen=True, kw_only=True):
 
 
 def variant_of(number: str) -> str | None:
-    """cu121 for 2.1.0+cu121 and for 2.1.0+cu121.with.pypi.cudnn."""
+    """Return the variant in a local version: "cu121" for both 2.1.0+cu121 and 2.1.0+cu121.with.pypi.cudnn."""
     found = re.match(r"(cpu|cu[1-9]\d{1,2}|rocm\d{1,2}(\.\d{1,2}){1,2})(\.|\Z)", version(number).local or "")
     return found[1] if found else None
 
 
 def torch_of(name: str, number: str, matrix: Matrix) -> str | None:
-    """The torch that a release was built against. For one that the default index lacks, its series."""
+    """Return the torch version that a release was built against, or only its series if the release is not in
+    the matrix.
+    """
     if release := matrix.release(name, number):
         return exact_version(release.requires.get("torch", ""))
     series = version(number).release[:2]

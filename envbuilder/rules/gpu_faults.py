@@ -1,4 +1,4 @@
-"""Libraries that are known to fail on one model of GPU, which no wheel can tell."""
+"""Rules about libraries that are known to fail on one model of GPU, which cannot be read from a wheel."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,10 @@ def gpu_fault_findings(pins: Pins, target: Target, matrix: Matrix) -> Iterator[F
 
 
 def _faulty_copy(row: GpuFault, pins: Pins) -> str | None:
-    """A listed version counts before torch's own, since people replace the library to mend this."""
+    """Name the faulty library, if the pins have it.
+
+    A pinned version overrides torch's own, since people replace it.
+    """
     build = pins.build
     if build and not (build.variant in row.variants and allows(row.torch, build.version)):
         return None

@@ -1,4 +1,4 @@
-"""Rules on the target alone, and on a torch build against it."""
+"""Rules about the target's GPU and driver, and about whether a torch build runs on them."""
 
 from collections.abc import Iterator
 
@@ -18,13 +18,13 @@ def glibc_of(target: Target, matrix: Matrix) -> Dotted | None:
 
 
 def wheel_glibc(target: Target, matrix: Matrix) -> Dotted:
-    """The manylinux level to resolve for: the highest that uv knows and that both the target and the image meet."""
+    """Return the glibc to resolve for: the highest manylinux level of uv's that both the target and the image meet."""
     limit = min(filter(None, (glibc_of(target, matrix), matrix.images["base"].glibc)), default=_UV_LEVELS[1])
     return max((level for level in _UV_LEVELS if level <= limit), default=_UV_LEVELS[0])
 
 
 def target_findings(target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """What no choice of packages can fix."""
+    """Yield the problems of the machine itself, which no choice of packages can fix."""
     for gpu in target.gpus:
         architecture = matrix.architectures.get(gpu.capability) if gpu.capability else None
         if architecture is None:
@@ -54,7 +54,7 @@ def target_findings(target: Target, matrix: Matrix) -> Iterator[Finding]:
                 code="driver-dropped-gpu",
                 severity="error",
                 message=f"the last driver for {gpu.label} is {last}, and the driver is {target.driver}",
-                remedy=f"Go back to the {last} branch, the last with {architecture.id}.",
+                remedy=f"Install a driver of the {last} branch, the last that supports {architecture.id}.",
                 needed=f"driver branch <={last}",
                 found=f"driver {target.driver}",
                 source=architecture.source,
@@ -100,7 +100,7 @@ def build_findings(
             code="wrong-vendor",
             severity="error",
             message=f"{target.gpus[0].label} needs {needed}, not {build.label}",
-            remedy="`envbuilder lock` picks one.",
+            remedy="Run `envbuilder lock` to get such a build.",
             needed=needed,
             found=build.label,
             source=build.source,
@@ -114,8 +114,8 @@ def build_findings(
         yield Finding(
             code="build-unconfirmed",
             severity="note",
-            message=f"{build.label} was not read: {build.caveat}",
-            remedy="`envbuilder smoke` checks the installed build.",
+            message=f"{build.label} was not read from its wheel: {build.caveat}",
+            remedy="After installing, run `envbuilder smoke` to check it.",
             source=build.source,
             packages=("torch",),
         )
@@ -143,7 +143,7 @@ def _code_findings(build: TorchBuild, gpu: Gpu, target: Target, matrix: Matrix) 
         yield Finding(
             code="code-unknown",
             severity="note",
-            message=f"which GPUs {build.label} has code for is not known, so {gpu.label} was not judged",
+            message=f"it is not known which GPUs {build.label} has code for, so {gpu.label} was not checked",
             source=build.source,
             packages=("torch",),
         )
@@ -167,7 +167,7 @@ def _code_findings(build: TorchBuild, gpu: Gpu, target: Target, matrix: Matrix) 
         severity="warning" if compiles else "error",
         message=f"{build.label} has no native code for {gpu.label}, only for {listed}"
         + (": the driver must compile its PTX, and cuBLAS and cuDNN may still fail" if compiles else ""),
-        remedy="Use a build that has it: `envbuilder lock` picks one.",
+        remedy="Use a build for this GPU: `envbuilder lock` picks one.",
         needed=f"code for {gpu.architecture}",
         found=listed,
         source=build.source,

@@ -1,4 +1,4 @@
-"""Rules between two packages: what one declares of the other, and the known-bad pairs that it does not."""
+"""Rules between two packages: what one declares about the other, and known bad pairs that it does not declare."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,14 +16,14 @@ class Triple(Pair, frozen=True, kw_only=True):
 
 
 def sides(pair: Pair) -> tuple[str, str, str, str]:
-    """The package that has the need, its range, the package that must meet it, and that range."""
+    """Unpack a pair into the package with the need, its range, the package that is needed, and the needed range."""
     ((first, when),) = pair.when.items()
     ((second, needs),) = pair.needs.items()
     return first, when, second, needs
 
 
 def paired_packages(matrix: Matrix) -> set[str]:
-    """Those whose versions a rule between two packages reads."""
+    """Return the packages whose versions some rule between two packages reads."""
     paired = {name for pair in matrix.pairs for name in (*pair.when, *pair.needs)} - {"python"}
     return {"libcurand", *paired, *(row.package for row in matrix.gpu_faults)}
 
@@ -35,7 +35,7 @@ def applicable(matrix: Matrix, os: Os, conda: frozenset[str] = frozenset()) -> l
 
 
 def holding(pins: Pins, os: Os, matrix: Matrix) -> list[Pair]:
-    """The pairs and triples that bear on these pins."""
+    """List the known bad pairs and triples that apply to these pins."""
     # Only the pytorch channel's torch leaves its conda dependencies uncapped.
     pairs = applicable(matrix, os, pins.conda if pins.channel in (None, "pytorch") else frozenset())
     # torch's version stands for the Triton that it brings, unless it brings none or another was put beside it.
@@ -52,7 +52,7 @@ def holding(pins: Pins, os: Os, matrix: Matrix) -> list[Pair]:
 
 
 def pair_findings(pins: Pins, pairs: Sequence[Pair]) -> Iterator[Finding]:
-    """One finding for each two packages and code: the strictest need is the one to meet."""
+    """Yield one finding for each broken pair of packages and code, with the strictest of its requirements."""
     broken: dict[tuple[str, str, str, str], Finding] = {}
     for pair in pairs:
         first, when, second, needs = sides(pair)
@@ -81,7 +81,7 @@ def pair_findings(pins: Pins, pairs: Sequence[Pair]) -> Iterator[Finding]:
 
 
 def _outside(pair: Pair, other: str, pairs: Sequence[Pair]) -> str | None:
-    """The releases to move to: below this row's range, and below each adjoining row that fails as badly."""
+    """Return a requirement that moves a pair's first package out of this row's range and of adjoining bad ranges."""
     first, when, second, _ = sides(pair)
     failing = [
         _bounds(row.when[first])
@@ -104,13 +104,13 @@ def _bounds(spec: str) -> tuple[str | None, str | None]:
 
 
 def declared_needs(release: Release, os: Os) -> dict[str, str]:
-    """Releases are read from Linux wheels, and only there does torch bring Triton."""
+    """Return a release's declared requirements on this OS, including Python. torch needs Triton only on Linux."""
     needs = {name: spec for name, spec in release.requires.items() if name != "triton" or os == "linux"}
     return {**needs, "python": release.python}
 
 
 def declared_findings(pins: Pins, os: Os, matrix: Matrix) -> Iterator[Finding]:
-    """An installer enforces these, unless it is told not to or packages come from several steps."""
+    """Yield the declared requirements that the pins break, as can happen with --no-deps or several install steps."""
     for name, number in pins.versions.items():
         release = matrix.release(name, number)
         for other, spec in declared_needs(release, os).items() if release else ():
@@ -137,7 +137,7 @@ def declared_findings(pins: Pins, os: Os, matrix: Matrix) -> Iterator[Finding]:
 
 
 def _python_settled(name: str, pins: Pins) -> bool:
-    """Whether the wheels' range of Pythons says nothing of this copy, or the build's rule has said it."""
+    """Return whether to skip a package's range of Pythons: it does not apply to this copy, or was already reported."""
     by_build = name == "torch" and bool(pins.build and pins.build.pythons)
     return by_build or name in pins.conda or pins.origin == "installed"
 

@@ -23,7 +23,10 @@ class Candidate(NamedTuple):
 def ranked(
     candidates: Iterable[Candidate], target: Target, matrix: Matrix, *, proven: bool
 ) -> list[Candidate]:
-    """The default index, then a curated stack, then the newest. Unless `proven`, the newest comes before both."""
+    """Sort torch builds: default index first, then built-in stacks, then newest.
+
+    Without `proven`, newest comes first.
+    """
 
     def origin(candidate: Candidate) -> tuple[bool, bool]:
         return candidate.build.index != "default", candidate.row is None
@@ -37,7 +40,9 @@ def ranked(
 
 
 def variant_order(build: TorchBuild, target: Target, matrix: Matrix) -> tuple[bool, bool, list[int]]:
-    """Among builds of one release: the CPU's for a CPU, then the newest that the driver fully supports."""
+    """Sort key for one release's builds: the CPU build for a CPU, else the newest CUDA that the driver fully
+    supports.
+    """
     cuda = matrix.cuda_version(build.cuda) if build.cuda else None
     stretched = bool(
         cuda and target.driver and not target.driver.reaches(cuda.shipped_driver(target.driver_os))
@@ -51,7 +56,7 @@ def variant_order(build: TorchBuild, target: Target, matrix: Matrix) -> tuple[bo
 
 
 def triton_of(build: TorchBuild, matrix: Matrix) -> str | None:
-    """The Triton that this torch brings."""
+    """Return the version of Triton that this torch build installs, if any."""
     torch = matrix.release("torch", build.version) if build.cuda and build.os == "linux" else None
     spec = torch.requires.get("triton") if torch else None
     return spec.split(",")[0].lstrip("=~<>") if spec else None

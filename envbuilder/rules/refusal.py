@@ -1,4 +1,4 @@
-"""When no stack fits: the rules that the nearest one breaks, and the smallest changes that give one."""
+"""Explain why no stack fits: the rules that the nearest one breaks, and the smallest changes that would work."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -22,17 +22,20 @@ _MOST_WAYS = 3
 _FLAGS = {"stack": "--stack", "torch": "--torch", "variant": "--cuda", "python": "--python"}
 
 
-def refusal(target: Target, request: Request, matrix: Matrix) -> Refused:
+def refusal(target: Target, request: Request, matrix: Matrix, *, advise_pins: bool = True) -> Refused:
+    """Explain why no stack fits. With `advise_pins` off, the caller advises on the user's own lines."""
     if faults := list(target_findings(target, matrix)):
         return Refused(f"no stack can run on {target.label}", code="no-stack", findings=faults)
     nearest = Selector(target, request, matrix).nearest()
     blockers = nearest.blockers if nearest else []
     message = f"no stack fits {target.label}"
-    ways = list(islice(_ways_out(target, request, nearest, matrix), _MOST_WAYS))
+    ways = list(islice(_ways_out(target, request, nearest if advise_pins else None, matrix), _MOST_WAYS))
     if apart := _apart(target, request, matrix):
         message = f"{' and '.join(apart)} have no build in common on driver {target.driver}"
         stacks = "; ".join(f"{gpu} gets {stack}" for gpu, stack in apart.items())
-        ways.append(f"Lock for each alone with --gpu, and choose GPUs with CUDA_VISIBLE_DEVICES: {stacks}.")
+        ways.append(
+            f"Make one lock for each GPU with --gpu, and choose GPUs with CUDA_VISIBLE_DEVICES: {stacks}."
+        )
     elif nearest and nearest.stack.name == ANY_STACK:
         message += ", with any torch"
     elif nearest and not any(
@@ -40,7 +43,7 @@ def refusal(target: Target, request: Request, matrix: Matrix) -> Refused:
     ):
         message += f"; the nearest is {nearest.stack.build.label}"
     else:
-        message += f": no known build of torch for {target.os} {target.machine} is as requested"
+        message += f": no known build of torch for {target.os} {target.machine} matches the request"
     return Refused(
         message,
         "\n".join(ways) or "Run `envbuilder explain` with the same flags to see what rules out each stack.",
@@ -51,14 +54,14 @@ def refusal(target: Target, request: Request, matrix: Matrix) -> Refused:
 
 
 def newer_drivers(target: Target, matrix: Matrix) -> list[Dotted]:
-    """One driver of each later branch."""
+    """List one driver version from each branch that is newer than the target's."""
     rows = {row.branch: row for row in matrix.cuda_versions.values()}
     now = matrix.branch(target.driver) if target.driver else max(rows)
     return [row.shipped_driver(target.driver_os) for branch, row in sorted(rows.items()) if branch > now]
 
 
 def _apart(target: Target, request: Request, matrix: Matrix) -> dict[str, str]:
-    """Each GPU's own stack, if only their being together is at fault."""
+    """Return a stack for each GPU, if each has one alone although none serves them all together."""
     kinds = {gpu.architecture: gpu for gpu in target.gpus}.values()
     alone = {
         gpu.label: select(replace(target, gpus=(gpu,)), request, matrix) for gpu in kinds if len(kinds) > 1
@@ -103,13 +106,13 @@ def _lesser_requests(request: Request, matrix: Matrix) -> Iterator[tuple[str, Re
         yield "Drop --strict-driver", replace(request, strict_driver=False)
     if request.conda == "native":
         yield "Drop --conda native", replace(request, conda="pip")
-    if request.profile != "lora":
+    if request.profile not in ("lora", "code"):
         lighter = "lora" if request.profile == "qlora" else "qlora"
         yield f"Use --profile {lighter}", replace(request, profile=lighter)
 
 
 def _line_changes(target: Target, request: Request, blockers: list[Finding], matrix: Matrix) -> Iterator[str]:
-    """One line changed if that is enough; else all of the user's pins that the rules read."""
+    """Yield changes to the user's pins that give a stack: to one line if that is enough, or else to several."""
     blamed = dict.fromkeys(name for finding in blockers for name in finding.packages)
     lines = [line for name in blamed for line in request.requirements if name_of(line) == name]
     fixed = False
@@ -153,7 +156,7 @@ def _changed(lines: list[UserRequirement], target: Target, request: Request, mat
 def _nearest_release(
     asked: UserRequirement, loose: Verdict, target: Target, request: Request, matrix: Matrix
 ) -> str | None:
-    """Between the user's pin and a release that works, by halving, the nearest that fails no more than that one."""
+    """Bisect between the user's pin and a release that works, for the release nearest to the pin that works as well."""
     name, requirement = name_of(asked) or "", parse_requirement(asked.requirement)
     pin = exact_version(str(requirement.specifier)) if requirement else None
     if not pin or name not in loose.stack.pins:

@@ -25,7 +25,10 @@ _OLD_CURAND = "<10.3.9"
 def judge(
     pins: Pins, target: Target, matrix: Matrix, *, strict_driver: bool = False, resolved: bool = False
 ) -> list[Finding]:
-    """Errors first. What is unknown is not judged. A resolver has already checked `resolved` pins' metadata."""
+    """Apply every rule to the pins, and return the findings with errors first. What is unknown is not judged.
+
+    Pass `resolved` if a resolver has already checked the pins' declared requirements.
+    """
     findings = [_jetson_judged(finding, pins, target) for finding in target_findings(target, matrix)]
     if pins.build:
         findings += build_findings(pins.build, target, matrix, strict_driver=strict_driver)
@@ -45,7 +48,7 @@ def judge(
 
 
 def package_findings(name: str, pins: Pins, target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """The rules on one package against the target and the torch build."""
+    """Apply the rules about one package to the target and the torch build."""
     number = pins.versions.get(name)
     if name == "bitsandbytes" and number:
         yield from bnb_findings(number, pins.build, target, matrix)
@@ -60,7 +63,7 @@ def package_findings(name: str, pins: Pins, target: Target, matrix: Matrix) -> I
                     severity="error",
                     message=f"{name} needs compute capability {need.min_capability}, "
                     f"which {gpu.label} lacks: {need.reason}",
-                    remedy=f"Do without {name} on this GPU.",
+                    remedy=f"Remove {name} from the requirements for this GPU.",
                     needed=f"capability >={need.min_capability}",
                     found=f"capability {gpu.capability}",
                     source=need.source,
@@ -70,7 +73,7 @@ def package_findings(name: str, pins: Pins, target: Target, matrix: Matrix) -> I
 
 
 def need_of(name: str, pins: Pins, matrix: Matrix) -> Need | None:
-    """A package of unknown version is taken to be new, which its first row describes."""
+    """Return the matrix's row on what a package needs. For an unknown version, the row for new releases is used."""
     number = pins.versions.get(name)
     rows = (
         row for row in matrix.needs if row.package == name and (not number or allows(row.versions, number))
@@ -100,7 +103,10 @@ def _python_findings(pins: Pins) -> Iterator[Finding]:
 
 
 def _jetson_judged(finding: Finding, pins: Pins, target: Target) -> Finding:
-    """No stack is locked for a Jetson, but a user's own torch may suit one."""
+    """Turn the Jetson error into a note if the user's own torch may run there.
+
+    No stack is ever locked for a Jetson.
+    """
     if finding.code != "jetson" or pins.origin == "stack":
         return finding
     if pins.build is None:
@@ -110,13 +116,16 @@ def _jetson_judged(finding: Finding, pins: Pins, target: Target) -> Finding:
 
 
 def _in_image(finding: Finding, target: Target) -> Finding:
-    """A host may have the CUDA toolkit that an old bitsandbytes looks for. Our image has none."""
+    """Make an old bitsandbytes' need for a system CUDA toolkit an error in our image, which has no toolkit."""
     fatal = finding.code == "bnb-system-cuda" and target.container and not target.cpu
     return replace(finding, severity="error", known_failure=False) if fatal else finding
 
 
 def _conda_findings(pins: Pins, target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """From 1.13 the pytorch channel takes CUDA's libraries from NVIDIA's, and puts no cap on them."""
+    """Check the glibc that conda's libcurand needs.
+
+    From torch 1.13 the pytorch channel puts no cap on that library.
+    """
     torch, curand = pins.versions.get("torch"), pins.versions.get("libcurand")
     if not (torch and "torch" in pins.conda and pins.channel == "pytorch" and allows(">=1.13", torch)):
         return
@@ -139,7 +148,7 @@ def _triton_findings(pins: Pins, target: Target, matrix: Matrix) -> Iterator[Fin
         users = [row.package for row in matrix.needs if row.triton and row.package in pins]
         needed_by = users[0] if users else None if "torch" in pins else "it"
         if users or needed_by or not (pins.build and pins.build.variant == "cpu"):
-            yield from triton_findings(triton, needed_by, target, matrix)
+            yield from triton_findings(triton, needed_by, target, matrix, other_ptxas=pins.other_ptxas)
 
 
 def _security_findings(pins: Pins) -> Iterator[Finding]:

@@ -1,7 +1,8 @@
-"""The search over the matrix's releases, which needs no network.
+"""Search the matrix's releases for a set that fits together, with no network.
 
-Packages are taken in turn. Each gets the first release, in the caller's order of preference, that goes with those
-taken and leaves every other package a release. Where none does it gets the least bad, so that `judge` says why.
+Packages are taken in turn. Each gets the first release, in the caller's order of preference, that fits those
+already taken and leaves every other package a release. If none does, it gets the least bad, so that `judge`
+can say why.
 """
 
 from collections import defaultdict
@@ -20,7 +21,7 @@ FITS, DISCOURAGED, BROKEN = range(3)
 
 
 class _Clashes:
-    """How badly two releases go together. Kept between searches, which ask about the same few."""
+    """Scores how badly two releases conflict. Scores are cached, since searches ask about the same few pairs."""
 
     def __init__(self, os: Os, matrix: Matrix, declared_only: bool) -> None:
         self.os = os
@@ -68,7 +69,10 @@ class Search:
         optional: Sequence[str] = (),
         declared_only: bool = False,
     ) -> None:
-        """No room is left for an `optional` package. `declared_only` sees what an installer sees: no known-bad pairs."""
+        """Start a search.
+
+        `optional` packages do not limit the others, and `declared_only` ignores known bad pairs.
+        """
         self._clash = _clashes(os, matrix, declared_only)
         self._optional = optional
         interpreter = {"python": Release(version=recent_patch(python))} if python else {}
@@ -80,19 +84,19 @@ class Search:
         return {name: release for name, release in self._taken.items() if name != "python"}
 
     def run(self) -> dict[str, Release]:
-        """Takes every package that is left, in the order of `options`."""
+        """Choose a release of every remaining package, in the order of `options`, and return all the choices."""
         self.narrow()
         for name in list(self.options):
             self.take(name, self.best(name))
         return self.taken
 
     def narrow(self, tolerated: int = FITS) -> None:
-        """Keeps the options that go best with all that is taken."""
+        """Keep only the options that fit best with the releases chosen so far."""
         for name in self._taken:
             self._narrow_by(name, tolerated)
 
     def make_room_for(self, name: str) -> None:
-        """Drops the options that are broken beside every option of this package, unless that leaves none."""
+        """Drop other packages' options that conflict with every option of this package, unless that leaves none."""
         for other, releases in self.options.items():
             if other != name:
                 self.options[other] = [
@@ -108,11 +112,13 @@ class Search:
         self.options.pop(name, None)
         self._narrow_by(name, tolerated)
 
-    def best(self, name: str, order: Callable[[Release], Any] = lambda release: 0) -> Release:
+    def best(
+        self, name: str, order: Callable[[Release], Any] = lambda release: 0, tolerated: int = FITS
+    ) -> Release:
         least: tuple[list[int], Release] | None = None
         for release in sorted(self.options[name], key=order):
             costs = sorted(self.costs(name, release), reverse=True)
-            if not any(costs):
+            if all(cost <= tolerated for cost in costs):
                 return release
             if least is None or costs < least[0]:
                 least = costs, release
@@ -120,7 +126,7 @@ class Search:
         return least[1]
 
     def costs(self, name: str, release: Release) -> Iterator[int]:
-        """For each package yet to be taken, how badly its best option goes with this release."""
+        """Yield, for each package not yet chosen, how badly its best option conflicts with this release."""
         for other, releases in self.options.items():
             if other != name and other not in self._optional:
                 cost = BROKEN
@@ -130,7 +136,7 @@ class Search:
                 yield cost
 
     def fits(self, name: str, release: Release) -> bool:
-        """Whether it goes with all that is taken."""
+        """Return whether a release fits with every release that has been chosen so far."""
         return not any(self._clash(name, release, other, taken) for other, taken in self._taken.items())
 
     def _narrow_by(self, taken: str, tolerated: int) -> None:

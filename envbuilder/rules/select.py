@@ -27,15 +27,16 @@ from envbuilder.rules.ranking import Candidate, ranked, triton_of
 from envbuilder.rules.rules import judge
 
 ANY_STACK = "any stack"  # in a verdict that holds whatever the torch
+OLDEST_PYTHON = Dotted("3.8")  # that is chosen unasked; the smoke test needs it
 
 
 def select(target: Target, request: Request, matrix: Matrix) -> Verdict | None:
-    """The winner, or None when no stack fits: `refusal` then says why."""
+    """Return the best stack for the target and request, or None if none fits. `refusal` then explains why."""
     if any(target_findings(target, matrix)):
         return None
     best = None
     selector = Selector(target, request, matrix)
-    if request.preferred and (near := selector.closest(dict(request.preferred))):
+    if dict(request.preferred).keys() - {"python"} and (near := selector.closest(dict(request.preferred))):
         return near
     for verdict in () if selector.with_any_torch() else selector.verdicts():
         if verdict.blockers:
@@ -62,13 +63,13 @@ class Selector:
         return self._demands[python]
 
     def verdicts(self) -> Iterator[Verdict]:
-        """Every candidate, lazily, in the order of the rank's keys after the first."""
+        """Judge the candidate stacks one at a time, in order of rank apart from their known failures."""
         yield from self.proven()
         for build, row in self.candidates():
             yield self.verdict(build, row)
 
     def proven(self) -> Iterator[Verdict]:
-        """The stacks that were installed and run, as they are. They rank first."""
+        """Judge the stacks that were really installed and run, unchanged. They rank first."""
         for row in self.curated if self.request.prefer == "proven" else ():
             build = self.build_of(row, default=True) if self._is_recipe(row) else None
             if (
@@ -79,7 +80,7 @@ class Selector:
                 yield verdict
 
     def candidates(self) -> Iterator[Candidate]:
-        """Every torch build, best first, before any is judged."""
+        """Yield every torch build, best first, without judging any."""
         proven = self.request.prefer == "proven"
         # These rank first and mostly serve, and then the official index's builds need not be listed.
         first = [
@@ -96,11 +97,15 @@ class Selector:
         yield from ranked(found, self.target, self.matrix, proven=proven)[len(first) :]
 
     def closest(self, preferred: Mapping[str, str]) -> Verdict | None:
-        """The preferred torch, else the oldest after it that fits, else the newest before it."""
+        """Return a stack with the preferred torch, else the oldest newer torch that fits, else the newest older one."""
         for verdict in self.proven():
             pins = {**verdict.stack.pins, "python": str(verdict.stack.python)}
             if not verdict.blockers and all(preferred.get(name, pin) == pin for name, pin in pins.items()):
                 return verdict
+        return next(self.nearest_first(preferred), None)
+
+    def nearest_first(self, preferred: Mapping[str, str]) -> Iterator[Verdict]:
+        """Yield the stacks that fit, from the preferred torch onwards, and then the older ones."""
         torch = version(preferred.get("torch", "9999").partition("+")[0])
         later = sorted(self.candidates(), key=lambda candidate: version(candidate.build.version))
         earlier = sorted(
@@ -112,14 +117,11 @@ class Selector:
         for build, row in sorted(order, key=lambda candidate: candidate.build.index != "default"):
             if not self.refused(build, row):
                 pythons = self.pythons(build, row)
-                if (python := preferred.get("python")) in build.pythons and not self.request.python:
-                    pythons = [*filter(self._python_allowed, [Dotted(python or "")]), *pythons]
                 if not (verdict := self.adapted(build, preferred, pythons, row)).blockers:
-                    return verdict
-        return None
+                    yield verdict
 
     def with_any_torch(self) -> Verdict | None:
-        """The errors that the request has with any torch at all, which spares trying each."""
+        """Return the errors that the request has with every torch build, or None. This saves trying each build."""
         if not (self.request.requirements or self.target.capabilities):
             return None
         python = self.request.python or self.matrix.stacks[0].python
@@ -139,7 +141,7 @@ class Selector:
         return Verdict(stack=stack, findings=tuple(_placed(finding, demands) for finding in found))
 
     def nearest(self) -> Verdict | None:
-        """Where none fits: of those that are as requested, the one that got furthest and breaks fewest rules."""
+        """Return the stack that comes nearest to fitting: as requested if possible, and breaking the fewest rules."""
 
         def distance(verdict: Verdict) -> tuple[int, bool, int]:
             unasked = sum(finding.code == "not-requested" for finding in verdict.blockers)
@@ -148,13 +150,15 @@ class Selector:
         return self.with_any_torch() or min(self.verdicts(), key=distance, default=None)
 
     def build_of(self, row: CuratedStack, *, default: bool = False) -> TorchBuild | None:
-        """A CPU stack takes whatever the platform's default build is."""
+        """Return a built-in stack's torch build on this platform. A CPU stack takes the platform's default build."""
         return self.matrix.find_build(
             row.torch, self.target.os, self.target.machine, None if row.cpu else row.variant, default=default
         )
 
     def verdict(self, build: TorchBuild, row: CuratedStack | None, *, adapt: bool = True) -> Verdict:
-        """The curated stack as it is where that serves, else the build with companions chosen by the rules."""
+        """Judge a torch build: as the unchanged built-in stack if that fits, or else with packages chosen by
+        the rules.
+        """
         if refused := self.refused(build, row):
             return refused
         intact = self._intact(build, row) if row else None
@@ -163,7 +167,7 @@ class Selector:
         return self.adapted(build, row.pins if row else {}, self.pythons(build, row), row)
 
     def locked(self, lock: Lock) -> Verdict | None:
-        """The lock as it is, judged by today's rules. None for a build that this matrix does not know."""
+        """Judge an existing lock by today's rules. Return None if the matrix does not know its torch build."""
         locked = lock.stack
         build = self.matrix.find_build(locked.torch, self.target.os, self.target.machine, locked.variant)
         if build is None:
@@ -172,10 +176,15 @@ class Selector:
         stack = Stack(
             name=locked.name, build=build, python=locked.python, pins=pins, evidence=locked.evidence
         )
-        return self.judged(replace(stack, packages=lock.packages), resolved=True)
+        verdict = self.judged(replace(stack, packages=lock.packages), resolved=True)
+        if not (lock.request.relax and self.request.relax):
+            return verdict
+        return replace(
+            verdict, findings=tuple(item for item in verdict.findings if item.code != "not-requested")
+        )
 
     def kept(self, lock: Lock) -> Verdict | None:
-        """The lock's own torch and Python, with as many of its pins as the request still allows."""
+        """Return a stack with the lock's torch and Python, and as many of its pins as the request still allows."""
         locked = self.locked(lock)
         if (
             locked is None
@@ -228,24 +237,29 @@ class Selector:
             yield from conda_findings(stack, self.target, self.matrix, self.request.strict_driver)
 
     def pythons(self, build: TorchBuild, row: CuratedStack | None) -> list[Dotted]:
-        """The stack's own Python, or that of the nearest older stack; then others, in case the user's pins need one."""
+        """List the Pythons to try for a build: its usual one first, then others in case the user's pins need one."""
         if self.request.python:
             return [self.request.python]
         if self.request.conda == "native" and (rows := conda_builds(build.version, self.target, self.matrix)):
             return [python for conda in rows for python in conda.pythons]
         older = [stack for stack in self.matrix.stacks if version(stack.torch) <= version(build.version)]
         usual = (row or (older or self.matrix.stacks[-1:])[0]).python
+        if preferred := dict(self.request.preferred).get("python"):
+            usual = max(Dotted(preferred), OLDEST_PYTHON)
         others = sorted(
-            map(Dotted, build.pythons), key=lambda python: (abs(python.minor - usual.minor), python.minor)
+            map(Dotted, build.pythons),
+            key=lambda python: (python < OLDEST_PYTHON, abs(python.minor - usual.minor), python.minor),
         )
         allowed = list(filter(self._python_allowed, others))
-        return (allowed or others)[:3] or [usual]
+        return (allowed or others)[: 5 if self.request.requirements else 3] or [usual]
 
     def _python_allowed(self, python: Dotted) -> bool:
         return not self.request.python_range or python in pythons_in(self.request.python_range)
 
     def as_shipped(self, row: CuratedStack, build: TorchBuild) -> Stack:
-        """The curated stack unchanged: with its lock where that fits the platform, else with its stated pins."""
+        """Return a built-in stack unchanged: with its shipped lock if that fits the platform, else with its
+        stated pins.
+        """
         shipped = self.matrix.shipped(row)
         stack = Stack(name=row.id, build=build, python=row.python, pins={"torch": row.torch, **row.pins})
         if shipped and (self.target.os, self.target.machine) == ("linux", "x86_64"):
@@ -256,7 +270,7 @@ class Selector:
         return stack
 
     def refused(self, build: TorchBuild, row: CuratedStack | None) -> Verdict | None:
-        """The cheap rules, which most builds fail."""
+        """Apply the quick rules, which most builds fail. Return the failing verdict, or None if the build passes."""
         python = self.pythons(build, row)[0]
         demands, pins = self.demands(python), {"torch": build.version}
         findings = [_unmet(name, limit, build.version) for name, limit in demands.unmet(pins)]
@@ -275,7 +289,7 @@ class Selector:
         return verdict if verdict.blockers else None
 
     def _intact(self, build: TorchBuild, row: CuratedStack) -> Verdict | None:
-        """None where the request needs more than the stack states."""
+        """Judge a built-in stack unchanged. Return None if the request needs other versions than the stack has."""
         stack, demands = self.as_shipped(row, build), self.demands(row.python)
         asked = {*demands.packages, *demands.optional}
         more = asked - stack.pins.keys()
@@ -298,10 +312,13 @@ class Selector:
         return self.judged(stack, resolved=resolved)
 
     def _is_recipe(self, row: CuratedStack) -> bool:
-        """Evidence ranks a stack first only if the user wants that very set. `numpy<2` alone must not bring back 1.13."""
+        """Return whether the user asked for this very stack.
+
+        `numpy<2` alone must not bring back the torch 1.13 stack.
+        """
         demands = self.demands(row.python)
         return (
-            not self.request.requirements
+            not (self.request.requirements or self.request.code)
             or sum(demands.exact(name) == pin for name, pin in row.pins.items()) > 1
         )
 
@@ -334,7 +351,7 @@ def _unmet(package: str, limit: Limit, found: str) -> Finding:
 
 
 def _placed(finding: Finding, demands: Demands) -> Finding:
-    """Point at the user's own line, where one of the packages at fault is theirs."""
+    """Add to a finding the file and line of the user's requirement, if one of the packages at fault has one."""
     lines = (limit.line for name in finding.packages for limit in demands.limits.get(name, ()))
     line = next((line for line in lines if line and line.file), None)
     return replace(finding, file=line.file, line=line.line) if line else finding

@@ -11,20 +11,30 @@ from envbuilder.core.versions import allows, version
 from envbuilder.matrix.store import Matrix
 
 TRITON_CODES = frozenset({"triton-driver", "triton-gpu"})
+_UNKNOWN_TO_PTXAS = "its ptxas does not know that GPU"
 _FIRST_BF16 = Dotted("8.0")  # an older GPU has no bfloat16, so nobody asks Triton for it
 
 
 class _Known(NamedTuple):
-    """About one release on one architecture."""
+    """What is known about one Triton release on one GPU architecture."""
 
     ptxas: Dotted | None
     fails: dict[str, str]  # the compiler's complaint, by probe kernel
     source: str
 
+    def without_ptxas(self) -> "_Known":
+        """Return the facts that still hold when another ptxas is used: the failures of Triton's own compiler."""
+        fails = {kernel: cause for kernel, cause in self.fails.items() if not _is_of_ptxas(cause)}
+        return self._replace(fails=fails)
 
-def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """An error where no kernel works and a package cannot do without; otherwise a warning."""
+
+def triton_findings(
+    triton: str, needed_by: str | None, target: Target, matrix: Matrix, *, other_ptxas: bool = False
+) -> Iterator[Finding]:
+    """Check Triton against the GPUs and driver. It is an error only if no kernel works and a package needs Triton."""
     known = {gpu: _known(triton, gpu.capability, matrix) for gpu in target.gpus if gpu.capability}
+    if other_ptxas:
+        known = {gpu: facts.without_ptxas() for gpu, facts in known.items()}
     effect = f"{needed_by} cannot run" if needed_by else "torch.compile and other Triton kernels fail"
     about = partial(Finding, packages=("triton", "torch"), known_failure=True)
     failing = [gpu for gpu in known if known[gpu].fails]
@@ -38,8 +48,8 @@ def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: 
                 f"Triton {triton} does not compile tl.dot in {types} for {gpu.label} "
                 f"({next(iter(fails.values()))}), so its kernels for attention and matrix products fail"
             )
-        remedy = "Use another torch, which brings another Triton."
-        if any("gpu-name" in cause for cause in fails.values()):
+        remedy = "Use another torch version, which comes with another Triton."
+        if any(map(_is_of_ptxas, fails.values())):
             remedy = "Use a newer torch, or point TRITON_PTXAS_PATH at a newer CUDA's ptxas."
         yield about(
             code="triton-gpu",
@@ -54,11 +64,16 @@ def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: 
     every = list(known.values()) or [_known(triton, Dotted("0"), matrix)]
     newest = max(every, key=lambda facts: facts.ptxas or Dotted("0"))
     cuda = matrix.cuda_version(newest.ptxas) if newest.ptxas else None
-    if cuda and target.driver and not target.driver.reaches(floor := cuda.floor(target.driver_os)):
+    if (
+        cuda
+        and not other_ptxas
+        and target.driver
+        and not target.driver.reaches(floor := cuda.floor(target.driver_os))
+    ):
         yield about(
             code="triton-driver",
             severity="error" if needed_by else "warning",
-            message=f"Triton {triton} assembles for driver {floor} or newer, so on {target.driver} {effect}",
+            message=f"Triton {triton} needs driver {floor} or newer, so on {target.driver} {effect}",
             remedy=f"Upgrade the driver to {floor.major} or newer, or point TRITON_PTXAS_PATH at an older ptxas.",
             needed=f"driver >={floor}",
             fixes=(Fix(driver=floor),),
@@ -67,15 +82,20 @@ def triton_findings(triton: str, needed_by: str | None, target: Target, matrix: 
         )
 
 
-def _known(triton: str, capability: Dotted, matrix: Matrix) -> _Known:
-    """A site's own row, or else the probe's.
+def _is_of_ptxas(cause: str) -> bool:
+    """Return whether a kernel failed because ptxas does not know the GPU, which a newer ptxas cures."""
+    return "gpu-name" in cause or cause == _UNKNOWN_TO_PTXAS
 
-    A failure holds for its own series and architecture alone. For a release or a GPU that was not probed, the
-    ptxas is that of the nearest older one.
+
+def _known(triton: str, capability: Dotted, matrix: Matrix) -> _Known:
+    """Look up a Triton release on one architecture, in a site's own rows or else in the recorded test results.
+
+    A failure applies only to its own series and architecture. For an untested release or GPU, the ptxas of
+    the nearest older one is assumed.
     """
     for stated in reversed(matrix.triton_assemblers):
         if allows(stated.triton, triton) and capability >= (stated.from_capability or capability):
-            lacks = {"norm": "its ptxas does not know that GPU"} if capability in stated.lacks else {}
+            lacks = {"norm": _UNKNOWN_TO_PTXAS} if capability in stated.lacks else {}
             return _Known(stated.ptxas, lacks, stated.source)
     asked = version(triton).release
     release = max((number for number in matrix.triton_probes if number <= (*asked, 0)), default=None)

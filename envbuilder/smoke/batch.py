@@ -35,7 +35,7 @@ class BatchReport(Value, frozen=True, kw_only=True):
             findings.append(Finding(code="trial-killed", severity="warning", message=message, remedy=remedy))
         if not self.largest:
             message = f"not even one example of {self.recipe.seq_len} tokens fits"
-            remedy = "See that `nvidia-smi` shows an idle card, and ask `envbuilder advise` what would fit."
+            remedy = "Check that `nvidia-smi` shows an idle GPU, and run `envbuilder advise` to see what would fit."
             findings.append(Finding(code="does-not-fit", severity="error", message=message, remedy=remedy))
         return findings
 
@@ -75,7 +75,7 @@ def find_batch(
     timeout: float | None = None,
     progress: Progress = silent,
 ) -> BatchReport:
-    """The `lock` only names the model: the versions are those that are installed."""
+    """Measure the largest batch that trains. The `lock` only names the model: the installed versions are used."""
     found = look_up(model_name(model, lock), matrix, endpoint=endpoint, progress=progress)
     found, shape = with_shape(found, matrix, endpoint, progress)
     silence = timeout or SILENCE
@@ -84,7 +84,7 @@ def find_batch(
     method = job.method or next(method for method in METHODS if not obstacle_to(method, versions))
     if obstacle := obstacle_to(method, versions):
         raise Refused(
-            f"{METHODS[method]} is ruled out: {obstacle}",
+            f"{METHODS[method]} cannot be used: {obstacle}",
             "Give another --method, or lock with --profile qlora.",
             code="method-unavailable",
         )

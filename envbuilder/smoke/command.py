@@ -1,4 +1,4 @@
-"""envbuilder smoke"""
+"""The `envbuilder smoke` command."""
 
 import math
 import os
@@ -39,7 +39,7 @@ timeout_option = click.option(
     type=click.FloatRange(0, _DAY, min_open=True),
     callback=_seconds,
     metavar="S",
-    help="Seconds for each check.  [default: 300; 60 for a quick test]",
+    help="The time limit for each check, in seconds.  [default: 300; 60 for a quick test]",
 )
 require_gpu_option = click.option("--require-gpu", is_flag=True, help="Fail unless the checks ran on a GPU.")
 
@@ -49,13 +49,19 @@ require_gpu_option = click.option("--require-gpu", is_flag=True, help="Fail unle
 @click.option("--python", metavar="PATH", help="Test this interpreter.")
 @click.option("--venv", type=click.Path(path_type=Path), help="Test this virtual or conda environment.")
 @click.option("--image", metavar="IMAGE", help="Test this image, or this .sif file.")
-@click.option("--engine", type=click.Choice(ENGINES), help="[default: docker; apptainer for a .sif]")
+@click.option(
+    "--engine",
+    type=click.Choice(ENGINES),
+    help="The container engine for --image.  [default: docker; apptainer for a .sif]",
+)
 @click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Also write JUnit XML here.")
 @target_option
 @require_gpu_option
 @click.option("--quick", is_flag=True, help="Only launch a kernel on each GPU, and fail if there is none.")
 @click.option(
-    "--find-batch", is_flag=True, help="Instead, measure the largest batch of --model on the first GPU."
+    "--find-batch",
+    is_flag=True,
+    help="Skip the checks, and measure the largest batch of --model on the first GPU.",
 )
 @job_options
 @timeout_option
@@ -77,24 +83,28 @@ def command(
     timeout: float | None,
     as_json: bool,
 ) -> None:
-    """Test that an environment or an image really trains.
+    """Test that an environment or an image can really train a model.
 
-    It tests DIR/.venv, or else the active environment, against the lock in DIR (default gpu-env).
-    An image is checked against the lock inside it unless DIR is given.
+    It tests DIR/.venv, or else the active environment, against the lock in DIR (default gpu-env). An image is
+    checked against the lock inside it, unless DIR is given.
     """
     source = click.get_current_context().get_parameter_source
     for name in (*JOB_FLAGS, "model", "hf_endpoint"):
         if source(name) == ParameterSource.COMMANDLINE and not find_batch:
             flag = name.replace("_", "-")
-            raise BadInput(f"--{flag} belongs to --find-batch", "Add --find-batch, or leave it out.")
+            raise BadInput(
+                f"--{flag} applies only to --find-batch", f"Add --find-batch, or leave out --{flag}."
+            )
     if find_batch and (quick or junit):
         raise BadInput("--find-batch runs none of the checks", "Leave out --quick and --junit.")
     if [python, venv, image].count(None) < 2:
         raise BadInput("--python, --venv and --image each name what to test", "Give one of them.")
     if "" in (python, image):
-        raise BadInput("--python or --image is empty", "If it comes from a variable, set that variable.")
+        raise BadInput(
+            "--python or --image is empty", "If its value comes from a shell variable, set that variable."
+        )
     if engine and not image:
-        raise BadInput("--engine says how to run an image, and none is named", "Add --image IMAGE.")
+        raise BadInput("--engine says how to run an image, but no image was given", "Add --image IMAGE.")
     if junit and not os.access(junit.parent, os.W_OK):
         raise BadInput(f"cannot write {junit}", f"Make the folder {junit.parent}, or choose another.")
     options = SmokeOptions(quick=quick, require_gpu=require_gpu, timeout=timeout)
@@ -146,7 +156,7 @@ def print_report(report: SmokeReport) -> None:
         if check.remedy:
             click.echo(f"{'':{width + 11}}{check.remedy}")
     if any(check.log for check in report.failures):
-        click.echo("--json shows what the failed checks printed.")
+        click.echo("Add --json to see what the failed checks printed.")
     click.echo(f"Smoke test {report.verdict}.")
 
 
@@ -154,7 +164,7 @@ def _interpreter(python: str | None, venv: Path | None, folder: Path) -> Path:
     own = folder / ".venv"
     named = python or venv or (own if own.is_dir() else None)
     if not named and (folder / LOCK_NAME).exists():
-        progress(f"There is no {own}, which `envbuilder install` makes: taking the active Python")
+        progress(f"There is no {own} (`envbuilder install` makes it), so the active Python is tested")
     if found := find_python(str(named) if named else None):
         return found
     raise BadInput(

@@ -10,7 +10,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  
 
 
 def junit_xml(reports: Mapping[str, SmokeReport]) -> str:
-    """One suite for each report, named by its key."""
+    """Render smoke reports as JUnit XML, with one test suite for each, named by its key."""
     root = Element("testsuites")
     for name, report in reports.items():
         checks = list(report.checks)

@@ -1,4 +1,4 @@
-"""The smoke test as one Python file, and the arguments to give it."""
+"""Pack the smoke test into one Python file, and build the arguments to run it with."""
 
 import base64
 import io
@@ -60,7 +60,7 @@ class SmokeOptions(Value, frozen=True, kw_only=True):
 
 
 def payload_source() -> str:
-    """ASCII, the same on every call. Run it as `python FILE`, `python -c SOURCE` or `python - < FILE`."""
+    """Return the smoke test as one ASCII script. Run it as `python FILE`, `python -c SOURCE` or `python - < FILE`."""
     root = Path(smoke.__file__).parent
     members = {
         f"{_PACKAGE}/{path.relative_to(root).as_posix()}": path.read_bytes() for path in root.rglob("*.py")
@@ -86,14 +86,15 @@ def payload_arguments(lock: Lock | None, options: SmokeOptions) -> list[str]:
             cpu=lock.target.cpu,
             native_conda=lock.request.conda == "native",
             checks=list(lock.checks),
-            own=own_packages(lock),
+            own=[] if lock.request.code else own_packages(lock),
+            modules=list(lock.request.imports),
         )
         arguments += ["--expected", json.dumps(asdict(expected), separators=(",", ":"))]
     return arguments
 
 
 def own_packages(lock: Lock) -> list[str]:
-    """Those that the user asked for, by name or by place."""
+    """List the locked packages that the user asked for, by name, URL or path."""
     named = {requirement_name(line.requirement) for line in lock.request.requirements if not line.constraint}
     return [
         package.name

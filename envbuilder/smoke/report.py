@@ -44,14 +44,14 @@ class SmokeReport(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def gpus(self) -> tuple[SeenGpu, ...]:
-        """Those on which checks ran, and none failed."""
+        """The GPUs on which some check passed and none failed."""
         ran = {check.gpu for check in self.checks if check.status == "passed"}
         failed = {check.gpu for check in self.failures}
         return tuple(gpu for gpu in self.seen if gpu.index in ran - failed)
 
     @property
     def lacks_gpu(self) -> bool:
-        """Nothing failed, but a GPU was required and there was none."""
+        """Whether nothing failed, but a GPU was required and there was none."""
         return self.require_gpu and not self.failures and not self.gpus
 
     @property

@@ -27,7 +27,10 @@ print({MARK!r} + json.dumps(dict(event="lock", text=text)))
 
 
 def run_checks(runner: Runner, arguments: list[str], limit: float, progress: Progress) -> SmokeReport:
-    """`limit` is the seconds that `arguments` allow each check."""
+    """Run the smoke payload and parse its report.
+
+    `limit` is the time in seconds that `arguments` allow each check.
+    """
     lines: list[str] = []
 
     def on_line(line: str) -> None:
@@ -48,7 +51,7 @@ def smoke_interpreter(
     progress: Progress = silent,
     env: dict[str, str] | None = None,
 ) -> SmokeReport:
-    """`env` is laid over the user's variables."""
+    """Smoke-test the environment of a Python interpreter. `env` overrides the user's environment variables."""
     runner = Interpreter(python, env or {})
     return run_checks(runner, payload_arguments(lock, options), options.check_limit, progress)
 
@@ -67,7 +70,7 @@ def smoke_image(
 def open_image(
     engine: Engine, image: str, lock: Lock | None, options: SmokeOptions
 ) -> tuple[Container, Lock | None]:
-    """With no `lock`, the image is checked against the one inside it, if it has one."""
+    """Prepare to run an image, and return it with the lock to check it against: `lock`, or else the one inside it."""
     engine.require_image(image)
     lock = lock or image_lock(engine, image)
     return Container(engine, image, gpus_to_pass(engine, lock, options)), lock
@@ -84,7 +87,7 @@ def image_lock(engine: Engine, image: str) -> Lock | None:
 
 
 def gpus_to_pass(engine: Engine, lock: Lock | None, options: SmokeOptions) -> Vendor | None:
-    """The kind of GPU that the container gets. A host without one still runs the CPU's checks."""
+    """Return the vendor whose GPUs the container gets, or None if only the checks for the CPU can run."""
     if (options.cpu_only or (lock is not None and lock.target.cpu)) and not options.needs_gpu:
         return None
     vendors: tuple[Vendor, ...] = ("nvidia", "amd")

@@ -17,7 +17,10 @@ _START = 600  # Apptainer may first unpack the whole image
 
 class Runner(Protocol):
     def run(self, source: str, arguments: Sequence[str], on_line: Progress, silence: float) -> int | None:
-        """The exit status, or None if it was stopped after `silence` seconds without a line."""
+        """Run Python source.
+
+        Return its exit status, or None if it was stopped after `silence` seconds with no output.
+        """
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Trial(Value, frozen=True, kw_only=True):
 
 
 def describe(runner: Runner, silence: float) -> tuple[Versions, Gpu]:
-    """What is really installed, and the first GPU that it sees."""
+    """Ask the environment for its installed versions and the first GPU that it sees."""
     answer = _ask(runner, {"pins": Versions.__struct_fields__}, "starting torch", silence)
     if "gpu" not in answer:
         raise Unavailable(
@@ -48,7 +48,7 @@ def describe(runner: Runner, silence: float) -> tuple[Versions, Gpu]:
 
 
 def trial_settings(recipe: Recipe, batch: int) -> Settings:
-    """Two steps of two passes, so that the last pass meets both gradients and the optimizer's state."""
+    """Return a trial's settings: two steps of two passes, so that gradients and optimizer state are both allocated."""
     settings = make_settings(recipe, batch, 2)
     settings["TrainingArguments"] |= {
         "output_dir": Code("FOLDER"), "max_steps": 2, "save_strategy": "no", "report_to": [],
@@ -67,7 +67,7 @@ def try_batch(runner: Runner, recipe: Recipe, settings: Settings, silence: float
 
 
 def search(attempt: Callable[[int], Trial], guess: int) -> list[Trial]:
-    """Step away from the guess by growing strides until the limit is passed, then halve the gap."""
+    """Find the largest batch that fits: step away from the guess in growing strides, and then bisect."""
     trials: list[Trial] = []
     fits, fails = 0, MAX_BATCH + 1
     batch, stride = min(max(guess, 1), MAX_BATCH), max(1, guess // 4)
@@ -91,7 +91,7 @@ def _ask(runner: Runner, order: dict[str, Any], doing: str, silence: float) -> d
     if answer and "error" not in answer:
         return {key: value for key, value in answer.items() if key != "event"}
     if not answer and status is None:
-        raise Refused(f"{doing} gave no sign of life in time", "Raise --timeout.", code="trial-failed")
+        raise Refused(f"{doing} did not respond in time", "Raise --timeout.", code="trial-failed")
     last = next((line for line in reversed(lines) if line.strip()), "")
     if not answer and "script" in order:
         if status in _KILLED:

@@ -38,3 +38,7 @@ rows:
     classes: [transformers.Trainer, transformers.TrainingArguments, transformers.AutoModelForCausalLM, transformers.AutoTokenizer, transformers.LlamaForCausalLM, trl.GRPOTrainer]
     checks: [lora, grpo]
     source: https://huggingface.co/docs/trl/vllm_integration
+  - id: code
+    packages: [torch]
+    checks: [lora]
+    source: the default with --code, where the user's repository names the other packages

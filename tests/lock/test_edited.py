@@ -50,4 +50,4 @@ def test_an_edit_loses_the_claim_and_is_never_current(cli, edit, pattern, replac
     assert read_lock(LOCK).stack.evidence == evidence
     cli("render")
     checked = cli("lock", "--check")
-    assert (checked.exit_code, "was of other files" in checked.stdout) == (1, True)
+    assert (checked.exit_code, "edited after it was tested" in checked.stdout) == (1, True)

@@ -10,12 +10,12 @@ _THOR = {101, 110}  # one chip, renamed in CUDA 13
 
 
 def level(name: str) -> int:
-    """86 for "sm_86", "compute_86" and "8.6"."""
+    """Return a compute capability as an integer: 86 for "sm_86", "compute_86" and "8.6"."""
     return int(name.rpartition("_")[2].rstrip("af").replace(".", ""))
 
 
 def in_family(code: str, gpu: str) -> bool:
-    """Native code runs on the later GPUs of its major version, unless it was built for one alone."""
+    """Return whether native code covers a GPU: its own, or a later one of the same major version (not for "sm_90a")."""
     if gpu.startswith("gfx") or not code.startswith("sm_"):
         return code == gpu
     built, chip = level(code), level(gpu)
@@ -23,7 +23,10 @@ def in_family(code: str, gpu: str) -> bool:
 
 
 def runs_natively(code: str, gpu: str, cuda: str | None) -> bool:
-    """A Jetson is outside its family, until CUDA 13.2 lets Xavier and Orin in."""
+    """Return whether native code runs on a GPU.
+
+    Jetsons need their own code, except Xavier and Orin from CUDA 13.2.
+    """
     if gpu.startswith("gfx") or not code.startswith("sm_"):
         return code == gpu
     levels = {level(code), level(gpu)}
@@ -35,7 +38,7 @@ def runs_natively(code: str, gpu: str, cuda: str | None) -> bool:
 
 
 def compiles_for(code: str, gpu: str, cuda: str | None = None) -> bool:
-    """Whether this is PTX that the driver could compile for the GPU on first use."""
+    """Return whether `code` is PTX that the driver could compile for this GPU on first use."""
     if gpu.startswith("gfx") or not code.startswith("compute_"):
         return False
     if code[-1].isdigit():

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="import-not-found"
-"""One order of `smoke --find-batch`, in the environment under test: describe it, or train at one batch.
+"""One step of `smoke --find-batch` in the environment under test: describe it, or train at one batch size.
 
-Each trial has a process of its own, so that none inherits a failed one's memory.
+Each trial has a process of its own, so that none inherits a failed trial's memory.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def describe(order: dict[str, Any]) -> dict[str, Any]:
 
 
 def save_zeros(config: dict[str, Any], folder: Path) -> None:
-    """A checkpoint of this shape as sparse files. Memory does not depend on what the weights hold."""
+    """Save an all-zero checkpoint for `config` as sparse files. Memory use does not depend on the weights' values."""
     from accelerate import init_empty_weights
     from transformers import AutoConfig, AutoModelForCausalLM
 

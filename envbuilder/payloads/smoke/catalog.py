@@ -1,4 +1,4 @@
-"""Every check, in groups. The checks of one group share a process."""
+"""The list of all smoke checks, in groups. The checks of one group share a process."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from . import collective, devices, imports, installed, kernels, quantizer, training
-from .check import Check, Context, Failed
+from .check import Check, Context, Expected, Failed
 
 DEFAULT_PROFILES = ("lora",)
 
@@ -42,13 +42,17 @@ _GROUPS = {
 }
 
 
-def group(name: str) -> tuple[Check, ...]:
-    """One of the fixed groups, `profiles.NAME` or `import.PACKAGE`."""
+def group(name: str, expected: Expected | None = None) -> tuple[Check, ...]:
+    """One of the fixed groups, `profiles.NAME` or `imports`."""
     if name in _GROUPS:
         return _GROUPS[name]
-    kind, _, profile = name.partition(".")
-    if kind == "import":
-        return (Check(f"import-{profile}", partial(imports.import_package, profile)),)
+    if name == "imports":
+        packages, modules = (expected.own, expected.modules) if expected else ([], [])
+        return (
+            *(Check(f"import-{each}", partial(imports.import_package, each)) for each in packages),
+            *(Check(f"import-{each}", partial(imports.import_for_code, each)) for each in modules),
+        )
+    profile = name.partition(".")[2]
     module = profile.replace("-", "_")
     if module.isidentifier() and module[0] != "_" and find_spec(f"{__package__}.profiles.{module}"):
         checks: tuple[Check, ...] = import_module(f"{__package__}.profiles.{module}").CHECKS

@@ -1,4 +1,4 @@
-"""What a check is, and what it is given."""
+"""The types that smoke checks are made of: a check, its context, and the ways it can fail or be skipped."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Expected:
-    """What the lock says that the environment holds and serves."""
+    """What the lock says about the environment: its Python, its packages and the GPUs that it supports."""
 
     python: str
     pins: dict[str, str | None]
@@ -31,6 +31,7 @@ class Expected:
     native_conda: bool
     checks: list[str]
     own: list[str] = field(default_factory=list)  # the packages that the user asked for
+    modules: list[str] = field(default_factory=list)  # those that the user's code imports
 
 
 @dataclass
@@ -58,7 +59,10 @@ def installed_version(package: str) -> str | None:
 
 
 def why_absent(package: str, expected: Expected | None) -> str | None:
-    """A package that the lock names is never excused: its checks run, and fail."""
+    """Return why checks of `package` are skipped, or None.
+
+    One that is in the lock but missing is checked, and fails.
+    """
     if expected is not None:
         return None if package in expected.pins else f"the lock has no {package}"
     return None if installed_version(package) else f"{package} is not installed"

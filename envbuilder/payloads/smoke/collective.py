@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""An all-reduce and a DDP step between processes: by NCCL on GPUs, and by gloo with none."""
+"""Test an all-reduce and a DDP step between processes: with NCCL on GPUs, and with gloo on the CPU."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _DEBUG = "Run again with NCCL_DEBUG=INFO."
 
 
 def take_part(rank: int, size: int, meeting: str, gpu: int | None) -> str:
-    """`meeting` is file:// or tcp://, as `init_process_group` takes it."""
+    """Run one rank of the collective test. `meeting` is a file:// or tcp:// address for `init_process_group`."""
     import torch
     import torch.distributed as distributed
 
@@ -56,7 +56,7 @@ def across_gpus(context: Context) -> str:
 
 
 def run_ranks(gpus: list[int] | list[None], folder: Path) -> str:
-    """A process for each. `sys.argv[0]` is the payload."""
+    """Run the collective test with one process for each of `gpus`. `sys.argv[0]` must be the payload."""
     orders = [[rank, len(gpus), (folder / "meeting").as_uri(), gpu] for rank, gpu in enumerate(gpus)]
     logs = [folder / f"{rank}.log" for rank in range(len(gpus))]
     processes = []
@@ -78,7 +78,7 @@ def run_ranks(gpus: list[int] | list[None], folder: Path) -> str:
 
 
 def _first_to_fail(processes: list[subprocess.Popen[bytes]]) -> int | None:
-    """The others would wait for that rank until their time is up, and then report only that."""
+    """Return the first rank that fails, or None. The other ranks would only wait for it and report a timeout."""
     deadline = time.monotonic() + _WAIT_S + 60
     while time.monotonic() < deadline:
         statuses = [process.poll() for process in processes]
@@ -89,7 +89,7 @@ def _first_to_fail(processes: list[subprocess.Popen[bytes]]) -> int | None:
 
 
 def across_nodes(context: Context) -> str:
-    """As one task of a Slurm job, whose ENVBUILDER_MEETING names the first node."""
+    """Run this node's rank of the collective test in a Slurm job. ENVBUILDER_MEETING names the first node."""
     import torch
 
     rank, size = int(os.environ["ENVBUILDER_RANK"]), int(os.environ["ENVBUILDER_RANKS"])

@@ -17,7 +17,7 @@ _WINDOWS = sys.platform == "win32"
 
 
 def only(index: int | None, *, rocm: bool = False) -> dict[str, str]:
-    """The variables that leave a process one of the GPUs that this one sees, or none."""
+    """Return the environment variables that limit a child process to the GPU `index`, or to no GPU for None."""
     if index is None:
         # vllm hands CUDA's value to NVML, which refuses -1. Windows takes an empty variable for an unset one.
         return {"HIP_VISIBLE_DEVICES": "-1", "CUDA_VISIBLE_DEVICES": "-1" if _WINDOWS else ""}
@@ -28,7 +28,7 @@ def only(index: int | None, *, rocm: bool = False) -> dict[str, str]:
 
 
 def architecture(card: Any) -> str | None:
-    """Such as 8.6 or gfx1100, from torch's properties of a card."""
+    """Return a GPU's architecture, such as 8.6 or gfx1100, from torch's device properties."""
     import torch
 
     if getattr(torch.version, "hip", None):
@@ -37,10 +37,10 @@ def architecture(card: Any) -> str | None:
 
 
 def count(torch: Any) -> int:
-    """CUDA's own count, which torch is then made to give too.
+    """Return CUDA's own count of GPUs, and make torch report the same.
 
-    torch's is parsed from CUDA_VISIBLE_DEVICES: 1.13 finds no device in a UUID or a MIG name (pytorch#90543), and
-    later releases count MIG slices wrongly until CUDA has started (pytorch#131667).
+    torch parses CUDA_VISIBLE_DEVICES itself: 1.13 finds no device in a UUID or a MIG name (pytorch#90543),
+    and later releases count MIG slices wrongly until CUDA has started (pytorch#131667).
     """
     exact = getattr(torch._C, "_cuda_getDeviceCount", None)
     if exact and exact():

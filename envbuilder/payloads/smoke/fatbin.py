@@ -12,7 +12,7 @@ _ENTRY = struct.Struct("<H2xIQ12xI")  # kind, header size, payload size, archite
 
 
 def compiled_code(library: bytes) -> list[str]:
-    """The native code, such as ["sm_80", "sm_86"] or ["gfx1100"]. Empty when none can be read."""
+    """List a library's native GPU code, such as ["sm_80", "sm_86"] or ["gfx1100"]. Empty if none can be read."""
     amd = amd_targets(library)
     if amd:
         return amd
@@ -30,7 +30,7 @@ def amd_targets(bundle: bytes) -> list[str]:
 
 
 def fat_binaries(data: bytes) -> Iterator[list[str]]:
-    """The code in each whole fat binary, of which nvcc makes one for each source file."""
+    """Yield the list of GPU code in each fat binary. nvcc makes one fat binary for each source file."""
     start = data.find(MAGIC)
     while 0 <= start <= len(data) - 16:
         header, size = struct.unpack_from("<HQ", data, start + len(MAGIC))

@@ -19,7 +19,7 @@ _MOST_LIBRARIES = 40
 
 
 def main_modules(package: str, paths: list[str]) -> list[str]:
-    """`yaml` for pyyaml, and `pyannote.audio` below a folder that several packages share."""
+    """Choose the modules to import for a package: `yaml` for pyyaml, or `pyannote.audio` in a shared namespace."""
     found = {
         re.sub(r"(/__init__)?\.py\Z", "", path).replace("/", ".") for path in paths if path.endswith(".py")
     }
@@ -29,6 +29,16 @@ def main_modules(package: str, paths: list[str]) -> list[str]:
     named = [name for name in public if re.sub(r"[._]", "-", name.lower()) == package]
     tops = [name for name in public if "." not in name and name not in _NOT_FOR_IMPORT]
     return named or [name for name in tops if f"{name}/__init__.py" in paths][:3] or tops[:3]
+
+
+def import_for_code(module: str, context: Context) -> str:
+    try:
+        import_module(module)
+    except Exception as error:
+        if _NO_GPU.search(str(error)) and not ("cannot import name" in str(error) or _has_gpu()):
+            raise Skipped(f"it imports only with a GPU: {first_line(error)}") from error
+        raise
+    return f"{module} imports"
 
 
 def import_package(package: str, context: Context) -> str:
@@ -43,13 +53,8 @@ def import_package(package: str, context: Context) -> str:
     libraries = sorted(libraries, key=lambda path: path.count("/"))[:_MOST_LIBRARIES]
     if not (modules or libraries):
         raise Skipped("it has no module to import")
-    try:
-        for name in modules:
-            import_module(name)
-    except Exception as error:
-        if _NO_GPU.search(str(error)) and not ("cannot import name" in str(error) or _has_gpu()):
-            raise Skipped(f"it imports only with a GPU: {first_line(error)}") from error
-        raise
+    for name in modules:
+        import_for_code(name, context)
     # Those that link torch are the ones that may have been built for another.
     if not any(re.match(r"torch\b(?!.*extra)", line) for line in distribution.requires or ()):
         libraries = []

@@ -52,10 +52,10 @@ def versions(context: Context) -> str:
 
 
 def _with_label(name: str, found: str, pin: str) -> str:
-    """The installed version with its local part, where only the wheel's file name had one.
+    """Return an installed version with its local part, if only the wheel's file name had one.
 
-    flash-attn, mamba-ssm and causal-conv1d rename each wheel after its build, to 2.8.3+cu12torch2.8cxx11abiTRUE,
-    and its METADATA says 2.8.3. A wheel with a plain variant, such as +cu126, states it.
+    flash-attn, mamba-ssm and causal-conv1d rename each wheel after its build, to
+    2.8.3+cu12torch2.8cxx11abiTRUE, while its METADATA says 2.8.3.
     """
     label = pin.partition("+")[2]
     if "+" in found or not label:
@@ -67,13 +67,13 @@ def _with_label(name: str, found: str, pin: str) -> str:
 
 
 def _normal(version: str) -> str:
-    """2025.01.0 and 2025.1 are one version."""
+    """Normalize a version for comparison, so that 2025.01.0 equals 2025.1."""
     version = re.sub(r"\d+", lambda number: str(int(number.group())), version.lower())
     return re.sub(r"(\.0)+(?=$|[+a-z]|\.[a-z])", "", version)
 
 
 def _torch_from_conda(expected: Expected) -> bool:
-    """conda's torch brings CUDA as conda packages, in place of the wheels that the lock names."""
+    """Return whether torch came from conda, which brings CUDA as conda packages in place of the lock's wheels."""
     return expected.native_conda and any(Path(sys.prefix, "conda-meta").glob("pytorch-[0-9]*.json"))
 
 

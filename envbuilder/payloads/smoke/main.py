@@ -31,10 +31,8 @@ class Run:
 
     def everything(self) -> None:
         expected, quick = self.expected, self.options.quick
-        own = [f"import.{name}" for name in (expected.own if expected else ())]
         if self.options.only:
-            for group in own if self.options.only == "imports" else ["nodes"]:
-                self.group(group, _NETWORK)
+            self.group(self.options.only, _NETWORK)
             return
         profiles = [
             f"profiles.{name}" for name in (expected.checks if expected else catalog.DEFAULT_PROFILES)
@@ -42,8 +40,7 @@ class Run:
         if not quick:
             for group in ("installed", *profiles):
                 self.group(group, devices.only(None))
-            for group in own:
-                self.group(group, {})
+            self.group("imports", {})
         for_cpu = expected is not None and expected.cpu and not (quick or self.options.require_gpu)
         self.group("devices", {}, skip="the lock is for the CPU" if for_cpu else None)
         groups = ["quick"] if quick else ["gpu", *profiles]
@@ -76,7 +73,7 @@ class Run:
     ) -> None:
         worker = None
         try:
-            for check in catalog.group(name):
+            for check in catalog.group(name, self.expected):
                 if check.on_gpu != on_gpu:
                     continue
                 reason = self._why_skipped(check, gpu) if skip is None else skip
@@ -84,10 +81,16 @@ class Run:
                     outcome: dict[str, Any] = {"status": "skipped", "detail": reason}
                 else:
                     emit("running", name=check.name, gpu=gpu)
-                    worker = worker if worker and worker.alive else self._worker(name, visible)
+                    shared = bool(worker and worker.alive)
+                    worker = worker if worker and shared else self._worker(name, visible)
                     outcome = worker.run(check.name, self.options.timeout)
-                    if on_gpu and outcome["status"] == "failed":
-                        worker.stop()  # after a CUDA error, every later call in the process fails too
+                    if name == "imports" and shared and outcome["status"] == "failed":
+                        worker.stop()  # an earlier import may be the cause, so try this one alone
+                        worker = self._worker(name, visible)
+                        outcome = worker.run(check.name, self.options.timeout)
+                    # After a CUDA error every later call fails too, and a failed import leaves half a module.
+                    if (on_gpu or name == "imports") and outcome["status"] == "failed":
+                        worker.stop()
                 self.statuses[check.name, gpu] = outcome["status"]
                 self.facts.update(outcome.pop("facts", {}))
                 emit("check", name=check.name, gpu=gpu, **outcome)
@@ -111,7 +114,7 @@ class Run:
 
 
 def main(archive: str) -> int:
-    """`archive` is this package as a zip file, in a folder that is removed afterwards."""
+    """Run the smoke test and return its exit status. `archive` is this package as a temporary zip file."""
     parser = argparse.ArgumentParser(prog="envbuilder-smoke")
     parser.add_argument("--expected", default="null", help="what the lock says, as JSON")
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each check")

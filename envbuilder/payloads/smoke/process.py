@@ -1,4 +1,4 @@
-"""A worker process, which may crash or hang without taking the report with it."""
+"""Run checks in a worker process, which may crash or hang without losing the report."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ Variables = Mapping[str, Optional[str]]  # noqa: UP045 (None unsets one)
 
 
 def environment(scratch: Path, visible: Variables) -> dict[str, str]:
-    """The user's own, since its faults are what the job would meet, but offline and leaving no cache."""
+    """Return a worker's environment variables: the user's own, as a real job has them, but offline and with no cache."""
     variables = {
         "OMP_NUM_THREADS": "2",  # a login node has many cores, and allows one user few
         **{name: value for name, value in os.environ.items() if not name.startswith(_RANKS)},

@@ -1,4 +1,4 @@
-"""Events are marked lines of JSON, so that they survive whatever else a library or a scheduler prints."""
+"""The smoke test's output: marked lines of JSON, which can be found among whatever else is printed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def emit(event: str, **fields: object) -> None:
 
 
 def parse(line: str) -> dict[str, Any] | None:
-    """The event on a line such as `3: @envbuilder-smoke-1 {"event": "end"}`, if it has one."""
+    """Return the event on a line such as `3: @envbuilder-smoke-1 {"event": "end"}`, or None if it has none."""
     try:
         event, _ = json.JSONDecoder().raw_decode(line.partition(MARK)[2])
     except (ValueError, RecursionError):

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""bitsandbytes' GPU library, judged without a GPU. Importing bitsandbytes there loads only its CPU one."""
+"""Check bitsandbytes' GPU library on a machine with no GPU, where importing it would load only the CPU library."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .installed import REINSTALL, RELOCK, target_architectures
 
 
 def choose_library(folder: Path, release: str, kind: str, runtime: str, gpu: str | None) -> Path:
-    """The file that bitsandbytes loads. `kind` is "cuda" or "rocm". Source: its cextension.py."""
+    """Return the library that bitsandbytes would load, following its cextension.py. `kind` is "cuda" or "rocm"."""
     suffix = ".dll" if sys.platform == "win32" else ".so"
     prefix = f"libbitsandbytes_{kind}"
     shipped = {}
@@ -103,5 +103,5 @@ def _load_remedy(error: str) -> str:
     if re.search(r"GLIBC(XX)?_", error):
         return "This system's C library is too old for it: lock again on this host, or use an image."
     if "libcusparse" in error:
-        return "It needs cuSPARSE, which this torch does not bring and a lock does. " + REINSTALL
+        return "It needs cuSPARSE, which this torch does not install. envbuilder's locks add it. " + REINSTALL
     return REINSTALL

@@ -75,7 +75,7 @@ def with_lora(model: Any) -> Any:
 
 
 def precision(device: str) -> dict[str, bool]:
-    """The mixed precision that people train with on this card, as `TrainingArguments` takes it."""
+    """Return the `TrainingArguments` for the mixed precision that is usual on this device."""
     import torch
 
     if device == "cpu":
@@ -86,7 +86,7 @@ def precision(device: str) -> dict[str, bool]:
 
 
 def arguments(folder: Path, device: str, **settings: object) -> dict[str, Any]:
-    """For `TrainingArguments`, and for what other trainers derive from it."""
+    """Return the keyword arguments of a short training run, for `TrainingArguments` and its subclasses."""
     return {
         "output_dir": str(folder),
         "max_steps": STEPS,
@@ -130,7 +130,7 @@ def require_fall(history: list[float]) -> str:
 
 
 def require_generation(model: Any, device: str) -> None:
-    """Greedy decoding of one prompt, which has kernels of its own in 4 bits."""
+    """Check that the trained model generates the text that it was taught. Generation has its own 4-bit kernels."""
     import torch
 
     model.eval()

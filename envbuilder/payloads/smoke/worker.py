@@ -13,7 +13,7 @@ from . import catalog, devices
 from .check import Check, Context, Expected, Failed, Skipped, first_line
 from .protocol import emit
 
-_DOCTOR = "`envbuilder doctor` explains most such errors."
+_DOCTOR = "Run `envbuilder doctor` to find the cause."
 
 
 def outcome(check: Check, context: Context) -> dict[str, object]:
@@ -34,7 +34,7 @@ def outcome(check: Check, context: Context) -> dict[str, object]:
 
 
 def serve(group: str, expected: Expected | None) -> None:
-    checks = {check.name: check for check in catalog.group(group)}
+    checks = {check.name: check for check in catalog.group(group, expected)}
     # A library that asks a question must not take the next order for its answer.
     orders, sys.stdin = sys.stdin, tempfile.TemporaryFile("w+")  # noqa: SIM115
     for order in orders:

@@ -90,7 +90,7 @@ def _picture() -> Any:
 
 
 def operators(context: Context) -> str:
-    """torchvision imports even when its library was compiled for another torch."""
+    """Run one of torchvision's compiled operators, since it imports even when it was built for another torch."""
     import torch
     from torchvision.ops import nms
 

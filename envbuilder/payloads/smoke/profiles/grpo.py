@@ -23,7 +23,7 @@ def _length(completions: list[str], **rest: Any) -> list[float]:
 
 
 def vllm_settings(options: Collection[str], memory: int) -> dict[str, object]:
-    """For a GRPOConfig that has these `options`, on a GPU with `memory` bytes."""
+    """Return the vllm settings for a GRPOConfig that accepts `options`, on a GPU with `memory` bytes."""
     if "vllm_mode" not in options:
         raise Skipped("this trl needs a second GPU or a server for vllm")
     share = min(max(0.2, _LEAST_MEMORY / memory), 0.7)
@@ -37,7 +37,7 @@ def vllm_settings(options: Collection[str], memory: int) -> dict[str, object]:
 
 
 def require_device_that_vllm_knows(card: str) -> None:
-    """vllm looks CUDA's device up in NVML, which fails for a MIG slice, and in many releases for a UUID (vllm#41848)."""
+    """Skip the check if vllm cannot find its GPU in NVML, as with a MIG slice or often a UUID (vllm#41848)."""
     named = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
     try:
         from vllm.platforms import current_platform
@@ -83,7 +83,7 @@ def train(context: Context) -> str:
         weight.abs().sum().item() for name, weight in trainer.model.named_parameters() if "lora_B" in name
     )
     if not (math.isfinite(moved) and moved > 0):
-        raise Failed("three steps of GRPO left the adapter as it was, or made it no number")
+        raise Failed("three steps of GRPO did not change the adapter, or made its weights NaN")
     return "three steps of GRPOTrainer moved the adapter" + (", with vllm generating" if on_gpu else "")
 
 

@@ -33,12 +33,12 @@ def train(context: Context) -> str:
 
     _command("export", folder, {**model, "adapter_name_or_path": str(run), "export_dir": str(merged)})
     if not list(merged.glob("*.safetensors")):
-        raise Failed("`llamafactory-cli export` ended well and wrote no weights")
+        raise Failed("`llamafactory-cli export` succeeded but wrote no weights")
     return f"{fall} of `llamafactory-cli train`, and `export` merges the adapter"
 
 
 def _command(verb: str, folder: Path, settings: dict[str, object]) -> None:
-    """The command's own entry point, in this process, so that the check's time limit stops it."""
+    """Run a `llamafactory-cli` command in this process, so that the check's time limit can stop it."""
     points = metadata.distribution("llamafactory").entry_points
     main = next(point for point in points if point.name == "llamafactory-cli").load()
     # JSON is YAML too, and 0.9.5 fails on a file that is named .json.
@@ -52,7 +52,7 @@ def _write(path: Path, content: object) -> Path:
 
 
 def web_ui(context: Context) -> str:
-    """It is built and not served."""
+    """Check that LLaMA-Factory's web page can be built. It is not served."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     page = import_module("llamafactory.webui.interface").create_ui()
     return f"its web page builds, with {len(page.blocks)} parts"

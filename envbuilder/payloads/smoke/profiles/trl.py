@@ -34,7 +34,7 @@ def preference(context: Context) -> str:
 def _trainer(
     kind: str, rows: list[dict[str, str]], options: dict[str, object], context: Context, **settings: object
 ) -> Any:
-    """Between releases, `options` were renamed and moved from the trainer to its config."""
+    """Build a TRL trainer, passing each option to its config or to the trainer, wherever this release takes it."""
     import trl
     from datasets import Dataset
     from transformers import AutoModelForCausalLM, TrainingArguments

@@ -1,0 +1,176 @@
+"""Read the code that --code names, and the repository around it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envbuilder.core.finding import Finding
+from envbuilder.core.request import ImportedModule, LocalProject, Request, UserRequirement
+from envbuilder.core.urls import path_of
+from envbuilder.core.versions import parse_requirement
+from envbuilder.matrix.store import Matrix
+from envbuilder.repository.declared import Declarations, project_at, relative
+from envbuilder.repository.history import still_since
+from envbuilder.repository.known import KnownPackages
+from envbuilder.repository.lines import RequestLines, module_of
+from envbuilder.repository.readme import read_instructions
+from envbuilder.requirements import Listed
+from envbuilder.rules.demands import name_of
+from envbuilder.wheels.code import Code, repository_of
+
+
+@dataclass
+class Repository:
+    """With `take` off, the user has named the files with -r, and the repository's own only suggest packages."""
+
+    paths: Sequence[str]
+    matrix: Matrix
+    take: bool = True
+    declared: Declarations = field(default_factory=Declarations)
+    projects: dict[str, LocalProject] = field(default_factory=dict)  # by name
+    import_paths: dict[str, None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.code, self.known = Code(self.paths), KnownPackages(self.matrix)
+        self.topics = set(re.split(r"[^a-z]+", " ".join(map(os.path.relpath, self.paths)).lower()))
+        for path in map(Path.absolute, map(Path, self.paths)):
+            inside = path / "-" if path.is_dir() else path
+            self.root = repository_of(inside)
+            folders = [relative(folder) for folder in inside.parents if folder.is_relative_to(self.root)]
+            self.declared.read_folders(folders, take=self.take, topics=self.topics)
+        for name, notebook in self.code.notebooks.items():
+            found = read_instructions(notebook.commands, Path(name))
+            found.requirements = [replace(line, line=None) for line in found.requirements]
+            self.declared.instructions.insert(0, found)
+        self._find_own_packages()
+
+    @property
+    def files(self) -> dict[str, Listed]:
+        return self.declared.taken
+
+    def last_commit(self) -> str | None:
+        """Return the day since which neither the code nor its declared packages have changed, if that is long ago."""
+        included = (path for listed in self.files.values() for path in listed.files)
+        return still_since(self.root, [*map(Path, (*self.code.files(), *self.files)), *included])
+
+    def _find_own_packages(self) -> None:
+        """Find the repository's packages that the code imports, and that Python would not find beside the script."""
+        for listed in list(self.files.values()):
+            for line in list(listed.requirements):
+                if (folder := _local_folder(line)) and self._install(folder):
+                    listed.requirements.remove(line)
+        declared = {name_of(line) or "" for listed in self.files.values() for line in listed.requirements}
+        for program in self.code.programs:
+            for module, home in program.elsewhere.items():
+                if self.known.supplier(module, declared - self.projects.keys()):
+                    continue
+                places = [home, home.parent] if home.name == "src" else [home]
+                if not any(map(self._install, places)):
+                    self.import_paths[str(home)] = None
+
+    def _install(self, folder: Path) -> bool:
+        """Return whether the folder holds a project that can be installed without compiling."""
+        if not (found := project_at(folder)):
+            return False
+        project, compiled = found
+        if self.take:
+            self.declared.take_project(folder, self.topics)
+        if not compiled:
+            self.projects[project.name] = project
+        return not compiled
+
+    def complete(self, request: Request) -> Request:
+        """Return the request with what the code needs besides. Its own lines are those of -r and --with."""
+        imports = self.code.imports()
+        text = "\n".join(self.code.read(path).decode(errors="replace") for path in self._readable())
+        lines = RequestLines(self.matrix, self.known, imports, re.sub(r"#.*", "", text), request.as_of)
+        lines.lines += request.requirements
+        for listed in self.files.values():
+            lines.add_file([line for line in map(_without_lost_path, listed.requirements) if line])
+        own = {*self.projects, *(found[0].name for found in [project_at(self.root)] if found)}
+        suggested = [
+            line
+            for each in self.declared.instructions
+            for line in each.requirements
+            if name_of(line) not in own
+        ]
+        # A notebook's own commands are certain. A README's are taken whole only where nothing else declares.
+        whole = [line for line in suggested if line.file in self.code.notebooks]
+        whole = whole if whole or self.files else suggested
+        lines.add_suggestions(whole if self.take else ())
+        lines.offered += [*self.declared.offered, *suggested]
+        lines.add_imported()
+        if python := self.declared.python or self.declared.python_hint:
+            lines.preferred["python"] = python
+        sources = [*self.files, *(line.file or "" for line in (whole if self.take else ()))]
+        modules: dict[str, ImportedModule] = {}
+        for item in imports:
+            name, certain = module_of(item, self.known), not (item.optional or item.in_function)
+            if not item.optional:
+                modules.setdefault(
+                    name, ImportedModule(name=name, file=item.file, line=item.line, certain=certain)
+                )
+        # A package that the user gave as a folder, a URL or a version is not installed from the repository as well.
+        given = {name_of(line) for line in request.requirements}
+        given |= {
+            found[0].name
+            for line in request.requirements
+            if (at := _local_folder(line)) and (found := project_at(at))
+        }
+        projects = tuple(project for name, project in self.projects.items() if name not in given)
+        asked = [line for line in lines.lines if name_of(line) not in {project.name for project in projects}]
+        stated = f"=={self.declared.python}.*" if self.declared.python and self.take else None
+        return replace(
+            request,
+            requirements=tuple(dict.fromkeys(asked)),
+            python_range=None if request.python else stated or request.python_range,
+            projects=projects,
+            import_paths=tuple(self.import_paths),
+            imports=tuple(sorted(name for name, module in modules.items() if module.certain)),
+            modules=tuple(modules.values()),
+            offered=tuple(line for line in lines.offered if name_of(line) not in lines.names | own),
+            preferred=tuple((lines.preferred | dict(request.preferred)).items()),
+            files=(*request.files, *self.code.files(), *map(str, dict.fromkeys(self.declared.files))),
+            findings=(
+                *request.findings,
+                *self._summary(sources, projects),
+                *self.declared.findings,
+                *lines.findings,
+            ),
+        )
+
+    def _readable(self) -> list[str]:
+        return [path for path in self.code.files() if path not in self.code.unreadable]
+
+    def _summary(self, sources: Sequence[str], projects: Sequence[LocalProject]) -> Iterator[Finding]:
+        sources = [*dict.fromkeys(sources), *([".python-version"] if self.declared.python else [])]
+        parts = [f"took the requirements in {', '.join(sources)}"] if sources and self.take else []
+        parts += [
+            f"installs {item.name} from {relative(Path(item.path))}/ in editable mode" for item in projects
+        ]
+        parts += [f"puts {relative(Path(path))}/ on the import path" for path in self.import_paths]
+        if self.take and not sources:
+            parts.insert(0, "the repository declares no packages, so the code's imports decide")
+        if parts:
+            yield Finding(code="discovered", severity="note", message="; ".join(parts))
+
+
+def _path_in(line: UserRequirement) -> Path | None:
+    parsed = parse_requirement(line.requirement)
+    where = (parsed.url or "") if parsed else re.split(r"[\[;]", line.requirement)[0].strip()
+    return path_of(where) if where.startswith("file:") else Path(where) if os.path.isabs(where) else None  # noqa: PTH117
+
+
+def _local_folder(line: UserRequirement) -> Path | None:
+    path = _path_in(line)
+    return path if path and os.path.isdir(path) else None  # noqa: PTH112 (Path's raises for a long name)
+
+
+def _without_lost_path(line: UserRequirement) -> UserRequirement | None:
+    """Drop a line that points to a folder on the author's machine. If the code imports it, that is reported."""
+    path = _path_in(line)
+    return None if path and not os.path.exists(path) else line  # noqa: PTH110
