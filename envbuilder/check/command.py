@@ -27,16 +27,27 @@ from envbuilder.matrix.store import Matrix
 @code_option
 @model_option
 @target_options
-@click.option("--python", metavar="VERSION", help="Where the files do not say.")
-@click.option("--container", is_flag=True, help="Judge glibc by envbuilder's image, not by the host.")
-@click.option("--strict-driver", is_flag=True, help="Forbid CUDA's minor-version compatibility.")
-@click.option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable.")
+@click.option("--python", metavar="VERSION", help="The Python version, if the files do not state one.")
+@click.option(
+    "--container", is_flag=True, help="Check against the glibc of envbuilder's image, and not the host's."
+)
+@click.option(
+    "--strict-driver",
+    is_flag=True,
+    help="Require the driver that CUDA shipped with, not an older one of the same major version.",
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="CODE[:PACKAGE]",
+    help="Ignore findings with this code, or only those about one package. Repeatable.",
+)
 @click.option(
     "--format",
     "form",
     type=click.Choice(["text", "json", "github"]),
     default="text",
-    help="github: annotations for GitHub Actions.",
+    help="The output format. github prints annotations for GitHub Actions.",
 )
 @offline_option
 @source_options
@@ -115,7 +126,7 @@ def _print_text(checked: Checked) -> None:
             judged += f"; {count} package{'s' if count != 1 else ''} not judged"
         if file.advice:
             words = ["uv", "add", *file.advice] if file.kind == "uv.lock" else file.advice
-            click.echo(f"{file.file}: these changes were resolved and judged together: {command_line(words)}")
+            click.echo(f"{file.file}: these changes were checked to work together: {command_line(words)}")
         if file.coverage.checked or file.coverage.assumed:
             click.echo(f"{file.file}: packages: {file.coverage}")
         click.echo(f"{file.file}{f' ({file.kind})' if file.kind else ''}: {judged}")

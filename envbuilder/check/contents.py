@@ -34,7 +34,7 @@ class Base(Value, frozen=True, kw_only=True):
 class Contents(Value, frozen=True, kw_only=True):
     kind: str  # as people call it: "pip list"
     steps: tuple[Listed, ...] = ()  # a later one keeps what is installed, where its ranges allow
-    # A "request" has yet to pass an installer. A "record" is of a whole environment, an "excerpt" of a part.
+    # A "request" is not installed yet. A "record" lists a whole environment, and an "excerpt" a part of one.
     nature: Literal["request", "record", "excerpt"] = "request"
     python: str | None = None  # a range
     machine: Host | Target | None = None  # the one that the file is about

@@ -103,7 +103,7 @@ def read_dockerfile(text: str, path: Path) -> Contents:
             environments.activate(active)
             stage.active = environments.current
     if not stages:
-        raise BadInput(f"{file}:1: it has no FROM line", "Check that it is a Dockerfile.")
+        raise BadInput(f"{file}:1: the file has no FROM line", "Check that it is a Dockerfile.")
     return _contents(stages)
 
 

@@ -18,7 +18,7 @@ _TAG = re.compile(
 _PUBLIC = ("nvidia/cuda", "docker.io/nvidia/cuda", "nvcr.io/nvidia/cuda")
 _PLAIN = ("python", "ubuntu", "debian", "centos", "rockylinux", "almalinux", "scratch")
 _REQUIREMENTS = "NVIDIA/cloud-native-docs container-toolkit/docker-specialized.md"
-_PLAIN_BASE = "torch's wheels bring their CUDA, so a plain Python image serves: `envbuilder lock` writes one."
+_PLAIN_BASE = "torch's wheels include CUDA, so a plain Python image is enough: `envbuilder lock` writes such a Dockerfile."
 
 
 class CudaImages(Row, frozen=True, kw_only=True):
@@ -66,7 +66,7 @@ def image_findings(
     elif tag:
         row = rows.get(Dotted(tag["cuda"])) or CudaImages(id=tag["cuda"], source=_REQUIREMENTS)
     elif not stated and (cuda := re.match(r"\d{1,2}\.\d\b", variables.get("CUDA_VERSION", ("",))[0])):
-        # The toolkit takes that variable for a requirement.
+        # NVIDIA's Container Toolkit treats the image's CUDA version as a requirement on the driver.
         row = CudaImages(id=cuda[0], older_branches=(), source=_REQUIREMENTS)
         place = variables["CUDA_VERSION"][1]
     else:

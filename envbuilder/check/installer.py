@@ -124,7 +124,7 @@ class Installer:
         else:
             kept = not (release or exact)
         if old and kept:
-            # Only a record says more of the same copy.
+            # A later listing of what is installed may add details about the same copy.
             old = replace(
                 old, variant=(step.variant if self.complete and not step.conda else None) or old.variant
             )

@@ -14,7 +14,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.requirements.listed import Listed, Place, shown
 
 MAX_OUTCOMES = 16
-# A script's branch is often there to suit the machine.
+# Findings about the machine, which another branch of the script may be there to avoid.
 _OF_THE_MACHINE = re.compile(r"gpu|driver|cpu-build|ptx|vendor|glibc|platform|python|no-such-build|jetson")
 
 
@@ -45,7 +45,11 @@ def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
         if any(step.requirements for step in steps):
             where = shown(name) if name else "the environment that it starts in"
             message = f"how what goes into {where} fits the file's other installs: it was judged by itself"
-            notes.append(_place(steps[0], file).not_judged(message, "If they are one, name it in one way."))
+            notes.append(
+                _place(steps[0], file).not_judged(
+                    message, "If they are the same environment, use the same name for it throughout."
+                )
+            )
     every = ((name, *way) for name, steps in ranked for way in _ways(steps))
     found = list(islice(every, MAX_OUTCOMES + 1))
     if len(found) > MAX_OUTCOMES:

@@ -93,7 +93,7 @@ class Packages:
     def findings(self, *, strict_driver: bool = False) -> list[Finding]:
         pins, target, matrix = self.pins, self.target, self.matrix
         ruled = judge(pins, target, matrix, strict_driver=strict_driver)
-        # No installer holds one step to what another installed, so there only what fails to run is an error.
+        # Installers do not check one step against another, so between steps only a real failure is an error.
         installed = declared_findings(replace(pins, origin="installed"), target.os, matrix)
         lenient = {_subject(finding): finding for finding in installed}
         ruled = [lenient.get(_subject(found), found) if self._apart(found) else found for found in ruled]
@@ -172,8 +172,8 @@ class Packages:
         if by_toolkit and not by_build and allows(">=1.13", number):
             yield about(
                 code="cpu-build",
-                message="cudatoolkit selects no build from torch 1.13 on, so conda may take the CPU's",
-                remedy="Name pytorch-cuda in its place.",
+                message="cudatoolkit selects no build from torch 1.13 on, so conda may take the CPU build",
+                remedy="Replace cudatoolkit with pytorch-cuda.",
                 source="pytorch/builder conda/build_pytorch.sh",
             )
         for pair in applicable(self.matrix, self.target.os, self.pins.conda):
@@ -196,11 +196,13 @@ class Packages:
             if not pick.version:
                 remedy = "Pin a release, or check the output of `pip freeze`."
                 if name in self.matrix.tracked and not pick.brought_by:
-                    yield pick.place.not_judged(f"which release of {name} this gives is not known", remedy)
+                    yield pick.place.not_judged(
+                        f"it is not known which release of {name} this installs", remedy
+                    )
             elif name == "torch" and not self.pins.build:
                 remedy = "Name its build, as in +cu126, or run `envbuilder doctor` where it is installed."
                 yield pick.place.not_judged(
-                    f"which build of torch {pick.version} this gives is not known", remedy
+                    f"it is not known which build of torch {pick.version} this installs", remedy
                 )
             elif name in declaring and not self.matrix.release(name, pick.version):
                 message = f"{name} {pick.version} is not in the matrix, so what it requires is not known"
@@ -209,7 +211,7 @@ class Packages:
                 )
         if first and "torch" not in self.picks and not self.target.cpu:
             yield first.not_judged(
-                "it names no torch, whose build decides the GPUs and drivers", "Add torch."
+                "the file names no torch, whose build decides which GPUs and drivers work", "Add torch."
             )
         if first and not self.known:
             assumed = any(pick.estimated for pick in self.picks.values())

@@ -74,7 +74,7 @@ def notebook_lines(text: str, file: str) -> list[tuple[int, str]]:
                     at, start = at + text.count("\n", start, max(found, start)), max(found, start)
                     lines.append((at, line))
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
-        raise BadInput(f"{file} is not a whole notebook: {error}", "Save it again.") from None
+        raise BadInput(f"{file} is not a complete notebook: {error}", "Save it again.") from None
     return lines
 
 
@@ -318,7 +318,7 @@ class _Reader:
         for place, line in lines[:_MOST_LISTED]:
             names = sorted(self.known.intersection(_words(line[:_MAX_LINE])))
             yield place.not_judged(
-                f"{shown(line)} has no form that is known", "Write it as NAME==VERSION.", *names
+                f"{shown(line)} is not in any known format", "Write it as NAME==VERSION.", *names
             )
         if len(lines) > _MOST_LISTED:
             yield lines[_MOST_LISTED][0].not_judged(

@@ -151,7 +151,7 @@ class _Checker:
         try:
             if path.name == "envbuilder.yaml":
                 return self._request(path)
-            # A wheel's name is its pin.
+            # A wheel's file name states its package and version.
             text = (
                 str(path.resolve(strict=False))
                 if path.suffix == ".whl" and path.is_file()
@@ -204,7 +204,7 @@ class _Checker:
         garbled = not packages.picks and any(finding.code == "not-understood" for finding in read)
         merged, versions, coverage, advice = self._with_proof(contents, packages, ruled, offline=garbled)
         unread = coverage.unreadable
-        # The wheel of a release that the matrix lacks has been read in its stead.
+        # A release that the matrix lacks needs no note if its wheel has been read.
         merged = [
             found
             for found in merged
@@ -225,7 +225,9 @@ class _Checker:
             )
         else:
             findings.append(
-                top.not_judged("it installs no package that a rule knows", "Check those that it copies.")
+                top.not_judged(
+                    "it installs no package that a rule knows", "Check the requirements files that it copies."
+                )
             )
         return CheckedFile(
             file=file,
@@ -268,7 +270,7 @@ class _Checker:
                 "what shows only when code runs: changed behaviour, and the choice of kernels on this GPU"
             )
             findings.append(
-                Place().not_judged(message, "`envbuilder smoke` trains in the installed environment.")
+                Place().not_judged(message, "After installing, run `envbuilder smoke` to test that.")
             )
         versions = {name: number for name, number in pinned.versions.items() if name in coverage.checked}
         return findings, versions, coverage, advice.requirements if advice else ()
@@ -325,7 +327,7 @@ def _unread(causes: Mapping[str, str], packages: Packages) -> Iterator[Finding]:
         names[why, name in packages.pins.versions].append(name)
     for (why, ruled), group in names.items():
         line = packages.lines.get(group[0]) or next(iter(packages.lines.values()))
-        remedy = "Check with the index in reach, or run `envbuilder doctor` where they are installed."
+        remedy = "Check again with access to the index, or run `envbuilder doctor` where they are installed."
         what = "judged by the matrix alone" if ruled else "not read"
         yield Place(file=line.file, line=line.line).not_judged(
             f"{', '.join(group)}: {what} ({why})", remedy, *group
@@ -363,6 +365,10 @@ def _nothing(packages: Packages, read: Sequence[Finding], place: Place) -> tuple
         )
         remedy = "Check the file that names torch or transformers."
     else:
-        code, message, remedy = "nothing-understood", "it shows no package in a known form", f"Give {_KINDS}."
+        code, message, remedy = (
+            "nothing-understood",
+            "the file lists no package in a known format",
+            f"Give {_KINDS}.",
+        )
     severity: Severity = "error" if code in _UNREAD else "warning"
     return (place.finding(severity, code, message, remedy), *packages.contents.findings, *read[:3])

@@ -63,7 +63,7 @@ class _SmallSteps(PinnedSet):
         found = self.with_requirements([*ranges, *pins]) or (self.with_requirements(ranges) if pins else None)
         if found is None:
             return None
-        # Only the ranges bind later moves.
+        # Later moves must respect the ranges, but may change the exact versions.
         return dataclasses.replace(_SmallSteps(**vars(found)), required=(*self.required, *ranges))
 
 

@@ -32,12 +32,16 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
 @click.option(
     "--python",
     metavar="PATH",
-    help="An interpreter or its environment.  [default: the project's, else the active one]",
+    help="The Python interpreter or environment to examine.  [default: the project's, else the active one]",
 )
 @code_option
 @model_option
 @click.option("--image", metavar="IMAGE", help="Examine this image, or this .sif file.")
-@click.option("--engine", type=click.Choice(ENGINES), help="[default: docker; apptainer for a .sif]")
+@click.option(
+    "--engine",
+    type=click.Choice(ENGINES),
+    help="The container engine for --image.  [default: docker; apptainer for a .sif]",
+)
 @click.option(
     "--log",
     type=_FILE_OR_STREAM,
@@ -60,9 +64,14 @@ _FILE_OR_STREAM = click.Path(path_type=Path, dir_okay=False, readable=False, all
     default=DEFAULT_TIMEOUT,
     show_default=True,
     metavar="S",
-    help="Seconds for each import or kernel.",
+    help="The time limit for each import or kernel, in seconds.",
 )
-@click.option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="CODE[:PACKAGE]",
+    help="Ignore findings with this code, or only those about one package. Repeatable.",
+)
 @offline_option
 @source_options
 @target_options
@@ -89,9 +98,11 @@ def command(
     Nothing is changed. The diagnosis is for this machine, unless --host, --gpu or --cpu describes another.
     """
     if "" in (python, image):
-        raise BadInput("--python or --image is empty", "If it comes from a variable, set that variable.")
+        raise BadInput(
+            "--python or --image is empty", "If its value comes from a shell variable, set that variable."
+        )
     if engine and not image:
-        raise BadInput("--engine says how to run an image, and none is named", "Add --image IMAGE.")
+        raise BadInput("--engine says how to run an image, but no image was given", "Add --image IMAGE.")
     if image and (code or model is not None):
         flag = "--code" if code else "--model"
         raise BadInput(
@@ -133,7 +144,7 @@ def command(
 def _require_writable(report: Path, log: Path | None, as_json: bool) -> None:
     if str(report) == "-":
         if as_json:
-            raise BadInput("--report and --json would both print", "Give --report a FILE.")
+            raise BadInput("--report and --json would both print to standard output", "Give --report a FILE.")
     elif not os.access(report.parent, os.W_OK):
         raise BadInput(f"cannot write {report}", f"Make the folder {report.parent}, or choose another.")
     elif log and log.resolve() == report.resolve():

@@ -101,7 +101,7 @@ def survey(runner: Interpreter | Container, name: str, limit: float, progress: P
     status = _run(runner, ["survey", str(limit)], {}, transcript, limit)
     if transcript.survey is None:
         raise BadInput(
-            f"{name} did not describe itself: {transcript.death(status, limit).error}",
+            f"{name} could not list its packages: {transcript.death(status, limit).error}",
             "Give a working Python, 3.6 or later, with --python.",
             code="no-python",
         )

@@ -19,7 +19,7 @@ _MEANINGS = {
     ),
     "missing-library": (
         "{user} needs {name}, which the loader cannot find",
-        "If it is CUDA's, {user} was built for another CUDA than torch; if it is libcuda, the driver is not visible.",
+        "For a CUDA library, {user} was built for another CUDA than torch; if it is libcuda, the driver is not visible.",
     ),
     "glibc-too-old": (
         "{user} needs {name}, which this system lacks",
@@ -36,11 +36,11 @@ _MEANINGS = {
     ),
     "nccl": (
         "NCCL failed between GPUs; one rank's own error often comes before it",
-        "Run again with NCCL_DEBUG=INFO. `envbuilder smoke` and `fleet smoke` try a collective by itself.",
+        "Run again with NCCL_DEBUG=INFO. `envbuilder smoke` and `fleet smoke` test communication between GPUs by itself.",
     ),
     "fatal-signal": (
         "the process was ended by a signal ({name})",
-        "A kill is mostly the memory limit, and a bus error a small /dev/shm. Others come from a compiled library: "
+        "A kill usually means the memory limit, and a bus error a small /dev/shm. Others come from a compiled library: "
         "run again with PYTHONFAULTHANDLER=1.",
     ),
 }
@@ -150,7 +150,9 @@ class _Reader:
         uses = f"{self._who(frame)} uses {what}"
         provider, user = origins.package_of(failure.module), self._package(frame)
         if failure.path and not Frame(path=failure.path.replace("\\", "/")).file:
-            remedy = "That file is not an installed package's. If it hides one of the same name, rename it."
+            remedy = (
+                "That file is not in an installed package. If it hides one of the same name, rename the file."
+            )
             return Reading(finding=self._finding(f"{uses}, which {failure.path} does not have", remedy, user))
         is_package = bool(failure.path) or origins.is_known(provider) or provider in self._packages()
         if (
@@ -282,7 +284,9 @@ class _Reader:
     def _either(self, provider: str, fits: str, frame: Frame | None) -> str:
         user = self._package(frame)
         if user == provider:
-            return f"The package disagrees with itself: reinstall {user}, or use another release."
+            return (
+                f"The package's own files do not match each other: reinstall {user}, or use another release."
+            )
         other = f"another release of {user}" if user else "change the code that uses it"
         return f"Use a release of {provider} that {fits}, or {other}."
 

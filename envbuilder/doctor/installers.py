@@ -70,9 +70,7 @@ def _build_failure(text: str, origins: Origins) -> Reading | None:
         return None
     name = canonicalize_name(names[-1])
     failed = f"building {origins.label(name)} from source failed"
-    prebuilt = (
-        f"`envbuilder lock --with {name}` takes a prebuilt wheel where one fits, and else sets the build up."
-    )
+    prebuilt = f"`envbuilder lock --with {name}` takes a prebuilt wheel where one fits, and otherwise prepares its build."
     if missing := re.findall(r"No module named '(\w+)'", text):
         message = f"{failed}: the build imports {missing[-1]}, which it did not find"
         remedy = (
@@ -175,7 +173,7 @@ def _conflict(text: str, origins: Origins) -> Reading | None:
     clashing = [ranges.get(name) or f"{name}=={versions[name]}" for name in names]
     message = f"the installer cannot satisfy {', '.join(clashing) or 'the requirements'} together"
     return Reading(
-        finding=_finding("conflict", message, "Move or loosen one of them.", names),
+        finding=_finding("conflict", message, "Change or loosen one of those requirements.", names),
         requirements=tuple(ranges.values()),
         versions=versions,
     )
@@ -190,5 +188,6 @@ def _conflict_left(text: str, origins: Origins) -> Reading | None:
     versions: dict[str, str] = {canonicalize_name(row[at]): row[at + 1] for row in unmet for at in (3, 0)}
     message = f"pip left requirements unmet: {'; '.join(needs)}"
     return Reading(
-        finding=_finding("conflict", message, "Move one of each pair.", versions), versions=versions
+        finding=_finding("conflict", message, "Change the version of one package in each pair.", versions),
+        versions=versions,
     )

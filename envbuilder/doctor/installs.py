@@ -15,7 +15,7 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
             code="no-torch",
             severity="error",
             message=f"{environment.executable} has no torch",
-            remedy="Activate your environment, or name it with --python. `envbuilder lock` begins one.",
+            remedy="Activate your environment, or name it with --python. To start a new one, run `envbuilder lock`.",
             packages=("torch",),
         )
     yield from _two_torches(environment, severity)
@@ -112,8 +112,8 @@ def _mixed(environment: Environment, severity: Severity) -> Iterator[Finding]:
             code="conda-pip-mix",
             severity=severity,
             message=f"conda installed {', '.join(recorded)}, and the {', '.join(by_pip)} in use came from "
-            "pip: neither installer keeps the other's in step",
-            remedy="Take torch and what is compiled against it from one installer.",
+            "pip: the two installers do not keep their versions matched",
+            remedy="Install torch and the packages compiled against it with the same installer.",
             source="pytorch/vision#9174; oobabooga/textgen#347",
             packages=tuple(dict.fromkeys([*by_pip, *recorded])),
         )

@@ -62,7 +62,7 @@ def override_findings(environment: Environment, pins: Pins) -> Iterator[Finding]
         code="stale-bnb-cuda-version",
         severity=severity,
         message=f"{OVERRIDE}={value!r} {problem}",
-        remedy=f"Unset {OVERRIDE}, also where a start-up file or a job script sets it.",
+        remedy=f"Unset {OVERRIDE}, and remove it from any start-up file or job script that sets it.",
         needed=f"no {OVERRIDE}",
         found=value,
         source="bitsandbytes-foundation/bitsandbytes#1180",
@@ -96,7 +96,7 @@ def unshadowed(environment: Environment) -> dict[str, str]:
     """Return new values of LD_LIBRARY_PATH and LD_PRELOAD under which the wheels' own libraries are loaded."""
     found, values = shadows(environment), {}
     if names := {library.name for library in found if library.origin == "LD_LIBRARY_PATH"}:
-        # Put ahead, not taken out: the system's folder may also hold the driver, MPI or libstdc++.
+        # Put the wheels' folders first, and keep the rest: the system's folder may also hold the driver, MPI or libstdc++.
         own = (
             library
             for library in environment.libraries
@@ -171,7 +171,7 @@ def link_findings(environment: Environment) -> Iterator[Finding]:
             code="symlinked-library",
             severity="error" if link.name in failures else "warning",
             message=f"{link.path} is a link to {environment.path(link.real).name}, which is another version: "
-            "what loads it meets missing symbols or crashes",
+            "a program that loads it will miss symbols or crash",
             remedy="Delete the link, and install the build that needs no such link.",
             needed=link.name,
             found=link.real,

@@ -49,7 +49,7 @@ def for_wsl(finding: Finding) -> Finding:
             finding,
             severity="warning" if finding.severity == "note" else finding.severity,
             remedy="Install or update the NVIDIA driver in Windows, then run `wsl --shutdown` there. "
-            f"{_NEVER_INSIDE}: it hides the one that Windows lends.",
+            f"{_NEVER_INSIDE}: it hides the driver that Windows provides.",
         )
     if finding.code in _NEEDS_NEWER_DRIVER:
         return replace(finding, remedy=f"{finding.remedy} {_NEVER_INSIDE}: change it in Windows.")
@@ -98,7 +98,7 @@ def visibility_findings(
             code="gpus-hidden",
             severity="error" if target.gpus else "warning",
             message=f"{name}={value!r} hides every GPU{count}",
-            remedy="Ask the scheduler for a GPU (--gres=gpu:1), and leave the variable to it."
+            remedy="Ask the scheduler for a GPU (--gres=gpu:1), and let the scheduler set the variable."
             if "SLURM_JOB_ID" in environment.variables
             else f"Unset {name}, or give it a GPU's number.",
             found=value,

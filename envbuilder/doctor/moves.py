@@ -123,7 +123,7 @@ class Planner:
     def _best_for(self, build: TorchBuild | None, cost: int, reinstall: frozenset[str]) -> Plan:
         """Return the best plan with the torch `build`, or with the installed torch if that is None."""
         plan = cache(lambda moves: self._plan(moves, build, cost))
-        # Wheels cannot join conda's torch.
+        # Wheels of torch's extensions do not work with conda's torch.
         fixed = FAMILY if build is None and "torch" in self.installed.conda else ("torch",)
         start = _Proposal(
             plan, self.matrix.tracked.keys() - set(fixed), frozenset((name, "") for name in reinstall)

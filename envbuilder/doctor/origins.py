@@ -54,7 +54,7 @@ class Origins:
             with suppress(Unreadable):
                 if paths & distribution.files().keys():
                     return distribution.name
-        # llm-foundry has llmfoundry.
+        # A package's name may have hyphens that its module lacks: llm-foundry has llmfoundry.
         alike = (name for name in self.versions if name.replace("-", "") == guess.replace("-", ""))
         return self._owners.get(top) or next(alike, guess)
 

@@ -115,7 +115,7 @@ class _Packages:
     def __init__(self, case: Case, findings: Sequence[Finding], matrix: Matrix) -> None:
         self.environment, self.target, self.matrix = case.environment, case.target, matrix
         self.findings, self.proved = findings, case.proved
-        # What is about to be installed has to pass an installer, as a stack's pins do.
+        # An installer will check the new versions' metadata, so they are judged as strictly as a stack's.
         self.start = replace(pins_of(self.environment, self.target, matrix), origin="stack")
         self.dependencies = Dependencies(self.environment, self.start, self.target, matrix)
         self.standing = {_key(finding) for finding in self._ruled(self.start, frozenset())}

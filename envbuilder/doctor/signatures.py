@@ -58,7 +58,7 @@ class Message(Value, frozen=True, kw_only=True):
             why = f"{label}: {'; and '.join(cause.text for cause in self.causes)}."
             remedy = " ".join(dict.fromkeys(cause.remedy for cause in self.causes))
         else:
-            why = "Nothing here decides between its causes."
+            why = "It has several possible causes, and the log does not show which."
             remedy = "\n    ".join(f"- If {cause.text}: {cause.remedy}" for cause in self.causes)
         return Finding(
             code=self.signature.id,

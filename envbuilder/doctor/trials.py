@@ -129,7 +129,7 @@ def _failure(trial: str, outcome: Outcome, findings: list[Finding], matrix: Matr
         severity="error",
         message=f"{what}: {outcome.error}",
         remedy="Its cause is not known. `envbuilder doctor --json` has the traceback; "
-        "`envbuilder lock` makes an environment afresh.",
+        "`envbuilder lock` makes a new environment.",
         found=outcome.error,
         packages=(package,),
     )

@@ -171,6 +171,6 @@ class _Listing:
                 return tree
             query = urlsplit(page.links["next"]["url"]).query  # a mirror's link may point back at the Hub
         raise Unavailable(
-            f"{self.repo.shown} broke off its list of {self.repo.name}, or it is over {MAX_PAGES} pages",
+            f"{self.repo.shown} sent an incomplete file list for {self.repo.name}, or it is over {MAX_PAGES} pages",
             "Try again, or name another mirror with --hf-endpoint.",
         )

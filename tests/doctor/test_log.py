@@ -129,12 +129,12 @@ def test_a_log_as_it_is_really_saved(read, saved):
     [
         (f"{ASSERTION}\n{CUBLAS}", (), "Cause: a token id is outside the embedding table"),
         (f"{OOM}\n{CUBLAS}", (), "Cause: the GPU's memory is full"),
-        (CUBLAS, (), "Nothing here decides"),
-        (DEFERRED, (), "Nothing here decides"),
+        (CUBLAS, (), "It has several possible causes"),
+        (DEFERRED, (), "It has several possible causes"),
         (f"Cell In[3], line 2\n{DEFERRED}", (), "Cause: the notebook's kernel"),
         (f"from_pretrained(name, device_map={{'': 1}})\n{DEFERRED}", (), "Cause: a fixed device_map"),
         (BF16, ("--gpu", "t4"), "Cause: the GPU is below compute capability 8.0"),
-        (BF16, ("--gpu", "a100"), "Nothing here decides"),
+        (BF16, ("--gpu", "a100"), "It has several possible causes"),
         (
             "Error no kernel image is available for execution on the device in file ops.cu",
             (),
