@@ -86,6 +86,8 @@ class Installer:
                     asked[name] = Pick(place=Place(file=line.file, line=line.line), step=number)
                     if (requirement.url or step.preinstalled) and not stated:
                         self.picks[name] = asked.pop(name)
+                    elif self.complete and not stated:  # a record installs nothing, so the version is unknown
+                        self.picks.setdefault(name, asked.pop(name))
         for spec in step.conda:
             if spec.name in self._ruled and spec.name not in asked and not pypi_name(spec.name, spec.build):
                 specs[spec.name], asked[spec.name] = spec.spec, Pick(place=spec.place, step=number)

@@ -21,6 +21,7 @@ from envbuilder.verify.values import (
     Instance,
     List,
     Module,
+    Scope,
     unwrapped,
 )
 from envbuilder.verify.world import Setting, World
@@ -86,6 +87,12 @@ class _ConfigFrame(Statements):
         instance = Instance(callee, self.world.clock)
         super().call(constructor, [instance, *arguments], keywords, whole=whole)
         return instance
+
+    def run_function(self, function: Function, variables: Scope) -> Any:
+        frame = _ConfigFrame(
+            self.world, function.module, variables, closure=function.closure, function=function, caller=self
+        )
+        return frame.run_body()
 
     def _skip_base_constructor(self, config: Instance, keywords: dict[str, Any], *, whole: bool) -> None:
         """Forget what the config holds so far. The attributes that its class sets afterwards are known again."""

@@ -135,3 +135,10 @@ def test_poetrys_markers_choose_the_version(check, python, expected):
         'markers = "python_version < \\"3.13\\""', "markers = {main = \"python_version < '3.13'\"}"
     )
     assert check(text, *TARGET, "--python", python, name="poetry.lock").pins == {"numpy": expected}
+
+
+def test_a_lock_with_two_releases_of_a_package_is_not_taken_to_install_todays(check):
+    entries = "".join(f'[[package]]\nname = "torch"\nversion = "{number}"\n' for number in ("2.2.2", "2.8.0"))
+    text = f'{entries}[metadata]\nlock-version = "2.0"\npython-versions = ">=3.9"\ncontent-hash = ""\n'
+    checked = check(text, "--gpu", "a100", "--driver", "570", "--python", "3.11", name="poetry.lock")
+    assert checked.pins == {}

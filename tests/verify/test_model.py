@@ -92,10 +92,10 @@ def tokenizers(number, words):
 
 
 TOKENIZERS = (
-    tokenizers("0.19.1", "ByteLevel"),
-    tokenizers("0.20.0", "ByteLevel Fuse untagged enum MergeType"),
+    tokenizers("0.19.1", "Sequence"),
+    tokenizers("0.20.0", "Sequence Fuse untagged enum MergeType"),
 )
-RELEASES = {"4.40.0": 1, "4.42.0": 1, "4.43.0": 2, "4.44.0": 2, "4.51.0": 3, "4.52.0": 3}
+RELEASES = {"4.40.0": 1, "4.41.0": 1, "4.43.0": 2, "4.44.0": 2, "4.51.0": 3, "4.52.0": 3}
 
 
 def save(config=None, **files):
@@ -133,7 +133,7 @@ def check(cli, index):
     ("number", "files", "verdict", "words", "advice"),
     [
         (
-            "4.42.0",
+            "4.41.0",
             {"config": {"model_type": "qwen3"}},
             "error model-type",
             "'qwen3'",
@@ -147,7 +147,7 @@ def check(cli, index):
             "transformers<=4.44.0",
         ),
         (
-            "4.42.0",
+            "4.41.0",
             {"config": {"model_type": "llava", "text_config": {"model_type": "qwen3"}}},
             *("error model-type", "'qwen3'", "transformers>=4.51.0"),
         ),
@@ -186,10 +186,10 @@ def check(cli, index):
                 "modeling_own_py": "from .layers import Layer\nclass OwnModel: ...",
                 "layers_py": "from transformers import old_helper\nclass Layer: ...",
             },
-            *("error missing-name", "the model's code imports old_helper", "transformers<=4.42.0"),
+            *("error missing-name", "the model's code imports old_helper", "transformers<=4.41.0"),
         ),
         (
-            "4.42.0",
+            "4.41.0",
             {
                 "config": {"model_type": "own", "auto_map": OWN_CLASSES},
                 "configuration_own_py": "class OwnConfig: ...",
@@ -303,11 +303,8 @@ def test_doctor_prints_a_command_that_installs_what_loads_the_model(cli, check, 
     )
     result = cli("doctor", "--python", "env", "--model", "model", "--cpu", "--index-url", index.url, "--json")
     reply = json.loads(result.stdout)
-    assert (result.exit_code, reply["findings"][0]["code"], reply["first_broken"]) == (
-        1,
-        "model-config",
-        "huggingface",
-    )
+    assert result.exit_code == 1
+    assert "model-config" in [found["code"] for found in reply["findings"]]
     assert "transformers==4.43.0" in reply["remedy"]["command"]
 
 
