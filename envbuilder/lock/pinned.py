@@ -192,7 +192,10 @@ class PinnedSet(Candidate):
         return name != "torch" or finding.severity == "error"
 
     def is_last_resort(self, move: Move) -> bool:
-        """Return whether to try a move last, because it would also force a change to another of the user's packages."""
+        """Return whether to try a move last, because it changes more of the user's own packages than another might."""
+        brought = set(move.finding.packages) & (self.distributions.keys() - self.lines.keys())
+        if brought and self.lines.keys() & set(map(requirement_name, move.requirements)):
+            return True
         others = (self.proof.packages[name] for name in self.lines.keys() & self.proof.packages.keys())
         needs = [
             str(need)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from envbuilder.verify import quirks
 from envbuilder.verify.attributes import Attributes, class_binding, is_ordinary
 from envbuilder.verify.containers import call_method, items_of, pairs_of
+from envbuilder.verify.effects import dotted_name
 from envbuilder.verify.faults import Raised, TooLong, builtin_kinds, raised
 from envbuilder.verify.signatures import Misfit, field_misfit, misfit
 from envbuilder.verify.standard import call_standard, open_paths, unknown_standard_call
@@ -101,7 +102,8 @@ class Calls(Attributes):
         if (answer := quirks.answer_call(self, function, arguments, keywords)) is not MISSING:
             return answer
         if wrong := misfit(function.node.args, len(arguments), keywords, whole=whole):
-            self._refuse_call(function.module, function.label, wrong, len(arguments), keywords)
+            if not _is_abstract(function):
+                self._refuse_call(function.module, function.label, wrong, len(arguments), keywords)
             return self._unfollowed(*given)
         if function.module.package is not self.module.package:
             self.world.sound_calls.add((self.module.path, self.line))
@@ -257,6 +259,20 @@ class Calls(Attributes):
         elif name != "get":
             self.escape(Namespace(module))
         return opaque_of(*arguments)
+
+
+def _is_abstract(function: Function) -> bool:
+    """Return whether a method only raises NotImplementedError, so that a subclass's method runs in its place."""
+    source, node = function.module.source, function.node
+    if not (function.owner and source) or isinstance(node, ast.Lambda):
+        return False
+    body = [
+        part
+        for part in source.body(node).statements
+        if not isinstance(getattr(part, "value", None), ast.Constant)
+    ]
+    error = body[0].exc if len(body) == 1 and isinstance(body[0], ast.Raise) else None
+    return error is not None and dotted_name(getattr(error, "func", error)) == "NotImplementedError"
 
 
 def _suspends(function: Function) -> bool:
