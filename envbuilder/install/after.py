@@ -61,7 +61,7 @@ def compiler_findings(lock: Lock, python: Path) -> Iterator[Finding]:
 
 
 def import_findings(lock: Lock, python: Path, progress: Progress) -> Iterator[Finding]:
-    if not (own_packages(lock) or lock.request.imports):
+    if not (lock.request.imports if lock.request.code else own_packages(lock)):
         return
     for check in smoke_interpreter(python, lock, SmokeOptions(only="imports"), progress).checks:
         if check.status != "passed":

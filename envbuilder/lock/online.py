@@ -38,6 +38,7 @@ from envbuilder.lock.uv import NoSolution, open_uv
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.dates import releases_at
 from envbuilder.rules.demands import follows_torch
+from envbuilder.rules.relax import opened
 from envbuilder.rules.select import Selector, select
 from envbuilder.verify.prove import Proof
 from envbuilder.wheels.distribution import Unreadable
@@ -125,7 +126,8 @@ class Online:
         old = self.request.requirements
         texts = (changes.get(line, line.requirement) for line in old)
         lines = (replace(line, requirement=text) for line, text in zip(old, texts, strict=True) if text)
-        self.request = replace(self.request, requirements=tuple(lines))
+        near_the_old = opened(self.request, changes.keys(), self.matrix).preferred
+        self.request = replace(self.request, requirements=tuple(lines), preferred=near_the_old)
         verdict = select(target, self.request, self.matrix)
         with suppress(Unsolved, Blocked):
             return self._resolved(verdict.stack if verdict else stack, target)

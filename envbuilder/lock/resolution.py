@@ -154,7 +154,17 @@ class Resolution:
     def other_torch(self, spec: str = "") -> str | None:
         """Find another torch version in `spec` with which the request resolves, since a package may require its own."""
         with suppress(NoSolution):
-            found = self.resolver.solve(self._problem(self.lines).limited(f"torch{spec}")).pins["torch"]
+            problem = self._problem(self.lines).limited(f"torch{spec}")
+            pins, ours = self.resolver.solve(problem).pins, self.stack.build.version
+            if "torch" in self.request.anchors and version(pins["torch"]) > version(
+                ours
+            ):  # uv took the newest
+                others = {name: pin for name, pin in pins.items() if name != "torch"}
+                next_one = replace(problem.limited(f"torch>={ours}"), preferences=others, lowest=True)
+                pins = self.resolver.solve(next_one).pins
+            if self.request.relax and version(pins["torch"]) < version(ours):
+                return None  # the GPU has already ruled out the older ones
+            found = pins["torch"]
             return torch if (torch := found.partition("+")[0]) != self.stack.build.version else None
         return None
 

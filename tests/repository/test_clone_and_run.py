@@ -80,7 +80,8 @@ def test_the_repositorys_own_project_is_installed_and_is_not_built_to_lock_it(cl
     write(tree | {"mine/__init__.py": "", "scripts/train.py": "import mine"})
     assert cli("lock", "--code", "scripts/train.py", *A100, "--python", STACK_PYTHON).exit_code == 0
     assert not Path("built").exists()
-    assert cli("lock", "--check").exit_code == cli("install").exit_code == 0
+    assert cli("lock", "--check").exit_code == 0
+    assert (installed := cli("install")).exit_code == 0, installed.output
     assert Path("built").exists()
 
 
@@ -148,6 +149,7 @@ def test_python_is_one_for_which_the_pins_have_wheels(lock, publish, mirror, pyt
 
 def test_relax_moves_the_fewest_pins_least_and_the_refusal_lists_the_same(cli, lock, publish, old_repository):
     publish("torch", "2.8.0", "2025-08-06", "base>=1.5")
+    publish("torch", "2.10.0", "2026-01-21", "base>=3")
     write({"requirements.txt": "torch==2.2.2\nhelper==1.0\nbase==1.0"})
     refused = lock(target=RTX_5090, status=1)
     assert not Path("gpu-env").exists()
