@@ -157,8 +157,8 @@ def _slurm_notes(placements: Sequence[SlurmPlacement], slurm: Dotted | None) -> 
         yield Finding(
             code="slurm-exclude",
             severity="note",
-            message=f"Slurm {slurm} runs a job on every node of --nodelist, so the plan excludes the other GPU nodes "
-            "instead. That does not exclude a node that is added later",
+            message=f"Slurm {slurm} runs a job on every node of --nodelist, so the plan uses --exclude for any other "
+            "GPU nodes. A job may then land on a node that is added later",
             remedy="Plan again when nodes are added, or give each node its image's name as a Slurm feature.",
         )
 

@@ -121,11 +121,11 @@ def _require_same_versions(asked: Request, image: Lock) -> None:
 
 def _over_image(asked: Request, image: Lock) -> Request:
     """Add the image's pins as constraints. What its admin asked for is required too, so the proof sees it import."""
-    named = asked_names(image.request)
+    # The admin's URLs may need a login, and source needs building, so those are fetched only if the layer uses them.
+    plain = {package.name for package in image.packages if not (package.url or package.needs_build)}
+    named = plain.intersection(asked_names(image.request))
     pins = [
-        UserRequirement(
-            requirement=text, constraint=package.name not in named or package.needs_build, file=_IMAGE
-        )
+        UserRequirement(requirement=text, constraint=package.name not in named, file=_IMAGE)
         for package in image.packages
         if (text := _exactly(package))
     ]
@@ -141,8 +141,9 @@ def _over_image(asked: Request, image: Lock) -> Request:
 
 
 def _exactly(package: Package) -> str | None:
+    """Return a requirement for this very release, or None for one that another user cannot fetch."""
     if package.path:
         return f"{package.name} @ {Path(package.path).as_uri()}" if package.is_local_wheel else None
     if package.url and not package.from_torch_index:
-        return f"{package.name} @ {package.url}"
+        return None if "${" in package.url else f"{package.name} @ {package.url}"
     return f"{package.name}=={package.version}"

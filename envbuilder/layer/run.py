@@ -48,4 +48,4 @@ def _update(folder: Path) -> None:
     with taking_turns(folder, progress):
         if not _is_current(folder):  # another job of an array may have just updated it
             progress(f"Updating {folder}, since the image or its {REQUEST_NAME} has changed")
-            print_layer(update_layer(folder, mirror_variables(), Matrix()), installed=True, err=True)
+            print_layer(update_layer(folder, mirror_variables(), Matrix()), err=True)

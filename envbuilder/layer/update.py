@@ -33,6 +33,7 @@ class UpdatedLayer(Value, frozen=True, kw_only=True):
     stack: str  # the image's
     pins: dict[str, str | None]  # of the layer's own packages
     in_image: dict[str, str | None]  # those that were asked for, and that the image has already
+    installed: bool
     findings: tuple[Finding, ...] = ()
 
     def as_json(self) -> dict[str, object]:
@@ -97,6 +98,7 @@ def update_layer(
         stack=image.stack.name,
         pins={package.name: package.version for package in packages},
         in_image={name: image.pins[name] for name in asked_names(asked) if name in image.pins},
+        installed=install and not dry_run,
         findings=tuple(findings),
     )
 
@@ -115,16 +117,16 @@ def _remove(folder: Path, place: Path) -> None:
     shutil.rmtree(place, ignore_errors=True)
 
 
-def print_layer(layer: UpdatedLayer, *, installed: bool, err: bool = False) -> None:
+def print_layer(layer: UpdatedLayer, *, dry_run: bool = False, err: bool = False) -> None:
     def listed(pins: dict[str, str | None]) -> str:
         return ", ".join(f"{name} {number or ''}".strip() for name, number in pins.items())
 
     if layer.in_image:
         click.echo(f"The image already has {listed(layer.in_image)}.", err=err)
     print_findings(layer.findings, err=err)
-    verb = "has" if installed else "would have"
+    verb = "would have" if dry_run else "has"
     click.echo(f"Your layer over {layer.stack} {verb} {listed(layer.pins) or 'no packages'}.", err=err)
-    if installed and layer.pins and layer.folder.name == LAYER_FOLDER:
+    if layer.installed and layer.pins and layer.folder.name == LAYER_FOLDER:
         click.echo(
             f"python, torchrun and accelerate see them when started in or below {layer.folder.parent}.",
             err=err,

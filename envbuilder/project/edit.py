@@ -61,7 +61,7 @@ def apply(
         if as_json:
             print_json({**updated.as_json(), "dry_run": dry_run})
         else:
-            print_layer(updated, installed=not (dry_run or no_sync))
+            print_layer(updated, dry_run=dry_run)
         return
     with nullcontext() if dry_run else project_turn(folder, progress):
         path = find_settings(folder)

@@ -10,6 +10,7 @@ from envbuilder.bundle.texts import texts
 from envbuilder.core.lock import Package
 from envbuilder.core.value import Dotted
 from envbuilder.lock.render.dockerfile import dockerfile
+from envbuilder.lock.render.outputs import render
 from tests.rig.locks import small_lock
 
 SHA = "0" * 64
@@ -98,3 +99,8 @@ def test_a_debian_mirror_replaces_both_archives(mirror, root, tmp_path):
         ["/bin/sh", "-c", edit], env={"DEBIAN_MIRROR": mirror, "PATH": "/usr/bin:/bin"}, check=True
     )
     assert listed.read_text() == f"URIs: {root}/debian\nURIs: {root}/debian-security\n"
+
+
+def test_environment_yml_writes_a_range_as_it_is_typed():
+    lock = small_lock(conda=("numpy<=2.2.0",))
+    assert '  - "numpy<=2.2.0"\n' in render(lock)["environment.yml"].decode()

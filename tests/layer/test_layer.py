@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -117,6 +118,15 @@ def test_a_new_image_stops_the_scripts_until_add_or_run_has_updated_the_layer(si
     site.release("-P", "filelock>=4")
     assert site.edit("add")["pins"]["einops"] == "0.8.0"
     assert site.imports("einops").stdout == "0.8.0\n"
+
+
+def test_the_images_local_wheels_and_sources_serve_the_layer(site, mirror, tmp_path):
+    (tmp_path / "wheels").mkdir()
+    wheel("sitetool", "1.0").save(tmp_path / "wheels")
+    mirror.add(sdist("scorer", "1.0"), wheel("plugin", "1.0", ["sitetool", "scorer"]))
+    site.release("-f", "wheels", "--with", "sitetool", "--with", "scorer")
+    shutil.rmtree(tmp_path / "wheels")
+    assert site.edit("add", "plugin")["pins"] == {"plugin": "1.0"}
 
 
 def test_an_edited_request_is_noticed(site):
