@@ -1,4 +1,3 @@
-import ensurepip
 import json
 import shutil
 import signal
@@ -92,9 +91,8 @@ def test_every_kind_of_package_installs_with_pip_alone_after_a_move(bundle, mirr
     shutil.move("our bundle", "there")
     mirror.folders.clear()
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd="there/our bundle", check=True)
-    # The printed command, with the pip that Python carries: making a venv would take seconds.
-    pip = next(Path(ensurepip.__file__).parent.rglob("pip-*.whl"))
-    command = f"{sys.executable} {pip}/{report['install'][1]} --quiet --no-compile --target site"
+    # The printed command, with our own pip: making a venv would take seconds.
+    command = f"{sys.executable} -m {report['install'][1]} --quiet --no-compile --target site"
     subprocess.run(command, shell=True, cwd="there", check=True)
     installed = {path.name.partition("-")[0] for path in Path("there/site").glob("*.dist-info")}
     assert installed == {"torch", "peft", "from_source", "local", "mine", "from_git", "envbuilder_preload"}
