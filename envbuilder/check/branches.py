@@ -11,10 +11,10 @@ Condition = tuple[str, bool]  # a test as it was written, and whether it holds
 class _Block:
     """An open `if` or `case` statement, and the branch of it that is being read."""
 
-    failed: list[str] = field(default_factory=list)  # the tests of the arms before
+    failed: list[str] = field(default_factory=list)  # the tests of the earlier branches
     test: str | None = None  # None in an `else`
-    subject: str | None = None  # of a `case`
-    indent: int | None = None  # of Python's `if`
+    subject: str | None = None  # the word that a `case` statement tests
+    indent: int | None = None  # the indentation of a Python `if`
 
     def next_arm(self, test: str | None) -> None:
         self.failed += [self.test] if self.test else []

@@ -61,7 +61,7 @@ class Script:
         self.steps: list[Listed] = []
         self.findings: list[Finding] = []
         self.python: str | None = None
-        self.written: dict[str, list[tuple[int, str]]] = {}  # by echo or printf
+        self.written: dict[str, list[tuple[int, str]]] = {}  # the files that echo or printf wrote
         self.environments, self.branches = environments or Environments(), Branches()
         self._find = find
 
@@ -106,7 +106,7 @@ class Script:
                 lines = [(locate(word).line or 0, word) for word in argv[1:] if "%s" not in word]
                 mode, name = redirects[0]
                 self.written[name] = [*(self.written.get(name, ()) if mode == ">>" else ()), *lines]
-                if name.endswith(("rc", "profile")):  # which later shells run
+                if name.endswith(("rc", "profile")):  # every later shell runs such a file
                     self.environments.follow(" ".join(argv[1:]).split())
             return
         self.environments.follow(argv)
@@ -115,7 +115,9 @@ class Script:
             host := next((word for word in argv[:2] if word in _ELSEWHERE), None)
         ):
             self.findings.append(
-                locate(host).not_judged(f"what `{host}` installs elsewhere", "Check it by itself.")
+                locate(host).not_judged(
+                    f"what `{host}` installs elsewhere", "Give it to `envbuilder check` separately."
+                )
             )
         elif inner is not None and depth < _MAX_DEPTH:
             before, place = self.environments.current, named_by(argv) if "run" in argv[:3] else None
@@ -128,7 +130,9 @@ class Script:
             self.findings += _unquoted(redirects, locate)
         elif hidden := next((word for word in argv if COMMAND.search(word[:2000])), None):
             message = f"{shown(hidden)} is an argument of `{argv[0][:40]}`, which may run it"
-            self.findings.append(locate(hidden).not_judged(message, "Check that command by itself."))
+            self.findings.append(
+                locate(hidden).not_judged(message, "Give that command to `envbuilder check` separately.")
+            )
 
     def _install(self, argv: list[str], locate: Locate, variables: Mapping[str, str]) -> bool:
         verb = next(
@@ -202,7 +206,9 @@ class Script:
             place = locate(value)
             if "$" in value and (not option or "index" in option):
                 message = f"{shown(value)} depends on a variable that has no value here"
-                self.findings.append(place.not_judged(message, "Give its ARG a default."))
+                self.findings.append(
+                    place.not_judged(message, "Give that variable a value in the file, as in ARG NAME=value.")
+                )
             elif option in ("-r", "--requirement", "-c", "--constraint") or (files and not option):
                 self._include(listed, value, place, constraint=option in ("-c", "--constraint"))
             elif option in ("", "-e", "--editable"):
@@ -223,8 +229,8 @@ class Script:
 
     def _found(self, name: str, place: Place) -> Path | None:
         if not (path := self._find(name)):
-            message = f"{shown(name)} is not beside this file"
-            self.findings.append(place.not_judged(message, "Check it by itself."))
+            message = f"{shown(name)} was not found next to this file"
+            self.findings.append(place.not_judged(message, "Give it to `envbuilder check` separately."))
         return path
 
     def _conda(self, argv: list[str], locate: Locate) -> None:
@@ -237,7 +243,9 @@ class Script:
                 try:
                     conda, *pip = read_environment(read_text(path), str(path), lenient=True)
                 except BadInput as error:
-                    self.findings.append(locate(value).not_judged(error.message, "Check it by itself."))
+                    self.findings.append(
+                        locate(value).not_judged(error.message, "Give it to `envbuilder check` separately.")
+                    )
                 else:
                     specs += conda.conda
                     channels += conda.channels
@@ -307,8 +315,10 @@ def _options(argv: list[str]) -> Iterator[tuple[str, str]]:
 def _unquoted(redirects: list[tuple[str, str]], locate: Locate) -> Iterator[Finding]:
     for sign, name in redirects:
         if re.match(r"=?\d[\d.]*(,|\Z)", name) and sign in ("<", ">"):
-            outcome = "the command fails" if sign == "<" else "the installer never sees that limit"
-            message = f"the shell takes {shown(sign + name)} for a file, so {outcome}"
+            outcome = "the command fails" if sign == "<" else "the installer never sees that version limit"
+            message = (
+                f"the shell takes {shown(sign + name)} for a redirection to or from a file, so {outcome}"
+            )
             yield locate(sign + name).finding(
                 "error" if sign == "<" else "warning",
                 "unquoted-range",

@@ -15,7 +15,7 @@ class Base(Value, frozen=True, kw_only=True):
 
     reference: str
     place: Place
-    final: bool = False  # containers start from it
+    final: bool = False  # it is the base of the last stage, from which containers start
 
     @property
     def name(self) -> str:
@@ -33,12 +33,12 @@ class Base(Value, frozen=True, kw_only=True):
 
 class Contents(Value, frozen=True, kw_only=True):
     kind: str  # as people call it: "pip list"
-    steps: tuple[Listed, ...] = ()  # a later one keeps what is installed, where its ranges allow
+    steps: tuple[Listed, ...] = ()  # install steps; each keeps the installed versions that its ranges allow
     # A "request" is not installed yet. A "record" lists a whole environment, and an "excerpt" a part of one.
     nature: Literal["request", "record", "excerpt"] = "request"
-    python: str | None = None  # a range
-    machine: Host | Target | None = None  # the one that the file is about
-    lock: Lock | None = None  # if the file is one of our own
+    python: str | None = None  # the range of Python versions that the file allows
+    machine: Host | Target | None = None  # the machine that the file describes
+    lock: Lock | None = None  # set if the file is an envbuilder.lock
     bases: tuple[Base, ...] = ()
     variables: dict[str, tuple[str, Place]] = {}  # noqa: RUF012 (msgspec copies it); the final image's ENV
     findings: tuple[Finding, ...] = ()

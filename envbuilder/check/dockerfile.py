@@ -155,7 +155,10 @@ def _contents(stages: list[_Stage]) -> Contents:
     scripts = [stage.script for stage in stages if stage in last.needs]
     bases = [replace(base, final=base == last.base) for base in dict.fromkeys(stage.base for stage in stages)]
     unknown = [
-        base.place.not_judged(f"the image {shown(base.reference)} has a variable", "Give its ARG a default.")
+        base.place.not_judged(
+            f"the image {shown(base.reference)} has a variable with no value",
+            "Give that variable a value in the file, as in ARG NAME=value.",
+        )
         for base in bases
         if "$" in base.reference
     ]

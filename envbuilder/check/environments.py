@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
-FIRST = ""  # the one that the script starts in
+FIRST = ""  # the name of the environment that the script starts in
 DRY_RUN = "--dry-run"
 _SYSTEM = re.compile(r"base|/|/usr|/usr/local|.*/\.local|.*/\.?(ana|mini)?(conda|forge|mamba|mambaforge)3?")
 _OF_VENV = ("-p", "--python", "--prompt")  # options that take a value
@@ -13,7 +13,7 @@ _OF_VENV = ("-p", "--python", "--prompt")  # options that take a value
 class Environments:
     def __init__(self) -> None:
         self.current = FIRST
-        self._known: dict[str, str] = {}  # by name or folder
+        self._known: dict[str, str] = {}  # each environment's name or folder
         self._used: set[str] = set()
         self._pythons: dict[str, str] = {}
         self._path: list[str] = []

@@ -96,7 +96,9 @@ def _tag_findings(
     elif row is None:
         newer = Dotted(tag["cuda"]) > max(rows)
         yield say(
-            "image-unconfirmed" if newer else "image-missing", "is of no known CUDA release", sure=not newer
+            "image-unconfirmed" if newer else "image-missing",
+            "is not for any known CUDA release",
+            sure=not newer,
         )
     elif why := _fault(tag, patch, row):
         if row.complete:
@@ -116,9 +118,9 @@ def _fault(tag: re.Match[str], patch: int, row: CudaImages) -> str | None:
     if tag["cudnn"] and tag["flavour"] == "base":
         return "no base image has cuDNN"
     if tag["cudnn"] not in (None, row.cudnn):
-        return f"tags of {row.id} say {row.cudnn}"
+        return f"the tags of CUDA {row.id} write cuDNN as {row.cudnn}"
     if tag["system"].startswith("ubuntu") and tag["system"].removeprefix("ubuntu") not in row.ubuntu:
-        return f"{row.id} comes on Ubuntu {', '.join(row.ubuntu)}"
+        return f"CUDA {row.id} is published for Ubuntu {', '.join(row.ubuntu)}"
     return None
 
 
@@ -132,7 +134,7 @@ def _driver_findings(
     listed = None if row.older_branches is None else driver.major in row.older_branches
     severity: Severity = "warning"
     if skipped:
-        outcome = "NVIDIA_DISABLE_REQUIRE skips that check, and fixes nothing else"
+        outcome = "NVIDIA_DISABLE_REQUIRE skips the driver check, but the driver is still too old"
     elif listed is False or ("geforce" in kinds and not row.geforce):
         severity, outcome = "error", "the container will not start"
     elif "geforce" in kinds:

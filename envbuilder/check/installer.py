@@ -25,12 +25,12 @@ from envbuilder.rules.search import Search
 class Pick(Value, frozen=True, kw_only=True):
     place: Place
     step: int
-    version: str | None = None  # None where it cannot be told
+    version: str | None = None  # None if the version cannot be determined
     spec: str = ""  # the file's own range
-    brought_by: str | None = None  # for a package that the file does not name
+    brought_by: str | None = None  # the package that requires it, if the file does not name it
     estimated: bool = False
     variant: str | None = None  # of torch and its extensions, where the file or its index says
-    channel: str | None = None  # conda's
+    channel: str | None = None  # the conda channel, if conda installs it
     displaced: "Pick | None" = None  # what an earlier step had installed
 
 
@@ -47,7 +47,7 @@ class Installer:
         search = Search({}, {}, None, self.target.os, self.matrix, declared_only=True)
         upgraded = set(waiting) if step.upgrade else set()
         done: set[str] = set()
-        pinned: set[str] = set()  # by another package, so not estimated
+        pinned: set[str] = set()  # those that another package pins exactly, so that no estimate is needed
         while waiting:
             name = min(waiting, key=lambda name: not exact_version(specs[name]))
             asked = replace(waiting.pop(name), spec=specs[name])

@@ -44,7 +44,7 @@ def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
     for name, steps in ranked[1:]:
         if any(step.requirements for step in steps):
             where = shown(name) if name else "the environment that it starts in"
-            message = f"how what goes into {where} fits the file's other installs: it was judged by itself"
+            message = f"the installs into {where} were judged separately from the file's other installs"
             notes.append(
                 _place(steps[0], file).not_judged(
                     message, "If they are the same environment, use the same name for it throughout."
@@ -53,8 +53,8 @@ def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
     every = ((name, *way) for name, steps in ranked for way in _ways(steps))
     found = list(islice(every, MAX_OUTCOMES + 1))
     if len(found) > MAX_OUTCOMES:
-        message = f"its branches and environments past the first {MAX_OUTCOMES} outcomes"
-        notes.append(Place(file=file, line=1).not_judged(message, "Check each part by itself."))
+        message = f"the combinations of branches and environments past the first {MAX_OUTCOMES} outcomes"
+        notes.append(Place(file=file, line=1).not_judged(message, "Split the file, and check each part."))
     return [
         Outcome(
             replace(

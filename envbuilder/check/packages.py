@@ -37,7 +37,7 @@ class Packages:
         usual = matrix.stacks[0].python
         allowed.sort(key=lambda python: (python > usual, abs(python.minor - usual.minor)))
         installer = self._installed(allowed[0])
-        # An old pin has wheels only for old Pythons, and so tells which one its author has.
+        # An old pin has wheels only for old Pythons, so it shows which Python its author used.
         pinned = [
             (name, pick.version)
             for name, pick in installer.picks.items()
@@ -117,7 +117,7 @@ class Packages:
             else f"{name}{pick.spec} would install {pick.version} today"
             for name, pick in guessed.items()
         ]
-        # The reader may have an older copy of what the file does not name.
+        # The user may already have an older release of a package that the file does not name.
         unsure = finding.severity == "error" and any(pick.brought_by for pick in guessed.values())
         first = min(
             at_fault.values() or self.picks.values(), key=lambda pick: bool(pick.brought_by), default=None
@@ -134,7 +134,9 @@ class Packages:
         """Yield the undeclared dependencies that are missing. In a partial list only CUDA libraries count."""
         for finding in undeclared_findings(self.pins, self.target, self.matrix, libraries=True):
             name = finding.packages[0]
-            whole = self.contents.nature == "record" and name != "setuptools"  # pip freeze leaves that out
+            whole = (
+                self.contents.nature == "record" and name != "setuptools"
+            )  # pip freeze does not list setuptools
             if name.startswith("nvidia-"):
                 if not (self.pins.channel or self.contents.nature == "excerpt" or self.target.cpu):
                     yield finding
@@ -151,7 +153,7 @@ class Packages:
         if listed and cuda and not published(number, torch.variant, linux, self.matrix):
             variants = ", ".join(build.variant for build in gpu_builds(number, linux, self.matrix))
             message = f"torch {version(number).public} has no {torch.variant} build, only {variants}"
-            remedy = "Name one of those."
+            remedy = "Ask for one of those builds."
             yield about(
                 code="no-such-build", severity="error", message=message, remedy=remedy, source=listed.source
             )
@@ -216,6 +218,6 @@ class Packages:
         if first and not self.known:
             assumed = any(pick.estimated for pick in self.picks.values())
             message = "the Python version is not known" + (
-                f"; open ranges were taken for {self.installer.python}" if assumed else ""
+                f"; open version ranges were resolved for Python {self.installer.python}" if assumed else ""
             )
             yield first.not_judged(message, "Give --python.")

@@ -1,4 +1,4 @@
-"""Text in no one format: requirements, commands, tables, reports and pip's own output, in any mixture.
+"""Read text of mixed formats: requirements, commands, tables, reports and pip's own output, in any mixture.
 
 Each line is read by its own form. One that names a package and has no known form is listed as not judged.
 """
@@ -113,17 +113,19 @@ class _Reader:
         self.report = is_report(self.text)
         self.script = Script(lambda name: path.parent / name if os.path.isfile(path.parent / name) else None)  # noqa: PTH113
         self.is_script = any(COMMAND.search(line[:2000]) for _, line in lines)
-        self.closes = bool(re.search(r"(?m)(^|;)[ \t]*(fi|esac|done)\b", self.text))  # a block of the shell
+        self.closes = bool(
+            re.search(r"(?m)(^|;)[ \t]*(fi|esac|done)\b", self.text)
+        )  # whether the text closes a shell block
         self.shell_file = path.suffix.lower() in (
             ".sh",
             ".bash",
             ".sbatch",
             ".slurm",
         ) or self.text.startswith("#!")
-        self.echoed = False  # the rows are an installer's account of its own work
+        self.echoed = False  # the rows are an installer's output
         self.forms: set[str] = set()
         self.rows, self.stated, self.asked = Rows(), Listed(lenient=True), Listed(lenient=True)
-        self.shown_name = ""  # of `pip show`
+        self.shown_name = ""  # from the output of `pip show`
         self.others: list[tuple[Place, str]] = []
 
     def read(self, place: Place, line: str) -> None:
@@ -322,7 +324,7 @@ class _Reader:
             )
         if len(lines) > _MOST_LISTED:
             yield lines[_MOST_LISTED][0].not_judged(
-                f"nor have {len(lines) - _MOST_LISTED} more lines", "Check a part."
+                f"{len(lines) - _MOST_LISTED} more lines are not in any known format", "Check a part."
             )
 
     def _names_a_package(self, line: str, read: set[str | None]) -> bool:

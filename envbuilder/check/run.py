@@ -191,7 +191,7 @@ class _Checker:
         top = Place(file=file, line=1)
         target, notes = self._target_of(contents)
         packages = Packages(contents, target, self.python, self.matrix)
-        # What `lock` would leave out of a request is no part of a verdict.
+        # Findings that only say what `lock` would leave out do not apply to `check`.
         read = [
             finding for step in contents.steps for finding in step.findings if finding.code not in _OF_LOCKING
         ]
@@ -226,7 +226,8 @@ class _Checker:
         else:
             findings.append(
                 top.not_judged(
-                    "it installs no package that a rule knows", "Check the requirements files that it copies."
+                    "the file installs no package that envbuilder has a rule for",
+                    "Check the requirements files that it copies.",
                 )
             )
         return CheckedFile(
@@ -310,7 +311,7 @@ class _Checker:
 
         settings = Settings(target=self.flags).over(read_settings(path))
         target, _ = settings.target.resolve(self.matrix, container=bool(settings.container), partial=True)
-        # A model may need the Hub.
+        # The model is left out, since looking it up may need the Hub.
         request = replace(settings.request, model=None).resolve(self.matrix, path.parent)
         verdict = select(target, request, self.matrix)
         findings = verdict.findings if verdict else (refusal(target, request, self.matrix).as_finding(),)
@@ -328,7 +329,9 @@ def _unread(causes: Mapping[str, str], packages: Packages) -> Iterator[Finding]:
     for (why, ruled), group in names.items():
         line = packages.lines.get(group[0]) or next(iter(packages.lines.values()))
         remedy = "Check again with access to the index, or run `envbuilder doctor` where they are installed."
-        what = "judged by the matrix alone" if ruled else "not read"
+        what = (
+            "judged only by envbuilder's rules, as the package's files were not read" if ruled else "not read"
+        )
         yield Place(file=line.file, line=line.line).not_judged(
             f"{', '.join(group)}: {what} ({why})", remedy, *group
         )
@@ -361,7 +364,7 @@ def _nothing(packages: Packages, read: Sequence[Finding], place: Place) -> tuple
     if listed and not any(finding.code == "not-understood" for finding in read):
         code, message = (
             "nothing-judged",
-            f"no rule is about any of its {count} package{'s' if count != 1 else ''}",
+            f"envbuilder has no rule for any of the file's {count} package{'s' if count != 1 else ''}",
         )
         remedy = "Check the file that names torch or transformers."
     else:

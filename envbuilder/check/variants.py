@@ -39,7 +39,7 @@ def variant_for(name: str, number: str, listed: Listed, target: Target, matrix: 
     if preview := _preview(listed):
         return preview
     if not (variant := _routed(name, listed)):
-        # A page of every variant gives the one whose name sorts last, which the matrix cannot list.
+        # From a page that lists every variant, pip takes the last by name, which the matrix cannot predict.
         return UNKNOWN if listed.torch_index and not listed.variant else None
     torch = number if name == "torch" else torch_of(name, number, matrix)
     missing = torch and not published(torch, variant, target, matrix)

@@ -36,7 +36,7 @@ def checked(
     matrix: Matrix,
     progress: Progress,
 ) -> Remedy:
-    """Return what the repair loop makes of the rules' proposal, and of the error that ends a log."""
+    """Return the remedy that the repair loop finds, starting from the rules' proposal and a log's last error."""
     try:
         with needing_the_index():
             return _Repair(proposal, subject, reading, sources, matrix, progress).remedy()
@@ -85,7 +85,7 @@ class _Repair:
             and not (failure or self.subject.installed or self.proposal.changes)
         ):
             return Remedy(log="unseen")
-        # The rules know less than the files, so the loop may have to do without their proposal.
+        # The packages' files may contradict the rules' proposal, so the loop is also tried without it.
         for changes in dict.fromkeys((self.proposal.changes, self._repairs_in_place())):
             proposed = self._proposed(start, changes, demands) if changes or demands else start
             if proposed and (remedy := self._finished(start, proposed, changes, failure)):
@@ -140,7 +140,7 @@ class _Repair:
         return self.matrix.find_build(number.public, target.os, target.machine, number.local)
 
     def _start(self) -> tuple[dict[str, str], dict[str, Distribution]]:
-        """Return the lines and the files. A provider whose version is not known starts at its newest release."""
+        """Return each package's requirement and files. A package at fault of unknown version starts at its newest."""
         subject, examiner = self.subject, self._examiner
         found = {item.name: item for item in subject.installed} or examiner.releases(subject.pins.versions)
         lines = {
@@ -156,7 +156,7 @@ class _Repair:
     def _reproduced(
         self, lines: Mapping[str, str], found: Mapping[str, Distribution]
     ) -> tuple[PinnedSet, Finding | None]:
-        """Return the set with the first script that the proof sees fail as the log did, and that finding."""
+        """Try to reproduce the log's error with a small script. Return the judged packages, and the matching finding."""
         reading = self.reading
         for distributions in self._suspects(lines, found):
             for script in reading.scripts if reading else ():
@@ -171,7 +171,7 @@ class _Repair:
     def _suspects(
         self, lines: Mapping[str, str], found: Mapping[str, Distribution]
     ) -> Iterator[Mapping[str, Distribution]]:
-        """Yield the set. Where the provider's version is not known, then also with ever older releases of it."""
+        """Yield the packages, then copies with older releases of the package at fault if its version is unknown."""
         yield found
         name = self.reading and self.reading.provider
         if name and name in found and name not in lines:
@@ -182,7 +182,7 @@ class _Repair:
     def _proposed(
         self, start: PinnedSet, changes: Sequence[Change], demands: Sequence[str]
     ) -> PinnedSet | None:
-        """Return the set with the changes made and the demands met, resolved and judged."""
+        """Apply the proposed changes and the log's version demands. Return the resolved and judged packages."""
         removed = {change.package for change in changes if change.spec is None}
         found = {name: item for name, item in start.distributions.items() if name not in removed}
         lines = {name: line for name, line in start.lines.items() if name not in removed}
@@ -219,7 +219,7 @@ class _Repair:
     def _finished(
         self, start: PinnedSet, proposed: PinnedSet, changes: Sequence[Change], failure: Finding | None
     ) -> Remedy | None:
-        """Let the loop go on from the proposed set. None if the result has an error that the start had not."""
+        """Run the repair loop from the proposed packages. Return None if the result has a new error."""
         advice = advise(_SmallSteps(**vars(proposed)))
         cleared = advice.cleared if advice else ()
         left = {subject_of(finding) for finding in errors(proposed.findings) if finding not in cleared}
@@ -259,10 +259,10 @@ class _Repair:
         requirements: Sequence[str],
         is_cleared: bool,
     ) -> tuple[Change, ...]:
-        """Each version that was judged is named exactly: a range could hold the release that failed."""
+        """Return the changes as exact versions, since a range could include the release that failed."""
         before, reading = self.subject.pins.versions, self.reading
         changes = {change.package: change for change in proposed}
-        # Of a package whose version nobody knows, the user may have a release that fits already.
+        # A package of unknown version gets a range, since the user's release may already fit.
         for line in filter(None, map(parse_requirement, requirements)):
             changes.setdefault(line.name, Change(package=line.name, spec=str(line.specifier)))
         named: set[str | None] = {change.package for change in proposed}

@@ -78,7 +78,7 @@ def _links(case: Case, matrix: Matrix) -> list[Link]:
         ),
         link(
             "gpu",
-            gpus and gpus + (", ran a kernel" if ran else ", by the rules alone: no kernel ran"),
+            gpus and gpus + (", ran a kernel" if ran else ", judged by the rules only: no kernel ran"),
             "not wanted" if target.cpu else "none known",
         ),
         link("toolkit", nvcc, "no nvcc; torch needs none"),

@@ -148,10 +148,12 @@ def _require_writable(report: Path, log: Path | None, as_json: bool) -> None:
     elif not os.access(report.parent, os.W_OK):
         raise BadInput(f"cannot write {report}", f"Make the folder {report.parent}, or choose another.")
     elif log and log.resolve() == report.resolve():
-        raise BadInput(f"--report would overwrite the log {log}", "Give it another name.")
+        raise BadInput(f"--report would overwrite the log {log}", "Give --report another file name.")
     elif report.is_file() and report.stat().st_size and not _is_report(report):
         # `doctor --report train.log` is an easy slip for `--report --log train.log`.
-        raise BadInput(f"{report} exists, and is not a report", "Give another name, or delete it.")
+        raise BadInput(
+            f"{report} exists, and is not a report", "Give --report another file name, or delete that file."
+        )
 
 
 def _is_report(path: Path) -> bool:
@@ -182,7 +184,7 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         for link, line in zip(diagnosis.chain, diagnosis.chain_lines(), strict=True):
             click.secho(line, fg=_COLOURS.get(link.status))
         if diagnosis.coverage:
-            click.echo(f"\nThe proof of the installed files: {diagnosis.coverage}")
+            click.echo(f"\nInstalled packages whose files were read: {diagnosis.coverage}")
         click.echo()
         print_findings(diagnosis.findings)
         if diagnosis.findings:

@@ -89,7 +89,7 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
     ):
         installing = [change for change in installing if change not in family]
         index = f"{root_of(without_credentials(torch_index or OFFICIAL))}/{build.variant}"
-        # The variant keeps an extra index from supplying its own build. xformers may state none.
+        # A suffix such as +cu126 stops another index from supplying its build. xformers may have none.
         local = f"+{build.variant}" if build.variant != "cpu" else ""
         specs = [
             f"{change.package}{change.spec}{local if change.package != 'xformers' else ''}"

@@ -16,7 +16,7 @@ from envbuilder.rules.additions import missing_finding, undeclared_findings
 from envbuilder.rules.pairs import declared_needs
 
 Needs = dict[str, str]
-"""A range for each package."""
+"""A version range for each package."""
 
 
 class Dependencies:
@@ -32,7 +32,7 @@ class Dependencies:
                 self._others[distribution.name] = {
                     name: needs[name] for name in needs.keys() & matrix.tracked.keys()
                 }
-            # conda meets a package's needs under other names. A leftover record is not the imported copy's.
+            # Skipped: conda's packages, whose requirements have other names, and records of copies that are not imported.
             elif distribution.name not in pins.conda and _is_imported(distribution, pins):
                 self._stack[distribution.name] = self._needs(distribution.requires)
         self._others = {name: needs for name, needs in self._others.items() if any(needs.values())}
@@ -52,7 +52,7 @@ class Dependencies:
     def _applies(self, requirement: Requirement, extra: str) -> bool:
         try:
             return not requirement.marker or requirement.marker.evaluate({**self._markers, "extra": extra})
-        except (ValueError, KeyError):  # a marker that compares what is no version
+        except (ValueError, KeyError):  # a marker that compares invalid versions
             return False
 
     def findings(self, pins: Pins, changed: Collection[str] = ()) -> Iterator[Finding]:

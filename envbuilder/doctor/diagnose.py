@@ -21,7 +21,7 @@ _OF_BINARIES = (
     "missing-library",
     "undefined-symbol",
     "glibc-too-old",
-)  # the system may have what no wheel does
+)  # the system may supply a library that no wheel has
 
 
 class Case(Value, frozen=True, kw_only=True):
@@ -31,7 +31,7 @@ class Case(Value, frozen=True, kw_only=True):
     target: Target
     host_findings: tuple[Finding, ...] = ()  # from describing the target
     proved: tuple[Finding, ...] = ()  # from reading the installed files
-    question: Question | None = None  # what that proof was asked
+    question: Question | None = None  # the entry points and settings of that proof
     coverage: Coverage | None = None
     ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
     cards: tuple[Gpu, ...] = ()  # each GPU, where the target is this machine

@@ -58,7 +58,7 @@ class Library(Value, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return PureWindowsPath(self.path).name  # which takes either separator
+        return PureWindowsPath(self.path).name  # it accepts both / and \
 
 
 class Outcome(Value, frozen=True, kw_only=True):

@@ -28,7 +28,7 @@ PACKAGES = (
     "torchvision", "torchaudio", "xformers", "flash-attn", "bitsandbytes",
     "transformers", "accelerate", "peft", "datasets", "trl", "diffusers",
 )  # fmt: skip
-_GRACE = 15  # the payload enforces the limit; this is for one that never starts
+_GRACE = 15  # extra seconds for a payload that never starts, and so cannot enforce its own limit
 _SURVEY_LIMIT = 60
 _KEPT_LINES = 200
 
@@ -140,7 +140,9 @@ def with_trials(
         if failed[0] in second and not second[failed[0]].error:
             return replace(environment, trials=second, shadowed=outcomes[failed[0]])
     for name, module in own.items() if "torch" not in failed else ():
-        if name not in trials and requirement_name(name) == name:  # metadata may state any name at all
+        if (
+            name not in trials and requirement_name(name) == name
+        ):  # a package's metadata may hold an invalid name
             outcomes |= _attempt(runner, {name: module}, {}, limit, progress)
     return replace(environment, trials=outcomes)
 

@@ -45,7 +45,7 @@ _MEANINGS = {
     ),
 }
 _USUAL_PROVIDER = {"undefined-symbol": "torch", "ptxas": "triton", "nccl": "torch"}
-# These look a name up on behalf of their caller.
+# Functions that only look a name up for their caller, and so are not to blame.
 _LOOKUPS = ("__getattr__", "__getattribute__", "_get_module")
 _IMPORT = re.compile(r"import [\w.]+(?: as \w+)?|from \w[\w.]* import \w+(?:, \w+)*", re.ASCII)
 _CALLEE = re.compile(r"(?:^|= |return )([A-Za-z_][\w.]*)\(")
@@ -136,7 +136,7 @@ class _Reader:
         user = next(iter(self._packages()), None)
         found = failure.found or self.origins.versions.get(provider)
         message = f"{self.origins.label(user) if user else 'a package'} needs {requirement}"
-        remedy = f"Move {provider} into that range, or use another release of {user or 'that package'}."
+        remedy = f"Install a {provider} in that range, or use another release of {user or 'that package'}."
         return Reading(
             finding=self._finding(f"{message}, not {found}" if found else message, remedy, provider, user),
             requirements=(requirement,),

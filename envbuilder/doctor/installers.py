@@ -109,8 +109,8 @@ def _other_python(text: str, origins: Origins) -> Reading | None:
 
 
 def _needs_python(requirement: str, pythons: str) -> Reading:
-    message = f"{requirement} needs Python {pythons}, and the installer ran under another"
-    remedy = f"Use such a Python: `envbuilder lock --with '{requirement}'` picks one."
+    message = f"{requirement} needs Python {pythons}, and the installer used another Python"
+    remedy = f"Use a Python in that range: `envbuilder lock --with '{requirement}'` picks one."
     name = re.split(r"[^\w.-]", requirement)[0]
     return Reading(finding=_finding("python-unsupported", message, remedy, [name, "python"]))
 

@@ -77,20 +77,20 @@ def _two_torches(environment: Environment, severity: Severity) -> Iterator[Findi
     copies = [copy for copy in environment.copies if copy.name == "torch"]
     if releases := overlaid(environment, "torch"):
         message = f"torch {' and '.join(releases)} were installed over each other"
-        remedy = "Uninstall torch until none is left, and install one."
+        remedy = "Repeat `pip uninstall torch` until none is left, then install torch once."
     elif foreign_folder(environment):
         own = next(copy for copy in copies if copy.folder == environment.site)
         message = f"torch {copies[0].version} in {copies[0].folder} hides the environment's own {own.version}"
         user = copies[0].folder == environment.user_site
         remedy = (
-            "Set PYTHONNOUSERSITE=1, or uninstall that one." if user else "Take that folder off PYTHONPATH."
+            "Set PYTHONNOUSERSITE=1, or uninstall the torch in that folder."
+            if user
+            else "Take that folder off PYTHONPATH."
         )
     elif len(copies) > 1:
         # A virtual environment that sees the system's packages is meant to hide them.
         message = f"torch {copies[0].version} is imported, and {copies[1].version} is in {copies[1].folder}"
-        remedy = (
-            "Packages in that folder were installed for the other torch: install your own beside this one."
-        )
+        remedy = "Packages in that folder were installed for the other torch: install them again in this environment."
         severity = "warning" if severity == "error" else "note"
     else:
         return

@@ -127,7 +127,7 @@ def shadow_findings(environment: Environment) -> Iterator[Finding]:
     if not found or not wheels:
         return
     severity: Severity = "note"
-    effect = "torch was not seen to load them"
+    effect = "no test showed torch loading them"
     if environment.shadowed:
         severity, effect = "error", f"torch works without them, and with them: {environment.shadowed.error}"
     elif used := [library for library in found if library.real in loaded]:
@@ -156,7 +156,7 @@ def false_links(environment: Environment) -> list[Library]:
         claimed, real = identity(library.name), identity(environment.path(library.real).name)
         if not (claimed and real):
             return False
-        # Stems may differ with a hash in a wheel's names, which is no claim about the version.
+        # A wheel may add a hash to a library's name, so a different name alone does not mean another version.
         return claimed.rpartition(".")[2] != real.rpartition(".")[2]
 
     return list({library.path: library for library in environment.libraries if false(library)}.values())

@@ -32,7 +32,7 @@ _OUTCOMES = {
 class Log(Value, frozen=True, kw_only=True):
     name: str
     scan: Scan
-    reading: Reading | None = None  # of its last error
+    reading: Reading | None = None  # the meaning of its last error
 
 
 def read_log(name: str, scan: Scan, origins: Origins) -> Log:
@@ -76,7 +76,7 @@ def why_not_the_writer(origins: Origins, scan: Scan, environment: Environment) -
 def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Finding]:
     scan, name = log.scan, log.name
     findings = [message.finding(name) for message in explain(scan.matches, evidence, matrix)]
-    # A log that ends in an error has one, even where all that was recognised is harmless.
+    # A log that ends in an error gets an error finding, even if every message that was recognised is harmless.
     if last := scan.unknown or (None if errors(findings) else scan.echo):
         read = log.reading if last is (scan.last or scan.echo) else None
         finding = (read or _reading(last, Origins(matrix))).finding
@@ -86,7 +86,7 @@ def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Find
             Finding(
                 code="no-error-found",
                 severity="note",
-                message="it has no known message, and nothing that looks like an error",
+                message="the log has no known message, and nothing that looks like an error",
                 remedy="Errors go to standard error: capture it too, with 2>&1.",
                 file=name,
             )

@@ -30,14 +30,14 @@ Displaces = Callable[[Pins, frozenset[str]], int]
 """How many of the user's other packages lose what they require."""
 
 _Moves = frozenset[tuple[str, str | None]]  # a range for a package to be in, or None to remove it
-_REMOVABLE = "xformers"  # profiles go without it, which is better than letting it move torch
+_REMOVABLE = "xformers"  # no profile needs it, so removing it is better than changing torch for it
 _REMOVAL = f"{_REMOVABLE}; sys_platform == 'none'"
 _WARNING_LEFT, _ERROR_LEFT = 3, 100  # in units of one package changed
 _BUILDS = 12
 
 
 class Plan(NamedTuple):
-    cost: int  # of its changes and of the findings that it leaves
+    cost: int  # the cost of its changes, and of the findings that remain
     distance: int
     pins: Pins
     changed: frozenset[str]

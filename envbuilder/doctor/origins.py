@@ -31,10 +31,12 @@ def known_packages(matrix: Matrix) -> set[str]:
 @dataclass
 class Origins:
     matrix: Matrix
-    versions: Mapping[str, str] = field(default_factory=dict)  # of the environment that wrote the log
+    versions: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the packages of the environment that wrote the log
     installed: Sequence[Distribution] = ()
     index: Index | None = None
-    python: Dotted | None = None  # of the same environment, where that is known
+    python: Dotted | None = None  # that environment's Python, if known
 
     def label(self, package: str) -> str:
         return f"{package} {self.versions.get(package, '')}".strip()

@@ -25,7 +25,7 @@ def prove_installed(
     code: tuple[str, ...] = (),
     model: ModelFiles | None = None,
 ) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
-    """Return the findings, the coverage, what was asked, and the main module of each package that builds on the stack."""
+    """Return the proof's findings, coverage and question, and the main module of each package that uses the stack."""
     found = files_of(environment)
     prover = Prover(index, matrix, progress)
     packages = {package.name: package for package in prover.files_of(found)}

@@ -1,4 +1,4 @@
-"""What the last error of a log means, and what it asks of a repair."""
+"""The meaning of a log's last error, with what the repair loop needs to reproduce and fix it."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ class Reading(Value, frozen=True, kw_only=True):
     scripts: tuple[str, ...] = ()  # small programs that fail in the same way, the most faithful first
     requirements: tuple[str, ...] = ()  # ranges that the error itself demands
     versions: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); those that the error itself shows
-    provider: str | None = None  # the package that the last script demands something of
+    provider: str | None = None  # the package that lacks what the last script needs
     needs_trials: bool = (
         False  # the cause may be the machine or the installation, which only a full look shows
     )

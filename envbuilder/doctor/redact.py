@@ -11,7 +11,7 @@ from pathlib import Path
 from envbuilder.core.urls import SECRET_NAME, without_secrets
 
 _DOMAINS = "com|org|net|edu|gov|mil|io|ai|cn|de|uk|fr|jp|ch|ca|eu|local|lan|internal|cluster|corp"
-# In order: a URL is gone before its parts can be taken for a path or a host.
+# The order matters: a URL is removed before its parts can be mistaken for a path or a host.
 _PATTERNS = (
     (r"\b[A-Za-z][\w+.-]{1,20}://\S+", "<url>"),
     (r"\b[0-9a-f]{32,}\b|\b((GPU|MIG)-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
@@ -19,7 +19,7 @@ _PATTERNS = (
     (rf"(?i)\b([a-z0-9-]{{1,63}}\.){{1,8}}({_DOMAINS})(?![\w(]|\.\w)", "<host>"),
     (r"(?i)\b(host(name)?|node(name)?|addr|user(name)?)( *[=:] *[\"']?)[\w.-]+", r"\1\5<name>"),
     (r"(?<![\w./\\-])(?![\w.-]*\.(py|cpp|cu|cuh|cc|c|h|so)\b)[\w.-]{1,63}:[0-9]{4,7}\b", "<host>"),
-    # A version such as cuDNN's 9.1.0.70 follows its package's name, so only private addresses are sure.
+    # A version such as cuDNN's 9.1.0.70 looks like an IP address, so only private ranges are removed.
     (r"(?<![\w.=])(10|172|192|100)(\.[0-9]{1,3}){3}\b", "<host>"),
 )  # fmt: skip
 _PATH = re.compile(

@@ -23,7 +23,7 @@ from envbuilder.rules.additions import run_time_additions
 from envbuilder.rules.rules import judge
 
 _UNTIDY = ("two-torches", "conda-pip-mix")
-# One more requirement fixes these, on a package whose releases the matrix need not list.
+# The findings that one added requirement fixes, even if the matrix does not list that package's releases.
 _BY_REQUIREMENT = ("missing-dependency", "conflict", "mkl", "datasets-mismatch")
 
 # What the changes do for the error that ends a log. It is "unseen" where the packages' files do not show it.

@@ -79,7 +79,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
             return
         remedy, broken = self.remedy, errors(self.findings)
         if left := ", ".join(dict.fromkeys(finding.code for finding in remedy.unfixed)):
-            yield f"No command from here fixes {left}: follow the advice above."
+            yield f"No command was found that fixes {left}: follow the advice above."
         yield from self._why_the_log_has_no_fix()
         if not self.command:
             if self.log and not self.environment.trials:
@@ -98,13 +98,13 @@ class Diagnosis(Value, frozen=True, kw_only=True):
             if left
             else "it"
             if broken or remedy.log == "fixed"
-            else "what will fail of the warnings"
+            else "the failures that the warnings predict"
         )
         steps = [f"{'unset' if value is None else 'set'} {name}" for name, value in remedy.variables.items()]
         yield f"The smallest change that fixes {what}: {', '.join([*steps, *map(_step, remedy.changes)])}."
         yield self._basis()
         for name, need in remedy.displaced.items():
-            yield f"Your {name} asks for {need}, which it will then not have."
+            yield f"Your {name} asks for {need}, and this change breaks that requirement."
         if self.image:
             yield "In the image's Dockerfile, put installs in a RUN line and variables in ENV lines."
         elif remedy.changes and (self.environment.externally_managed or not self.environment.writable):
@@ -139,9 +139,9 @@ class Diagnosis(Value, frozen=True, kw_only=True):
         if not remedy.changes:
             return "No package has to change."
         if remedy.unchecked:
-            return f"Only the matrix's rules have judged that, and it was not resolved: {remedy.unchecked}."
-        unread = f", which could not read {', '.join(remedy.unreadable)}" if remedy.unreadable else ""
-        return f"That resolves, and passes the rules and the proof{unread}."
+            return f"That change was checked only against envbuilder's rules, not against the index: {remedy.unchecked}."
+        unread = f", except those of {', '.join(remedy.unreadable)}" if remedy.unreadable else ""
+        return f"That change was resolved on the index, and checked against the packages' files{unread}."
 
 
 def _step(change: Change) -> str:

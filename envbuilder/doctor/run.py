@@ -51,7 +51,7 @@ from envbuilder.smoke.runner import Container, Interpreter
 from envbuilder.wheels.index import Index
 
 DEFAULT_TIMEOUT = 120
-_USUAL_PYTHON = Dotted("3.11")  # the most releases have a wheel for it
+_USUAL_PYTHON = Dotted("3.11")  # the default when a log names no Python: most releases have a wheel for it
 _IN_IMAGE = Finding(
     code="not-judged",
     severity="note",
@@ -62,7 +62,7 @@ _IN_IMAGE = Finding(
 
 
 class DoctorOptions(Value, frozen=True, kw_only=True):
-    python: str | None = None  # by default the active one; inside the image, where there is one
+    python: str | None = None  # the active one by default; with an image, a path inside the image
     code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
     model: ModelFiles | None = None
     image: str | None = None
@@ -70,9 +70,9 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
     log: Path | None = None  # - is standard input
     timeout: float = DEFAULT_TIMEOUT  # seconds for each trial
     torch_index_url: str | None = None
-    sources: Sources | None = None  # with none, no other release is looked up
+    sources: Sources | None = None  # None for --offline: no other release is then looked up
     ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
-    in_project: bool = False  # there is an envbuilder.yaml, and `python` is its environment's if it is given
+    in_project: bool = False  # an envbuilder.yaml exists, and `python`, if set, is that project's
 
     @property
     def names_a_workload(self) -> bool:
@@ -162,7 +162,7 @@ def _advised(
         remedy = replace(diagnosis.remedy, unchecked="--offline")
     if not diagnosis.environment and remedy.log != "fixed":
         remedy = replace(remedy, changes=())  # nothing else is known to be wrong there
-    # A project that has no environment yet does not own the active one.
+    # If the project has no environment yet, the active one is not its own, so `envbuilder add` would not fix it.
     by_add = options.in_project and bool(options.python or not diagnosis.environment)
     command = remedy_command(remedy, diagnosis.environment, options.torch_index_url, by_add=by_add)
     return replace(diagnosis, remedy=remedy, command=command, log=with_outcome(diagnosis.log, remedy.log))
@@ -325,7 +325,7 @@ def _with_platform(target: Target, environment: Environment, flags: TargetFlags,
     machine = MACHINES.get(environment.machine.lower())
     if machine is None or environment.platform not in ("linux", "win32"):
         raise Unavailable(
-            f"this Python is for {environment.platform} on {environment.machine}, which no rule covers",
+            f"this Python is for {environment.platform} on {environment.machine}, which envbuilder does not support",
             "envbuilder knows Linux and Windows, on x86_64 and aarch64.",
             code="unsupported-platform",
         )

@@ -70,8 +70,8 @@ class Match(Value, frozen=True, kw_only=True):
 
 
 class Scan(Value, frozen=True, kw_only=True):
-    matches: tuple[Match, ...]  # the first of each phrase
-    unknown: Match | None  # the last error, where it is none of those
+    matches: tuple[Match, ...]  # the first occurrence of each phrase
+    unknown: Match | None  # the last error, if it is not a known phrase
     last: Match | None = None  # the last error, known or not
     versions: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     python: Dotted | None = None  # where a line states it

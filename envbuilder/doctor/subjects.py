@@ -30,7 +30,7 @@ class Subject:
     pins: Pins
     question: Question
     rules: Judge
-    installed: Sequence[Distribution] = ()  # with none, the index's wheels are read
+    installed: Sequence[Distribution] = ()  # if empty, the index's wheels are read
     not_from_index: frozenset[str] = frozenset()  # an index may have a stranger's package of that name
     ignore: tuple[str, ...] = ()  # what the user waives, and errors of the proof that a trial has refuted
 

@@ -50,7 +50,7 @@ def refuted(finding: Finding, environment: Environment) -> bool:
 
 def weighed(finding: Finding, environment: Environment) -> Finding:
     if refuted(finding, environment):
-        message = f"{finding.message}; yet it worked here"
+        message = f"{finding.message}; however, it worked when it was tried here"
         return replace(finding, severity="note", message=message, remedy="", known_failure=False)
     # Declared bounds are often tighter than the code's.
     if finding.code == "conflict" and environment.passed(finding.packages[-1]):
@@ -87,7 +87,7 @@ def _reasons(
     failure = read_failure(error)
     lacking = failure is not None and failure.form == "missing-module" and "." not in failure.module
     missing = (failure.name or failure.module) if failure else ""
-    # What it imports, and what failed before it, may be where it fails.
+    # The cause may be in a package that it imports, or in one that failed earlier.
     below = {
         package,
         *filter(environment.failed, list(environment.trials)[: list(environment.trials).index(trial)]),

@@ -19,7 +19,7 @@ from envbuilder.core.variables import name_token
 from envbuilder.hub.names import is_repo
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
-TIMEOUT_S = (10, 60)  # to connect, and to answer
+TIMEOUT_S = (10, 60)  # seconds to connect, and to get an answer
 QUICK_TIMEOUT_S = (3, 10)
 _OTHER_WAYS = "Or name a mirror with --hf-endpoint, or give --model the model's folder."
 

@@ -27,16 +27,25 @@ def config_file(place: Path) -> Path:
 
 
 def read_config(path: Path) -> Config:
-    remedy = "Give --model the config.json that came with the model."
+    return parse_settings(read_text(path), path)
+
+
+def parse_settings(text: str, path: Path) -> Config:
+    """Parse one of a model's JSON files, such as config.json or tokenizer.json. `path` is for messages."""
+    if text.startswith("version https://git-lfs"):
+        raise BadInput(
+            f"{path} is a Git LFS pointer, not the file itself", "Run `git lfs pull` in that folder."
+        )
+    remedy = "Use the file that came with the model, or download it again."
     try:
-        config = json.loads(read_text(path))
+        settings = json.loads(text)
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}:{error.lineno}: not valid JSON: {error.msg}", remedy) from None
     except (RecursionError, ValueError):
         raise BadInput(f"{path} nests too deep, or holds a number that is too long", remedy) from None
-    if not isinstance(config, dict):
-        raise BadInput(f"{path} is not a model's config.json", remedy)
-    return config
+    if not isinstance(settings, dict):
+        raise BadInput(f"{path} is not a model's settings: it must hold a JSON object", remedy)
+    return settings
 
 
 def has_own_config_class(config: Config) -> bool:
@@ -91,7 +100,7 @@ def _unknown_floor(config: Config, name: str, newest: Dotted, progress: Progress
         progress(f"{unknown} Taking transformers {writer}, which saved its config.json.")
         return writer
     own_code = " It brings its own code (trust_remote_code)." if "auto_map" in config else ""
-    progress(f"{unknown}{own_code} The transformers that it needs is unknown to the table of types.")
+    progress(f"{unknown}{own_code} The oldest transformers that loads it is unknown.")
     return None
 
 

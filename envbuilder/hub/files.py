@@ -1,6 +1,5 @@
 """Read the small files that decide whether a model loads: its config, its tokenizer's format and its own code."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from envbuilder.core.errors import BadInput, EnvbuilderError
 from envbuilder.core.files import decode, read_bytes
 from envbuilder.core.request import Model
 from envbuilder.core.value import Progress, Value, silent
-from envbuilder.hub.config import PIPELINE_INDEX, Config, require_model_type
+from envbuilder.hub.config import PIPELINE_INDEX, Config, parse_settings, require_model_type
 from envbuilder.hub.models import find_in_tables, is_on_disk, name_on_disk, path_of, typed_name, unknown_model
 from envbuilder.hub.names import is_repo
 from envbuilder.matrix.tables import Tables
@@ -43,13 +42,13 @@ class ModelFiles(Value, frozen=True, kw_only=True):
     tokenizer_config: Config = {}  # noqa: RUF012
     tokenizer: TokenizerFormat | None = None
     sentencepiece_file: str | None = None  # the tokenizer's only vocabulary, if there is no tokenizer.json
-    code: dict[str, str] = {}  # noqa: RUF012 (the text of each of its own Python files, by path)
+    code: dict[str, str] = {}  # noqa: RUF012 (the text of the model's own Python files, by path)
     transformers: str | None = None  # the floor from the table of families, if no file was read
-    not_read: tuple[str, ...] = ()  # what was left out, and why
+    not_read: tuple[str, ...] = ()  # one sentence for each part that was left out
 
     @property
     def auto_classes(self) -> dict[str, list[str]]:
-        """Its own classes, such as "modeling_x.XModel", by the Auto class that loads them."""
+        """The model's own classes, such as "modeling_x.XModel", by the Auto class that loads them."""
         found: dict[str, list[str]] = {}
         for document in (self.config, self.tokenizer_config):
             listed = document.get("auto_map")
@@ -129,24 +128,8 @@ class _Folder:
         return None if data is None else decode(data, Path(self.label, file))[0]
 
     def document(self, file: str) -> Config | None:
-        if (text := self.text(file)) is None:
-            return None
-        if text.startswith("version https://git-lfs"):
-            raise BadInput(
-                f"{Path(self.label, file)} is a Git LFS pointer, not the file itself",
-                "Run `git lfs pull` in that folder.",
-            )
-        remedy = "Download the file again."
-        try:
-            document = json.loads(text)
-        except json.JSONDecodeError as error:
-            place = f"{Path(self.label, file)}:{error.lineno}"
-            raise BadInput(f"{place}: not valid JSON: {error.msg}", remedy) from None
-        except (RecursionError, ValueError):
-            document = None
-        if not isinstance(document, dict):
-            raise BadInput(f"{Path(self.label, file)} does not hold a model's settings", remedy)
-        return document
+        text = self.text(file)
+        return None if text is None else parse_settings(text, Path(self.label, file))
 
 
 def _from_disk(place: Path) -> ModelFiles:
@@ -175,7 +158,10 @@ def _from_disk(place: Path) -> ModelFiles:
     name = name_on_disk(root / CONFIG).removesuffix(f"/{CONFIG}")
     model = ModelFiles(name=root.resolve().name if name == CONFIG else name, location=str(root), on_disk=True)
     if not config_file:
-        return _with_files(replace(model, not_read=(f"the config of {model.name} (it has none)",)), folder)
+        return _with_files(
+            replace(model, not_read=(f"{model.name} has no config.json, so only its tokenizer was read",)),
+            folder,
+        )
     config = folder.document(config_file) or {}
     require_model_type(config, model.name)
     return _with_files(replace(model, config_path=str(root / config_file), config=config), folder)
@@ -211,7 +197,8 @@ def _with_files(model: ModelFiles, folder: _Folder) -> ModelFiles:
     # "owner/name--module" is in another repository, unless a copy was saved here.
     absent = [module for module in modules if module_file(module.rpartition("--")[2]) not in code]
     not_read = [
-        f"the code of {model.name} in {module} (that file is not with the model)" for module in absent
+        f"the module {module} of {model.name} was not read: it is not among the model's files"
+        for module in absent
     ]
     return replace(model, code=code, not_read=(*model.not_read, *not_read))
 

@@ -125,7 +125,7 @@ def _from_family(family: Family, asked: Name, repo: str | None, matrix: Tables) 
         for known in row.repos
         if parse_name(known).size == asked.size
     ]
-    # The id that says least beyond what was asked. A tuning that no row lists is not swapped for another.
+    # Take the id with the fewest extra words. A tuning such as "instruct" is never replaced by another.
     tuned = sorted((row for row in same_size if row[1] >= set(asked.tuning)), key=lambda row: len(row[1]))
     repo = repo or (tuned[0][0] if tuned else None)
     return Found(

@@ -43,7 +43,7 @@ class Shape(Value, frozen=True, kw_only=True, rename=None):
 class Family(Row, frozen=True, kw_only=True):
     name: str
     aliases: tuple[str, ...] = ()
-    owners: tuple[str, ...]  # anyone else may put any model under the same name
+    owners: tuple[str, ...]  # the Hub accounts that publish it; another account's namesake may be any model
     transformers: Dotted | None = None
     kind: Literal["language", "diffusion"] = "language"
 

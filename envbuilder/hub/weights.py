@@ -19,7 +19,7 @@ _WEIGHTS = (
     "pytorch_model.bin", "diffusion_pytorch_model.bin",
 )  # fmt: skip
 _SMALL_SUFFIXES = (".json", ".txt", ".model", ".spm", ".codes", ".tiktoken", ".jinja", ".py")
-# All that can be asked of a mirror that lists nothing.
+# The usual file names, which are tried one by one on a mirror that cannot list files.
 _USUAL_FILES = (
     "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model",
     "special_tokens_map.json", "added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "spiece.model",

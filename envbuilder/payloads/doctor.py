@@ -185,7 +185,9 @@ def survey() -> Facts:
         glibc = find(r"(\d+\.\d+)", os.confstr("CS_GNU_LIBC_VERSION") or "")
     except (AttributeError, ValueError, OSError):
         glibc = None
-    compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]  # as Triton looks
+    compilers = (
+        [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
+    )  # Triton searches for a compiler in the same way
     managed = sys.prefix == sys.base_prefix and Path(paths["stdlib"], "EXTERNALLY-MANAGED").exists()
     return {
         "python": ".".join(map(str, sys.version_info[:3])),
@@ -312,7 +314,7 @@ def attempt(name: str, argument: str) -> Facts:
     except (Exception, SystemExit) as error:
         traceback.print_exc(file=sys.stdout)
         cause: BaseException = error
-        for _ in range(10):  # transformers wraps the telling error in its own
+        for _ in range(10):  # transformers wraps the real error in one of its own
             cause = cause.__cause__ or cause
         return {"error": " ".join(f"{type(cause).__name__}: {cause}".split())[:500]}
     return {}

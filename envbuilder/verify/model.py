@@ -51,7 +51,7 @@ class ModelJudge:
         return code_entries(self.model, is_built_in=self._is_built_in)
 
     def problems(self) -> Iterator[Problem]:
-        """Yield all but the faults of the model's own code, which the link finds."""
+        """Yield every problem of the model, except the faults in its own code, which the link finds."""
         model = self.model
         yield from (Problem(_not_judged(what)) for what in model.not_read)
         if not self._needs_transformers:
@@ -65,7 +65,9 @@ class ModelJudge:
         if model.tokenizer and "tokenizers" in self.packages:
             yield from self._problems_of("tokenizers", self._tokenizer_file_mismatches)
         elif model.tokenizer:
-            yield Problem(_not_judged(f"the {TOKENIZER} of {model.name} (no version of tokenizers is given)"))
+            yield Problem(
+                _not_judged(f"the {TOKENIZER} of {model.name} was not judged: tokenizers is not listed")
+            )
         if self.setting.complete:
             yield from self._sentencepiece_problems()
             yield from self._import_problems()
@@ -178,7 +180,7 @@ class ModelJudge:
         except Unreachable:
             raise
         except Unreadable as error:
-            yield Problem(_not_judged(f"whether {package} loads {self.model.name} ({error})"))
+            yield Problem(_not_judged(f"it is not known whether {package} loads {self.model.name}: {error}"))
             return
         if found:
             worst = [item for item in found if item.certain] or found
@@ -238,7 +240,7 @@ class ModelJudge:
 
     def _without_transformers(self) -> Finding:
         if not self.setting.complete:
-            return _not_judged(f"the model {self.model.name} (no version of transformers is given)")
+            return _not_judged(f"the model {self.model.name} was not judged: transformers is not listed")
         return _absent("transformers", f"loading the model {self.model.name} needs transformers")
 
     def _sentencepiece_problems(self) -> Iterator[Problem]:
@@ -311,7 +313,7 @@ def _absent(package: str, why: str) -> Finding:
     return Finding(
         code="missing-module",
         severity="warning",
-        message=f"{why}, which no package of the set has",
+        message=f"{why}, which is not among the packages",
         remedy=f"Add {package}.",
         needed=package,
         packages=(package,),

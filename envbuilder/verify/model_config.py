@@ -101,9 +101,9 @@ class _Architecture:
         for key in _unusual_settings(config):
             if not (self._reads(key) or self._gets_it_otherwise(key, config)):
                 effect = (
-                    "it would run with the wrong position encoding, and show no error"
+                    "the model would use the wrong position encoding, with no error"
                     if key in _ROPE_KEYS
-                    else "its weights would not fit the model that is built"
+                    else "the saved weights would not fit the model"
                 )
                 yield Mismatch("model-setting", key, f"ignores its {key}, so {effect}", key, certain=False)
             elif key in ("rope_parameters", "rope_scaling"):

@@ -282,7 +282,7 @@ def test_a_family_whose_files_cannot_be_had_is_judged_by_the_table_and_says_so(c
     [
         ("notes.txt", "", "no config.json and no tokenizer"),
         ("config.json", "{}", "no model_type"),
-        ("config.json", "[]", "does not hold"),
+        ("config.json", "[]", "must hold a JSON object"),
         ("tokenizer.json", '{\n"a" 1}', "tokenizer.json:2: not valid JSON"),
         ("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
