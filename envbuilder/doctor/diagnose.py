@@ -14,7 +14,6 @@ from envbuilder.doctor.trials import weighed, with_failures
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import is_waived, judged
 from envbuilder.rules.rules import judge
-from envbuilder.rules.triton import TRITON_CODES
 from envbuilder.verify.question import Question
 
 _OF_BINARIES = (
@@ -44,9 +43,6 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
     ruled = [*judge(pins, target, matrix), *Dependencies(environment, pins, target, matrix).findings(pins)]
     if libraries.override_serves(environment, pins):
         ruled = [finding for finding in ruled if finding.code != "bnb-no-binary"]
-    if environment.variables.get("TRITON_PTXAS_PATH"):
-        # These are about Triton's own ptxas.
-        ruled = [finding for finding in ruled if finding.code not in TRITON_CODES]
     ruled = [weighed(finding, environment) for finding in ruled]
     torch_broken = any(map(environment.failed, FAMILY)) or any(
         finding.packages and set(finding.packages) <= set(FAMILY) for finding in errors(ruled)

@@ -195,6 +195,7 @@ def pins_of(environment: Environment, target: Target, matrix: Matrix) -> Pins:
         conda=conda,
         channel=record.channel if record and "torch" in conda else None,
         origin="installed",
+        other_ptxas=bool(environment.variables.get("TRITON_PTXAS_PATH")),
     )
 
 

@@ -170,3 +170,21 @@ def test_a_report_names_nobody(monkeypatch, text, private):
     redacted = redactor("/env")(f"torch 2.7.1+cu126 cudnn 9.1.0.70 {text}")
     assert private not in redacted
     assert redacted.startswith("torch 2.7.1+cu126 cudnn 9.1.0.70 ")
+
+
+@pytest.mark.parametrize(
+    ("triton", "target", "code", "is_cured"),
+    [
+        ("3.4.0", machine("10.3"), "triton-gpu", True),  # only its ptxas does not know the GPU
+        ("3.3.0", machine("10.3"), "triton-gpu", False),  # its compiler fails on one kernel too
+        ("3.1.0", machine("12.0"), "triton-gpu", False),
+        ("2.2.0", machine(driver="470.57.02"), "triton-driver", True),
+    ],
+)
+def test_another_ptxas_clears_only_the_faults_of_ptxas(matrix, triton, target, code, is_cured):
+    def is_found(**variables):
+        diagnosis = diagnosed(matrix, described(f"triton=={triton}", variables=variables), target)
+        return code in {finding.code for finding in diagnosis.findings}
+
+    assert is_found()
+    assert is_found(TRITON_PTXAS_PATH="/usr/local/cuda/bin/ptxas") != is_cured
