@@ -16,6 +16,7 @@ class UserRequirement(Value, frozen=True, kw_only=True):
     editable: bool = False
     passing: bool = False  # of one run, and so not stored
     added: bool = False  # nothing declares it, and the user's code needs it
+    prebuilt_only: bool = False  # it is left out if it would have to be compiled
     module: str | None = None  # the import for which it was added
     file: str | None = None
     line: int | None = None

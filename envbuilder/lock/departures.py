@@ -1,6 +1,6 @@
 """Say why a package does not have the version of the request's date, or the version that the user pinned."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,8 +37,13 @@ class Departures:
     index: Index
     folder: Path
 
-    def from_date(self, period: Mapping[str, str], kept: Mapping[str, str]) -> Iterator[Finding]:
-        """Yield a note for each package that is newer than it was on the date, unless the last lock had it already."""
+    def from_date(
+        self, period: Mapping[str, str], kept: Mapping[str, str], stated: Collection[str]
+    ) -> Iterator[Finding]:
+        """Yield a note for each package that is newer than it was on the date, unless the last lock had it already.
+
+        The `stated` packages have their version in `period` from the repository's files.
+        """
         pins, day = self.stack.pins, str(self.request.as_of)[:10]
         newer = [
             name
@@ -50,8 +55,9 @@ class Departures:
             if name not in map(name_of, self.unmet_lines)
         ]
         for name in newer[:_MOST_EXPLAINED]:
+            whose = "that the repository names" if name in stated else f"of {day}"
             message = (
-                f"{name} is {pins[name]}, not the {period[name]} of {day}: {self.why_not(name, period[name])}"
+                f"{name} is {pins[name]}, not the {period[name]} {whose}: {self.why_not(name, period[name])}"
             )
             yield Finding(code="newer-than-date", severity="note", message=message, packages=(name,))
         if rest := newer[_MOST_EXPLAINED:]:
@@ -87,7 +93,7 @@ class Departures:
             if (
                 not allows(self._range(line), pins[name])
                 if name in pins
-                else not (line.constraint or line.added or name in present)
+                else not (line.constraint or line.added or line.prebuilt_only or name in present)
             )
         ]
 

@@ -140,6 +140,12 @@ class Online:
         stack, request, notes = self._with_wheels(stack, target, self.request, kept)
         python, then = self._period(stack, target, request) if request.as_of else (None, [])
         period = {package.name: package.version for package in then if package.version}
+        # The repository's own word on a tracked package counts for more than its date.
+        period |= {
+            name: pin
+            for name, pin in self._stated_versions().items()
+            if name in period.keys() & self.matrix.tracked
+        }
         if period:
             request = replace(request, preferred=tuple((dict(request.preferred) | period).items()))
         if period and not kept:
@@ -167,7 +173,7 @@ class Online:
             *import_findings(self.request, packages, index, self.folder, verdict.findings),
             *held_back(verdict.stack, self.request, target, caps, index, self.matrix, self.folder),
             *reasons_for_moves(verdict.stack, self.request, kept, index, self.folder),
-            *departures.from_date(period, kept),
+            *departures.from_date(period, kept, self._stated_versions()),
         ]
         if verdict.stack.build != first.build and verdict.stack.build != stack.build:
             message = f"your requirements exclude {first.build.label}, and so chose torch {verdict.stack.build.version}"
@@ -208,6 +214,12 @@ class Online:
             if previous and all(previous.pins.get(name) == pins.get(name) for name in cap.packages):
                 yield cap
 
+    def _stated_versions(self) -> dict[str, str]:
+        """Return the preferred versions that come from the repository's files, and not from the date."""
+        dated = dict(releases_at(self.request.as_of or "", self.matrix))
+        preferred = self.request.preferred if self.request.code else ()
+        return {name: pin for name, pin in preferred if pin != dated.get(name) and name != "python"}
+
     def _period(self, stack: Stack, target: Target, request: Request) -> tuple[Dotted | None, list[Package]]:
         """Return a Python, and what the request resolved to with it on its date, with no regard for the GPU."""
         resolver = self.resolver_for(stack, target)
@@ -229,8 +241,7 @@ class Online:
                     code="no-upload-times",
                 )
         self.progress(f"Resolving the request as of {self.request.as_of}")
-        dated = dict(releases_at(request.as_of or "", self.matrix))
-        stated = {name: pin for name, pin in request.preferred if pin != dated.get(name) and name != "python"}
+        stated = self._stated_versions()
         failures = []
         # The GPU may need a torch whose Python did not exist on that date.
         for python in dict.fromkeys(min(stack.python, Dotted(number)) for number in ("3.99", "3.10", "3.8")):

@@ -22,7 +22,7 @@ from envbuilder.lock.extension_wheels import has_new_abi, judge_wheel, label_of,
 from envbuilder.lock.resolve import Resolver
 from envbuilder.matrix.rows import WheelPage
 from envbuilder.matrix.store import Matrix
-from envbuilder.rules.demands import demands_of
+from envbuilder.rules.demands import demands_of, name_of
 from envbuilder.rules.hardware import glibc_of
 from envbuilder.rules.ranking import triton_of
 from envbuilder.rules.rules import need_of
@@ -69,7 +69,7 @@ class Prebuilt:
         compiled = {row.package for row in self.matrix.needs if row.nvcc}
         names = [name for name in self.demands.packages if name in compiled - self.demands.foreign]
         if not names or not stack.build.cuda or self.target.cpu:
-            return stack, self.request
+            return stack, self._without_optional(self.request, names)
         self.index = self.resolver_for(stack, self.target).index
         best, wheels = stack, self._wheels(names, stack, kept)
         movable = kept.get("torch", "").partition("+")[0] != stack.build.version
@@ -87,13 +87,37 @@ class Prebuilt:
             for name, choice in wheels.items()
         ]
         request = replace(self.request, requirements=(*self.request.requirements, *lines))
-        for name in (name for name in names if name not in wheels):
+        request = self._without_optional(request, [name for name in names if name not in wheels])
+        asked = demands_of(request, self.target, best.python, self.matrix).packages
+        for name in (name for name in names if name in asked and name not in wheels):
             best, request = self._compilable(name, best, request)
             request = replace(request, requirements=(*request.requirements, *self._not_those(name)))
         self.glibc_floors = {name: choice.glibc for name, choice in wheels.items() if choice.glibc}
         self._raise_glibc()
         self._report(wheels, best.build)
         return replace(best, packages=()), request
+
+    def _without_optional(self, request: Request, unbuilt: Sequence[str]) -> Request:
+        """Leave out each of the `unbuilt` packages that is wanted only as a prebuilt wheel."""
+        for name in unbuilt:
+            own = [line for line in request.requirements if name_of(line) == name and not line.constraint]
+            if own and all(line.prebuilt_only for line in own):
+                request = replace(
+                    request, requirements=tuple(line for line in request.requirements if line not in own)
+                )
+                message = f"left out {name}: no prebuilt wheel was found, and the code names it without importing it"
+                remedy = f"If your run needs it, `envbuilder add {name}` compiles it."
+                self.findings.append(
+                    Finding(
+                        code="left-out",
+                        severity="warning",
+                        message=message,
+                        remedy=remedy,
+                        file=own[0].file,
+                        line=own[0].line,
+                    )
+                )
+        return request
 
     def _any_published(self, names: Sequence[str], build: TorchBuild) -> bool:
         links = (link for name in names for batch in self._batches(name, build, "") for link in batch)

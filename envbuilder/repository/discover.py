@@ -69,7 +69,13 @@ class Repository:
                 if self.known.supplier(module, declared - self.projects.keys()):
                     continue
                 places = [home, home.parent] if home.name == "src" else [home]
-                if not any(map(self._install, places)):
+                if not any(
+                    Path(program.script).resolve().is_relative_to(place.resolve()) for place in places
+                ):
+                    # The code puts this folder on sys.path itself.
+                    for place in places if self.take else ():
+                        self.declared.take_project(place)
+                elif not any(map(self._install, places)):
                     self.import_paths[str(home)] = None
 
     def _install(self, folder: Path) -> bool:

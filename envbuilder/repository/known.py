@@ -19,6 +19,7 @@ class KnownImports(Row, frozen=True, kw_only=True):
 class IndirectUse(Row, frozen=True, kw_only=True):
     id: Name
     through: str = "transformers"
+    since: str = "0"
     pattern: str = ""
 
 

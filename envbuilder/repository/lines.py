@@ -44,10 +44,11 @@ class RequestLines:
         earlier = {name_of(line) for line in self.lines if _is_limited(line)} - {None}
         for line in lines:
             name = name_of(line)
-            if name in self.known.compiled and not (line.constraint or self._is_used(name or "")):
-                message = f"left out {name}, which must be compiled, and which the code does not use"
-                self._note("left-out", message, line, f"`envbuilder add {name}` adds it.")
-                line = replace(line, constraint=True)
+            if name in self.known.compiled and not (line.constraint or self._is_imported(name or "")):
+                line = replace(line, prebuilt_only=True, constraint=not self._is_used_indirectly(name or ""))
+                if line.constraint and name not in self.names:
+                    message = f"left out {name}, which must be compiled, and which the code does not use"
+                    self._note("left-out", message, line, f"`envbuilder add {name}` adds it.")
             if line.constraint or name not in earlier or name not in self.names:
                 self.lines.append(line)
 
@@ -61,7 +62,7 @@ class RequestLines:
     def add_imported(self) -> None:
         """Add the package of each import that no line supplies, if the repository or the matrix names that package."""
         offers: dict[str, UserRequirement] = {}
-        for line in map(self._as_release, self.offered):
+        for line in self.offered:
             if (name := name_of(line)) and not _has_url(line) and not _is_limited(offers.get(name)):
                 offers[name] = line if name not in offers or _is_limited(line) else offers[name]
         for item in self.imports:
@@ -80,7 +81,8 @@ class RequestLines:
                 and row.id not in self.names | self.known.compiled
                 and self._is_used_indirectly(row.id)
             ):
-                if self._existed(row.id):
+                pins = (_pin(line) for line in self.lines if name_of(line) == row.through)
+                if self._existed(row.id) and all(version(pin) >= version(row.since) for pin in pins if pin):
                     self._add_for(row.id, offers.get(row.id), through.file, through.line, None)
         # For a package that the files leave open, a version in the README is the one that the authors used.
         for name in self.names & offers.keys():
@@ -139,10 +141,11 @@ class RequestLines:
         ]
         if not later:
             return line
-        message = f"took {name}>={later[-1]}, the first release after {self.date[:10]}, in place of today's main branch"
+        message = f"took a release of {name} for its main branch, from {later[-1]}, the first after {self.date[:10]}"
         self._note("git-to-release", message, line)
+        self.preferred[name] = later[-1]
         extras = re.search(r"\[.*?\]", line.requirement)
-        return replace(line, requirement=f"{name}{extras[0] if extras else ''}>={later[-1]}", editable=False)
+        return replace(line, requirement=name + (extras[0] if extras else ""), editable=False)
 
     def _for_any_build(self, line: UserRequirement) -> UserRequirement:
         """Turn torch==1.13.1+cu116 into torch==1.13.1: the authors chose that build for their own machine."""
@@ -150,11 +153,10 @@ class RequestLines:
             return line
         return replace(line, requirement=re.sub(r"\+[\w.]+", "", line.requirement))
 
-    def _is_used(self, name: str) -> bool:
-        imported = (module_of(item, self.known) for item in self.imports)
-        return any(self.known.supplier(module, [name]) for module in imported) or self._is_used_indirectly(
-            name
-        )
+    def _is_imported(self, name: str) -> bool:
+        """An import under a `try` or an `if` does not count."""
+        modules = (module_of(item, self.known) for item in self.imports if not item.optional)
+        return any(self.known.supplier(module, [name]) for module in modules)
 
     def _is_used_indirectly(self, name: str) -> bool:
         return any(

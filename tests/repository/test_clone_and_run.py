@@ -171,6 +171,13 @@ def test_relax_holds_the_result_to_the_code(lock, publish):
     assert lock("--relax")["pins"]["helper"] == "2.0"
 
 
+def test_a_compiled_package_that_is_only_named_is_not_compiled(lock, publish, mirror):
+    mirror.add(sdist("flash-attn", "2.5.8"))
+    write({"requirements.txt": "flash-attn", "train.py": "attention = 'flash_attention_2'"})
+    reply = lock()
+    assert "flash-attn" not in reply["pins"] and "no prebuilt wheel" in said(reply, "left-out")[0]
+
+
 def test_add_repeats_no_warning(cli, lock, old_repository):
     assert said(lock(), "torch-cve")
     assert "torch-cve" not in cli("add", "base").output

@@ -170,7 +170,8 @@ def test_the_date_is_the_last_commit_to_the_code_and_its_requirements(discover):
     write({"README.md": "news", "other.py": ""})
     commit("2025-01-01")
     request = discover({"train.py": "import peft"})
-    assert (request.as_of, asked(request)) == ("2023-04-17T23:59:59Z", ["peft>=0.3.0"])
+    assert (request.as_of, asked(request)) == ("2023-04-17T23:59:59Z", ["peft"])
+    assert request.anchors["peft"] == "0.3.0"
     assert "2023-04-17" in said(request, "dated")
     assert discover({}, as_of="today").as_of is None
 
