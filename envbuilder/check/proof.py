@@ -259,7 +259,9 @@ class FileProof:
             and self.contents.nature == "request"
         )
         on_another_python = "python" in finding.packages and not self.packages.known
-        lenient = unnamed or finding.code == "outside-extra" or may_be_there or on_another_python
+        # What a model needs of a dependency is lacking even in the newest release that the pins allow.
+        may_differ = unnamed and not (problem and problem.fits)
+        lenient = may_differ or finding.code == "outside-extra" or may_be_there or on_another_python
         yield replace(
             finding,
             severity="warning" if lenient else finding.severity,

@@ -173,11 +173,17 @@ class PinnedSet(Candidate):
     def blockers(self) -> list[Finding]:
         return [finding for finding in super().blockers if subject_of(finding) not in self.accepted]
 
-    def is_worth_advice(self, finding: Finding) -> bool:
-        """Each trial judges the whole set again, which for a large project is too slow for a lesser warning."""
-        problem = self.problem_of(finding)
-        lesser = problem and problem.breaks and problem.breaks[0].entry.rank in ("exported", "public")
-        return not lesser or len(self.question.named) <= MAX_NAMED_FOR_LESSER_ADVICE
+    def for_trials(self) -> "PinnedSet":
+        """Return a large project's set without its lesser warnings, which take too long to find again in each trial."""
+        if len(self.question.named) <= MAX_NAMED_FOR_LESSER_ADVICE:
+            return self
+        lesser = {
+            problem.finding
+            for problem in self.proof.problems
+            if problem.breaks and problem.breaks[0].entry.rank in ("exported", "public")
+        }
+        findings = [finding for finding in self.findings if finding not in lesser]
+        return dataclasses.replace(self, findings=findings, question=replace(self.question, explore=False))
 
     def may_move(self, name: str, finding: Finding) -> bool:
         """Return whether a repair may change this package.
@@ -185,7 +191,7 @@ class PinnedSet(Candidate):
         torch changes only for an error, and only on the default index.
         """
         line = parse_requirement(self.lines.get(name, name))
-        if name == "python" or not line or line.url or not self.is_worth_advice(finding):
+        if name == "python" or not line or line.url:
             return False
         if follows_torch(name, self.examiner.matrix) and self.examiner.torch_index:
             return False
@@ -217,7 +223,7 @@ class PinnedSet(Candidate):
         found = self.resolved_with(required)
         if found is None or _versions(found) == self.versions:
             return None
-        judged_again = self.examiner.judge(self.lines, found, self.question)
+        judged_again = self.examiner.judge(self.lines, found, self.question).for_trials()
         return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
 
     def resolved_with(self, required: Sequence[str]) -> dict[str, Distribution] | None:
@@ -247,6 +253,7 @@ class Advice(Value, frozen=True, kw_only=True):
 
 def advise(start: PinnedSet, required: Sequence[str] = ()) -> Advice | None:
     """Return the changes that clear the most and bring no new error, or None. `required` must be met in any case."""
+    start = start.for_trials()
     stuck = frozenset(subject_of(finding) for finding in start.blockers if not _has_a_way(start, finding))
     first = dataclasses.replace(start, accepted=stuck)
     if required:

@@ -114,7 +114,8 @@ class Prover:
         model = ModelJudge(question.model, packages, setting, self.matrix) if question.model else None
         entries = [*entries_of(question, packages, self.matrix), *(model.entries if model else ())]
         # With the user's code, that says which parts of a package matter.
-        explored = () if isinstance(packages.get(SCRIPTS), CodeFiles) else packages.keys() & question.named
+        explore = question.explore and not isinstance(packages.get(SCRIPTS), CodeFiles)
+        explored = packages.keys() & question.named if explore else ()
         linked = self.link(packages, setting, entries, explored=explored)
         installed = {name: package for name, package in packages.items() if name not in OWN_CODE}
         problems = [

@@ -34,6 +34,7 @@ class Question(Value, frozen=True, kw_only=True):
     code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
     model: ModelFiles | None = None  # it must load
     extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it); those that were asked for, by package
+    explore: bool = True  # whether to follow all that is public in the `named` packages, for warnings
     complete: bool = True  # whether the set is all that is installed
     cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set
     # An installer takes a "lock" as it is, resolves a "request" at once or in "steps", and has made a "record".

@@ -55,3 +55,13 @@ def test_an_error_that_its_module_alone_does_not_show_is_not_mended_by_any_neigh
     earlier = files["lib"] | {"lib/__init__.py": "Gone = 1"}
     (finding,) = prove(files["user"], files["lib"], earlier, pins="user==1.0\nlib==2.0\nthird==1.0")
     assert (finding["severity"], finding["remedy"]) == ("error", remedy)
+
+
+@pytest.mark.parametrize(("others", "advice"), [(0, ["lib<=1.0"]), (8, [])])
+def test_a_large_project_gets_a_lesser_warning_with_no_search_for_releases(prove, index, others, advice):
+    index.add(*(wheel(f"other{number}", "1.0") for number in range(others)))
+    pins = "user==1.0\nlib==2.0\n" + "".join(f"other{number}==1.0\n" for number in range(others))
+    (finding,) = prove("import lib\ndef f():\n    lib.gone()", "", "def gone(): ...", pins=pins)
+    assert (finding["severity"], prove.reply["files"][0]["advice"]) == ("warning", advice)
+    (finding,) = prove("from lib import gone", "", "def gone(): ...", pins=pins)
+    assert (finding["severity"], prove.reply["files"][0]["advice"]) == ("error", ["lib<=1.0"])
