@@ -315,6 +315,9 @@ class _Checker:
         request = replace(settings.request, model=None).resolve(self.matrix, path.parent)
         verdict = select(target, request, self.matrix)
         findings = verdict.findings if verdict else (refusal(target, request, self.matrix).as_finding(),)
+        if self.code or self.model:
+            message = f"--code and --model need exact versions, which {path.name} does not have"
+            findings += (Place().not_judged(message, "Give them with the envbuilder.lock file."),)
         placed = tuple(
             replace(finding, file=finding.file or str(path), line=finding.line or 1) for finding in findings
         )

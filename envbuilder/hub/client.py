@@ -117,9 +117,9 @@ class Repo:
             return response.ok
 
     def read_file(self, file: str, limit: int) -> bytes | None:
-        """Return a file of the main branch, or None if the server has no such file."""
+        """Return an optional file of a model whose config was read, or None if the server has no such file."""
         response = self.ask("GET", self.path(file))
-        if response.status_code == 404:
+        if response.status_code in (403, 404):  # a mirror on an object store answers 403 for what it lacks
             return None
         self.require(response)
         if (data := self._body(response, limit)) is None:

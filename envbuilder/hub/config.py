@@ -13,6 +13,7 @@ from envbuilder.hub.rows import Feature, ModelTypes
 
 Config = Mapping[str, Any]
 PIPELINE_INDEX = "model_index.json"  # what a diffusers pipeline has in place of a config.json
+_MAX_TYPE_LENGTH = 200
 
 
 def config_file(place: Path) -> Path:
@@ -53,10 +54,13 @@ def has_own_config_class(config: Config) -> bool:
     return isinstance(config.get("auto_map"), dict) and "AutoConfig" in config["auto_map"]
 
 
+def is_model_type(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= _MAX_TYPE_LENGTH and value.isprintable()
+
+
 def require_model_type(config: Config, name: str) -> None:
     """Refuse a config from which neither transformers nor diffusers could tell what to load."""
-    model_type = config.get("model_type")
-    has_type = isinstance(model_type, str) and model_type
+    has_type = is_model_type(config.get("model_type"))
     if not (has_type or "_diffusers_version" in config or has_own_config_class(config)):
         raise BadInput(f"the config of {name} has no model_type", "Name a model in transformers' format.")
 

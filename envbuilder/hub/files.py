@@ -247,7 +247,7 @@ def _format_of(tokenizer: Config) -> TokenizerFormat:
 
 def _steps(step: Any) -> Iterator[Config]:
     """Yield one step of a tokenizer's pipeline, and then its parts if it is a sequence of steps."""
-    if isinstance(step, dict) and isinstance(step.get("type"), str):
+    if isinstance(step, dict) and isinstance(step.get("type"), str) and step["type"].isidentifier():
         yield step
         for parts in step.values() if step["type"] == "Sequence" else ():
             for part in parts if isinstance(parts, list) else ():

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from envbuilder.core.finding import Finding, Fix
 from envbuilder.core.value import Dotted
 from envbuilder.core.versions import version
-from envbuilder.hub.config import has_own_config_class, is_listed_type, saved_by
+from envbuilder.hub.config import has_own_config_class, is_listed_type, is_model_type, saved_by
 from envbuilder.hub.files import TOKENIZER, TOKENIZER_CONFIG, ModelFiles
 from envbuilder.hub.rows import ModelTypes
 from envbuilder.matrix.store import Matrix
@@ -112,7 +112,7 @@ class ModelJudge:
 
     def _config_mismatches(self, package: PackageFiles) -> list[Mismatch]:
         config = self.model.config
-        if not isinstance(config.get("model_type"), str):
+        if not is_model_type(config.get("model_type")):
             return []
         # Following the config class takes a few tenths of a second, and the repair loop asks again for each set.
         key, topic = package.distribution.key, f"model-{digest(analyser_digest(), config)[:32]}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from envbuilder.hub.config import Config
+from envbuilder.hub.config import Config, is_model_type
 from envbuilder.verify.effects import dotted_name
 from envbuilder.verify.model_loading import BASE_CONFIG, construct_config
 from envbuilder.verify.model_wheel import Mismatch, WheelSources, strings_in
@@ -19,7 +19,7 @@ _ROPE_KEYS = ("rope_parameters", "rope_scaling", "rope_theta", "partial_rotary_f
 
 def config_classes(wheel: WheelSources) -> dict[str, str]:
     """Return the name of the config class of each model_type, as `AutoConfig` lists them."""
-    classes = {}
+    classes: dict[str, str] = {}
     for file in _AUTO_CONFIG_FILES:
         for statement in wheel.tree(f"transformers/models/auto/{file}").body:
             if isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr):
@@ -55,7 +55,7 @@ def config_mismatches(config: Config, wheel: WheelSources) -> Iterator[Mismatch]
     yield from architecture.refusals(config)
     parts = {key: part for key, part in config.items() if isinstance(part, dict)}
     for key, part in parts.items():
-        if isinstance(part.get("model_type"), str) and architecture.looks_up_type_of(key):
+        if is_model_type(part.get("model_type")) and architecture.looks_up_type_of(key):
             yield from config_mismatches(part, wheel)
         elif key == "text_config":
             yield from architecture.unknown_settings(part)
