@@ -33,7 +33,7 @@ def find_layer(project: Path) -> Path | None:
         if named or found:
             raise BadInput(
                 f"{named or found} is a layer over a site's image, and no image is loaded",
-                "Run `module load envbuilder` first.",
+                "Run `module load envbuilder` first. For an environment of your own here, run `envbuilder lock`.",
                 code="no-image",
             )
         return None

@@ -44,6 +44,8 @@ for step in range(20):
 assert losses[-1] < losses[0], losses
 print("loss", losses[0], "->", losses[-1])
 """
+# lz4 in place of gzip saves minutes.
+QUICK_PACKER = '#!/bin/bash\nexec MKSQUASHFS "${@/#gzip/lz4}"\n'
 # Python compiles a module that has no bytecode at every start, since the image is read-only.
 COMPILED_AT_START = (
     "python -v -c 'import argparse, requests' 2>&1 | grep -E '^# code object from /.*[.]py$' | wc -l"
@@ -98,8 +100,7 @@ def test_a_researcher_adds_a_package_and_the_admin_ships_a_fix(real, base, publi
         cluster, _ = stack.enter_context(slurm([SlurmNode(name, "3090", "", gpu) for name in ("g1", "g2")]))
         tools = Path(program("apptainer", "apptainer")).parent
         (folder / "bin").mkdir()
-        # The quickest level of compression saves minutes.
-        packer = f'#!/bin/sh\nexec {program("mksquashfs", "squashfs-tools")} "$@" -Xcompression-level 1\n'
+        packer = QUICK_PACKER.replace("MKSQUASHFS", program("mksquashfs", "squashfs-tools"))
         (folder / "bin/mksquashfs").write_text(packer)
         (folder / "bin/mksquashfs").chmod(0o755)
         variables = {
