@@ -9,17 +9,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envbuilder.core.coverage import not_judged
-from envbuilder.core.errors import BadInput, Refused
+from envbuilder.core.errors import Refused
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
-from envbuilder.core.lock import Cap, Lock, Package
+from envbuilder.core.lock import Cap, Lock
 from envbuilder.core.network import Unreachable
 from envbuilder.core.platforms import tag_glibc, wheel_rank
 from envbuilder.core.request import Request, UserRequirement
 from envbuilder.core.sources import Sources
 from envbuilder.core.stack import Stack, Verdict
 from envbuilder.core.urls import split_git_url, without_credentials
-from envbuilder.core.value import Dotted, Progress
+from envbuilder.core.value import Progress
 from envbuilder.core.variables import with_login_variables
 from envbuilder.lock.behind import held_back, reasons_for_moves
 from envbuilder.lock.code_imports import import_findings, with_suppliers
@@ -27,21 +27,20 @@ from envbuilder.lock.conflict import changes_for, refusal_for
 from envbuilder.lock.dates import at_commit_of
 from envbuilder.lock.departures import Departures
 from envbuilder.lock.outcome import Outcome
+from envbuilder.lock.period import period_of
 from envbuilder.lock.prebuilt import Prebuilt, glibc_raised
 from envbuilder.lock.projects import without_projects
 from envbuilder.lock.pythons import PythonChooser
 from envbuilder.lock.repair import Blocked, Search, Unsolved
-from envbuilder.lock.resolution import Resolution, wheels_beside
+from envbuilder.lock.resolution import wheels_beside
 from envbuilder.lock.resolve import Resolver
 from envbuilder.lock.sources import complete, with_request
-from envbuilder.lock.uv import NoSolution, open_uv
+from envbuilder.lock.uv import open_uv
 from envbuilder.matrix.store import Matrix
-from envbuilder.rules.dates import releases_at
 from envbuilder.rules.demands import follows_torch
 from envbuilder.rules.relax import opened
-from envbuilder.rules.select import Selector, select
+from envbuilder.rules.select import select
 from envbuilder.verify.prove import Proof
-from envbuilder.wheels.distribution import Unreadable
 from envbuilder.wheels.index import Index
 
 
@@ -87,7 +86,7 @@ class Online:
             try:
                 outcome = self._resolved(verdict.stack, target)
             except (Refused, Unsolved, Blocked) as failure:
-                if raised := self._with_newer_glibc(target):
+                if _may_be_glibc(failure, request) and (raised := self._with_newer_glibc(target)):
                     return raised
                 if request.relax and (moved := self._with_pins_moved(verdict.stack, target, failure)):
                     return moved
@@ -138,21 +137,16 @@ class Online:
             {name: number for name, number in self.previous.pins.items() if number} if self.previous else {}
         )
         stack, request, notes = self._with_wheels(stack, target, self.request, kept)
-        python, then = self._period(stack, target, request) if request.as_of else (None, [])
-        period = {package.name: package.version for package in then if package.version}
-        # The repository's own word on a tracked package counts for more than its date.
-        period |= {
-            name: pin
-            for name, pin in self._stated_versions().items()
-            if name in period.keys() & self.matrix.tracked
-        }
-        if period:
-            request = replace(request, preferred=tuple((dict(request.preferred) | period).items()))
-        if period and not kept:
+        period = period_of(request, stack, target, self.matrix, self.resolver_for)
+        if period.packages:
+            request = replace(request, preferred=tuple((dict(request.preferred) | period.pins).items()))
+        if period.packages and not kept:
             stack = again.stack if (again := select(target, request, self.matrix)) else stack
             index = self.resolver_for(stack, target).index
-            if python != stack.python or any(wheels_beside(package, index) for package in then):
-                stack, request, more = self._with_wheels(stack, target, request, kept, period)
+            if period.python != stack.python or any(
+                wheels_beside(package, index) for package in period.packages
+            ):
+                stack, request, more = self._with_wheels(stack, target, request, kept, period.pins)
                 notes = more or notes
         first = stack
         self.search.request = replace(request, preferred=self.request.preferred)
@@ -173,7 +167,8 @@ class Online:
             *import_findings(self.request, packages, index, self.folder, verdict.findings),
             *held_back(verdict.stack, self.request, target, caps, index, self.matrix, self.folder),
             *reasons_for_moves(verdict.stack, self.request, kept, index, self.folder),
-            *departures.from_date(period, kept, self._stated_versions()),
+            *period.findings,
+            *departures.from_date(period.pins, kept, dict(period.stated)),
         ]
         if verdict.stack.build != first.build and verdict.stack.build != stack.build:
             message = f"your requirements exclude {first.build.label}, and so chose torch {verdict.stack.build.version}"
@@ -214,53 +209,6 @@ class Online:
             if previous and all(previous.pins.get(name) == pins.get(name) for name in cap.packages):
                 yield cap
 
-    def _stated_versions(self) -> dict[str, str]:
-        """Return the preferred versions that come from the repository's files, and not from the date."""
-        dated = dict(releases_at(self.request.as_of or "", self.matrix))
-        preferred = self.request.preferred if self.request.code else ()
-        return {name: pin for name, pin in preferred if pin != dated.get(name) and name != "python"}
-
-    def _period(self, stack: Stack, target: Target, request: Request) -> tuple[Dotted | None, list[Package]]:
-        """Return a Python, and what the request resolved to with it on its date, with no regard for the GPU."""
-        resolver = self.resolver_for(stack, target)
-        with suppress(Unreadable):  # uv says why, in a moment
-            if (links := resolver.index.releases("transformers").values()) and not any(
-                link.upload_time for link in links
-            ):
-                if request.dated_by_commit:
-                    message = (
-                        "this index gives no upload times, so only torch and its like keep to the code's date"
-                    )
-                    self.search.findings.append(
-                        Finding(code="no-upload-times", severity="warning", message=message)
-                    )
-                    return None, []
-                raise BadInput(
-                    "--as-of needs the time at which each file was uploaded, and this index does not give it",
-                    "Name another index with --index-url, or leave out --as-of and UV_EXCLUDE_NEWER.",
-                    code="no-upload-times",
-                )
-        self.progress(f"Resolving the request as of {self.request.as_of}")
-        stated = self._stated_versions()
-        failures = []
-        # The GPU may need a torch whose Python did not exist on that date.
-        for python in dict.fromkeys(min(stack.python, Dotted(number)) for number in ("3.99", "3.10", "3.8")):
-            then = replace(stack, python=python)
-            selector = Selector(target, request, self.matrix)
-            try:
-                return python, Resolution(
-                    then, selector, self.resolver_for(then, target), stated
-                ).of_the_period().packages
-            except NoSolution as failure:
-                failures.append(failure)
-        if request.dated_by_commit or request.relax:
-            return None, []  # each package then starts from its own release of that day
-        raise Refused(
-            f"this request had no solution on {str(request.as_of)[:10]}: {failures[0].message}",
-            "Give --as-of a later date, or remove the requirements that were released after it.",
-            code=failures[0].code,
-        )
-
     def _with_newer_glibc(self, target: Target) -> Outcome | None:
         """Lock again with the image's newer glibc, if the target's glibc was only assumed.
 
@@ -291,6 +239,15 @@ class Online:
                 target=replace(with_image_glibc, glibc=floor),
             )
         return None
+
+
+def _may_be_glibc(failure: Exception, request: Request) -> bool:
+    """Return whether a newer glibc is worth a second search. Old releases fail for other reasons, and slowly."""
+    if not request.anchors:
+        return True
+    if isinstance(failure, Blocked):
+        return any("glibc" in finding.message.lower() for finding in failure.attempt.blockers)
+    return "linux" in str(failure.failure if isinstance(failure, Unsolved) else failure)
 
 
 def _omissions(proof: Proof | None) -> list[Finding]:

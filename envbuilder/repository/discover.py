@@ -91,66 +91,61 @@ class Repository:
 
     def complete(self, request: Request) -> Request:
         """Return the request with what the code needs besides. Its own lines are those of -r and --with."""
-        imports = self.code.imports()
-        text = "\n".join(self.code.read(path).decode(errors="replace") for path in self._readable())
-        lines = RequestLines(self.matrix, self.known, imports, re.sub(r"#.*", "", text), request.as_of)
+        readable = (path for path in self.code.files() if path not in self.code.unreadable)
+        text = "\n".join(self.code.read(path).decode(errors="replace") for path in readable)
+        lines = RequestLines(
+            self.matrix, self.known, self.code.imports(), re.sub(r"#.*", "", text), request.as_of
+        )
         lines.lines += request.requirements
         for listed in self.files.values():
-            lines.add_file([line for line in map(_without_lost_path, listed.requirements) if line])
-        own = {*self.projects, *(found[0].name for found in [project_at(self.root)] if found)}
-        suggested = [
-            line
-            for each in self.declared.instructions
-            for line in each.requirements
-            if name_of(line) not in own
-        ]
-        # A notebook's own commands are certain. A README's are taken whole only where nothing else declares.
-        whole = [line for line in suggested if line.file in self.code.notebooks]
-        whole = whole if whole or self.files else suggested
-        lines.add_suggestions(whole if self.take else ())
-        lines.offered += [*self.declared.offered, *suggested]
+            lines.add_file([line for line in listed.requirements if not _is_lost(line)])
+        taken, offered = self._install_lines()
+        lines.add_suggestions(taken)
+        lines.offered += [*self.declared.offered, *offered]
         lines.add_imported()
         if python := self.declared.python or self.declared.python_hint:
             lines.preferred["python"] = python
-        sources = [*self.files, *(line.file or "" for line in (whole if self.take else ()))]
-        modules: dict[str, ImportedModule] = {}
-        for item in imports:
-            name, certain = module_of(item, self.known), not (item.optional or item.in_function)
-            if not item.optional:
-                modules.setdefault(
-                    name, ImportedModule(name=name, file=item.file, line=item.line, certain=certain)
-                )
-        # A package that the user gave as a folder, a URL or a version is not installed from the repository as well.
-        given = {name_of(line) for line in request.requirements}
-        given |= {
-            found[0].name
-            for line in request.requirements
-            if (at := _local_folder(line)) and (found := project_at(at))
-        }
-        projects = tuple(project for name, project in self.projects.items() if name not in given)
-        asked = [line for line in lines.lines if name_of(line) not in {project.name for project in projects}]
+        projects, modules = self._projects_beside(request.requirements), self._modules()
+        installed = {project.name for project in projects}
         stated = f"=={self.declared.python}.*" if self.declared.python and self.take else None
+        summary = self._summary([*self.files, *(line.file or "" for line in taken)], projects)
         return replace(
             request,
-            requirements=tuple(dict.fromkeys(asked)),
+            requirements=tuple(line for line in dict.fromkeys(lines.lines) if name_of(line) not in installed),
             python_range=None if request.python else stated or request.python_range,
             projects=projects,
             import_paths=tuple(self.import_paths),
-            imports=tuple(sorted(name for name, module in modules.items() if module.certain)),
-            modules=tuple(modules.values()),
-            offered=tuple(line for line in lines.offered if name_of(line) not in lines.names | own),
+            imports=tuple(sorted(module.name for module in modules if module.certain)),
+            modules=modules,
+            offered=tuple(line for line in lines.offered if name_of(line) not in lines.names | installed),
             preferred=tuple((lines.preferred | dict(request.preferred)).items()),
             files=(*request.files, *self.code.files(), *map(str, dict.fromkeys(self.declared.files))),
-            findings=(
-                *request.findings,
-                *self._summary(sources, projects),
-                *self.declared.findings,
-                *lines.findings,
-            ),
+            findings=(*request.findings, *summary, *self.declared.findings, *lines.findings),
         )
 
-    def _readable(self) -> list[str]:
-        return [path for path in self.code.files() if path not in self.code.unreadable]
+    def _install_lines(self) -> tuple[list[UserRequirement], list[UserRequirement]]:
+        """Return the packages of the install commands that are taken whole, and then those of all install commands."""
+        own = {*self.projects, *([found[0].name] if (found := project_at(self.root)) else [])}
+        named = (line for each in self.declared.instructions for line in each.requirements)
+        lines = [line for line in named if name_of(line) not in own]
+        # A notebook's own commands are certain. A README's are taken only where nothing else declares.
+        certain = [line for line in lines if line.file in self.code.notebooks]
+        return (certain if certain or self.files else lines) if self.take else [], lines
+
+    def _modules(self) -> tuple[ImportedModule, ...]:
+        found: dict[str, ImportedModule] = {}
+        for item in self.code.imports():
+            if not item.optional and (name := module_of(item, self.known)) not in found:
+                found[name] = ImportedModule(
+                    name=name, file=item.file, line=item.line, certain=not item.in_function
+                )
+        return tuple(found.values())
+
+    def _projects_beside(self, given: Sequence[UserRequirement]) -> tuple[LocalProject, ...]:
+        """Return the projects to install, less those that the user has given as a folder, a URL or a version."""
+        folders = filter(None, map(_local_folder, given))
+        names = {*map(name_of, given), *(found[0].name for found in map(project_at, folders) if found)}
+        return tuple(project for name, project in self.projects.items() if name not in names)
 
     def _summary(self, sources: Sequence[str], projects: Sequence[LocalProject]) -> Iterator[Finding]:
         sources = [*dict.fromkeys(sources), *([".python-version"] if self.declared.python else [])]
@@ -176,7 +171,7 @@ def _local_folder(line: UserRequirement) -> Path | None:
     return path if path and os.path.isdir(path) else None  # noqa: PTH112 (Path's raises for a long name)
 
 
-def _without_lost_path(line: UserRequirement) -> UserRequirement | None:
-    """Drop a line that points to a folder on the author's machine. If the code imports it, that is reported."""
+def _is_lost(line: UserRequirement) -> bool:
+    """Return whether a line points to a path on its author's machine. If the code imports it, that is reported."""
     path = _path_in(line)
-    return None if path and not os.path.exists(path) else line  # noqa: PTH110
+    return bool(path and not os.path.exists(path))  # noqa: PTH110
