@@ -80,7 +80,7 @@ def carry_self(
         ]
         files = dict(fetch_all(downloads, session, progress).sha256)
     built = [
-        build_wheel(package, place / str(package.file), place, sources, progress)
+        build_wheel(package, place / str(package.file), place, lock.stack.python, sources, progress)
         for package in packages
         if package.source_only
     ]

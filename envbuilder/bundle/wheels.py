@@ -72,7 +72,7 @@ def gather(
         if kept:
             path = wheels / kept.file
         elif path is None or not _is_wheel(package):
-            path = build_wheel(package, path, wheels, sources, progress)
+            path = build_wheel(package, path, wheels, lock.stack.python, sources, progress)
         elif package.path:
             path = Path(shutil.copyfile(path, wheels / path.name))
         hashes[path] = hashes.get(path) or file_sha256(path)

@@ -69,7 +69,7 @@ def _kept_wheel(
     require_wheels([package], sources)
     with scratch_folder(folder) as scratch:
         archive = package_files([package], lock, folder, sources, progress)[package] if package.file else None
-        built = build_wheel(package, archive, scratch, sources, progress)
+        built = build_wheel(package, archive, scratch, lock.stack.python, sources, progress)
         wheel = BuiltWheel(source=str(package.source_id), file=built.name, sha256=file_sha256(built))
         if recorded and recorded != wheel:
             raise Refused(

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -12,7 +11,7 @@ from envbuilder.core.lock import Package
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import split_git_url, without_credentials, without_login
-from envbuilder.core.value import Progress
+from envbuilder.core.value import Dotted, Progress
 from envbuilder.core.variables import usable
 from envbuilder.lock.building import require_wheels
 from envbuilder.lock.git import with_git_logins
@@ -26,7 +25,7 @@ _EPOCH = "315532800"  # 1980, the first date of a zip file: the same source then
 
 
 def build_wheel(
-    package: Package, source: Path | None, folder: Path, sources: Sources, progress: Progress
+    package: Package, source: Path | None, folder: Path, python: Dotted, sources: Sources, progress: Progress
 ) -> Path:
     """Build a wheel into `folder` from `source`, an archive or a folder. With no source, use the package's git commit."""
     require_wheels([package], sources)
@@ -41,8 +40,8 @@ def build_wheel(
                 )
             source /= inner[0]
         built = scratch / "built"
-        arguments = ("build", "--wheel", "--no-sources", "--python", sys.executable, "--out-dir", built)
-        uv.run(*arguments, source.absolute(), env={"SOURCE_DATE_EPOCH": _EPOCH})
+        arguments = ("build", "--wheel", "--no-sources", "--out-dir", built, source.absolute())
+        uv.run_for(python, *arguments, env={"SOURCE_DATE_EPOCH": _EPOCH})
         wheel = next(built.glob("*.whl"))
         if not wheel.name.endswith("py3-none-any.whl"):
             raise Refused(

@@ -26,7 +26,7 @@ from envbuilder.install.after import (
     write_pip_wrappers,
 )
 from envbuilder.install.stamp import clear_stamp, scripts_folder, site_packages
-from envbuilder.install.sync import add, create_venv, reachable, remove, sync
+from envbuilder.install.sync import add, reachable, remove, sync
 from envbuilder.install.toolkit import require_toolkit
 from envbuilder.lock.building import build_limits, require_wheels
 from envbuilder.lock.lockfile import dump_lock, read_lock
@@ -108,11 +108,11 @@ def install_lock(
         if _version_of(installed.python) != version:
             if (venv / "pyvenv.cfg").exists():
                 # The old environment goes only once the new Python is known to be there.
-                create_venv(uv, uv.folder / "trial", python or str(version), version, silent)
+                uv.create_venv(uv.folder / "trial", python or str(version), version, silent)
                 progress(f"Replacing {venv}, whose Python is not {version}")
                 shutil.rmtree(venv.resolve())
                 exact = True
-            create_venv(uv, venv.resolve(), python or str(version), version, progress)
+            uv.create_venv(venv.resolve(), python or str(version), version, progress)
         clear_stamp(venv)
         removed = {name: pin for name, pin in extra.items() if exact or name not in by_hand}
         if removed:

@@ -1,37 +1,16 @@
 """Run uv to make a virtual environment and install a lock's packages into it."""
 
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envbuilder.core.errors import EnvbuilderError, Unavailable
+from envbuilder.core.errors import EnvbuilderError
 from envbuilder.core.lock import Lock, Package
-from envbuilder.core.value import Dotted, Progress
+from envbuilder.core.value import Progress
 from envbuilder.lock.render.local_wheels import local_source
 from envbuilder.lock.torch_index import package_url
 from envbuilder.lock.uv import HalfInstalled, Uv
-
-
-def create_venv(uv: Uv, venv: Path, python: str, version: Dotted, progress: Progress) -> None:
-    """Create a virtual environment. `python` is a path, or a version that uv finds or downloads."""
-    try:
-        # pyenv's shims answer only for the versions that are selected. Our own Python is the last resort.
-        path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).resolve().parent)])
-        uv.run(
-            "venv", "--no-project", "--allow-existing", "--python", python, venv,
-            env={"PYENV_VERSION": f"{version}:system", "PATH": path}, progress=progress,
-        )  # fmt: skip
-    except EnvbuilderError as error:
-        raise Unavailable(
-            f"the lock needs Python {version}, which uv could neither find nor fetch: "
-            f"{error.message.partition(': ')[2].splitlines()[0]}",
-            f"Install it (`conda create -p ./py python={version}`, pyenv or `module load`) and name it with "
-            "--python PATH; or set UV_PYTHON_INSTALL_MIRROR; or lock for another with `envbuilder lock --python`.",
-            code="no-python",
-        ) from None
 
 
 def reachable(packages: Sequence[Package], lock: Lock, uv: Uv, folder: Path) -> list[Package]:

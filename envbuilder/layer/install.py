@@ -54,7 +54,7 @@ def install_layer(
         for package in missing:
             if package.needs_build:
                 source = local_path(package, layer) if package.path else files.get(package)
-                wheels.append(build_wheel(package, source, scratch, sources, progress))
+                wheels.append(build_wheel(package, source, scratch, lock.stack.python, sources, progress))
             else:
                 wheels.append(files[package])
         if not present and place.exists():

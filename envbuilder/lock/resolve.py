@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -160,10 +159,10 @@ class Resolver:
             "macos": "apple-darwin",
             "linux": f"manylinux_2_{self.glibc.minor}",
         }
-        self.uv.run(
-            "pip", "compile", *inputs, "--constraints", self.uv.file("constraints.txt", problem.constraints),
+        self.uv.run_for(
+            self.python, "pip", "compile", *inputs, "--constraints", self.uv.file("constraints.txt", problem.constraints),
             "--output-file", output,
-            "--python", sys.executable, "--python-version", str(self.python),
+            "--python-version", str(self.python),
             "--python-platform", f"{self.target.machine}-{systems[self.target.os]}", "--no-header",
             *(f"--only-binary={name}" for name in sorted(problem.only_binary)), *options,
             *(["--overrides", str(self.uv.file("overrides.txt", problem.overrides))] if problem.overrides else []),

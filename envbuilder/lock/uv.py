@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,13 +13,13 @@ from typing import Any
 import tomlkit
 from uv import find_uv_bin
 
-from envbuilder.core.errors import BadInput, EnvbuilderError, Refused
+from envbuilder.core.errors import BadInput, EnvbuilderError, Refused, Unavailable
 from envbuilder.core.output import heartbeat
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.signals import child
 from envbuilder.core.sources import Sources
 from envbuilder.core.urls import split_git_url, without_credentials, without_login
-from envbuilder.core.value import Progress, silent
+from envbuilder.core.value import Dotted, Progress, silent
 from envbuilder.core.variables import note_secret_names, usable
 from envbuilder.lock.building import LIFT_BAN, ban, signed_proxies, without_secret_variables
 from envbuilder.lock.git import clone, with_git_logins, with_git_rewrites
@@ -43,6 +44,12 @@ class HalfInstalled(Refused):
     default_code = "uv-failed"
 
 
+class BuildFailed(Refused):
+    """The build script of a source release failed."""
+
+    default_code = "uv-failed"
+
+
 class Uv:
     """Runs uv. Credentials reach it through a pipe, because it passes its environment on to build scripts."""
 
@@ -52,6 +59,9 @@ class Uv:
         self._secret: dict[Path, str] = {}  # the text of the files that are not written
         self._copies: dict[str, Path] = {}  # of the git repositories that need a credential
         self._announced: set[str] = set()
+        self._builders: dict[
+            Dotted, Path
+        ] = {}  # an environment of each Python that a build script has needed
         self.configure()
 
     def configure(self, **settings: Any) -> None:
@@ -127,6 +137,48 @@ class Uv:
         if (absent := re.search(lacking, "\n".join(lines))) and "--offline" not in arguments:
             self._require_access(absent[1] or absent[2])
         raise _failure(lines, self.sources.only_binary)
+
+    def run_for(
+        self, python: Dotted, *arguments: str | Path, progress: Progress = silent, env: Mapping[str, str] = {}
+    ) -> None:
+        """Run a command for a lock's Python, which need not be installed unless a build script fails on ours."""
+        try:
+            self.run(
+                *arguments, "--python", self._builders.get(python, sys.executable), progress=progress, env=env
+            )
+        except BuildFailed as failure:
+            ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+            if python in self._builders or str(python) == ours:
+                raise
+            venv = self.folder / f"python-{python}"
+            try:
+                self.create_venv(venv, str(python), python, progress)
+            except Unavailable:
+                failure.remedy = (
+                    f"The build script ran on Python {ours}, because the lock's Python {python} could not be found "
+                    f"or fetched. Put python{python} on your PATH and try again, or remove that package."
+                )
+                raise failure from None
+            self._builders[python] = venv
+            self.run_for(python, *arguments, progress=progress, env=env)
+
+    def create_venv(self, venv: Path, python: str, version: Dotted, progress: Progress) -> None:
+        """Create a virtual environment. `python` is a path, or a version that uv finds or downloads."""
+        try:
+            # pyenv's shims answer only for the versions that are selected. Our own Python is the last resort.
+            path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).resolve().parent)])
+            self.run(
+                "venv", "--no-project", "--allow-existing", "--python", python, venv,
+                env={"PYENV_VERSION": f"{version}:system", "PATH": path}, progress=progress,
+            )  # fmt: skip
+        except EnvbuilderError as error:
+            raise Unavailable(
+                f"the lock needs Python {version}, which uv could neither find nor fetch: "
+                f"{error.message.partition(': ')[2].splitlines()[0]}",
+                f"Install it (`conda create -p ./py python={version}`, pyenv or `module load`) and name it with "
+                "--python PATH; or set UV_PYTHON_INSTALL_MIRROR; or lock for another with `envbuilder lock --python`.",
+                code="no-python",
+            ) from None
 
     def _attempt(
         self, arguments: Sequence[str | Path], progress: Progress, added: Mapping[str, str]
@@ -271,7 +323,8 @@ def _failure(lines: Sequence[str], only_binary: Sequence[str]) -> EnvbuilderErro
             "The mirror's copy is damaged or was changed. Try another with --index-url.",
             code="hash-mismatch",
         )
-    kind = HalfInstalled if "Failed to install" in report else Refused
+    kinds = {"Failed to install": HalfInstalled, "The build backend returned an error": BuildFailed}
+    kind = next((kind for words, kind in kinds.items() if words in report), Refused)
     return kind(
         f"uv failed: {report}",
         "Fix the problem that uv reports above, or remove that package.",
