@@ -92,23 +92,16 @@ def test_uv_gets_its_login_from_no_file_and_a_killed_runs_files_go(bare_site, cl
     (scratch := Path("tmp").absolute()).mkdir()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://me:{SECRET}@127.0.0.1:{silent.getsockname()[1]}"
-        command = [
-            sys.executable,
-            "-m",
-            "envbuilder",
-            "lock",
-            "--gpu",
-            "h100",
-            "--driver",
-            "595",
-            "--with",
-            "peft<0.22",  # of the default profile, so uv is the first to ask the index
-        ]
+        # With the Python named, and a package of the default profile, uv is the first to ask the index.
+        request = ("--gpu", "h100", "--driver", "595", "--python", "3.12", "--with", "peft<0.22")
+        command = [sys.executable, "-m", "envbuilder", "lock", *request]
         env = {**os.environ, "TMPDIR": str(scratch)}
         with subprocess.Popen([*command, "--index-url", url], env=env, start_new_session=True) as process:
             connection, _ = silent.accept()
-            found = leaks(scratch)
-            (os.kill if number == signal.SIGTERM else os.killpg)(process.pid, number)
+            try:
+                found = leaks(scratch)
+            finally:
+                (os.kill if number == signal.SIGTERM else os.killpg)(process.pid, number)
         assert found == []
         with connection:
             connection.settimeout(20)

@@ -35,7 +35,7 @@ class Fit(Value, frozen=True, kw_only=True):
         }
 
 
-class Plan(Value, frozen=True, kw_only=True):
+class TrainingPlan(Value, frozen=True, kw_only=True):
     batch: int
     accumulation: int
     total_bytes: int
@@ -47,7 +47,7 @@ class LanguageAdvice(Value, frozen=True, kw_only=True):
     job: Job
     method: Method
     methods: dict[Method, Fit]
-    plan: Plan | None  # None where `method` does not fit
+    plan: TrainingPlan | None  # None where `method` does not fit
     findings: tuple[Finding, ...]
 
     @property
@@ -109,12 +109,12 @@ def obstacle_to(method: Method, versions: Versions, *, quantized: bool = False) 
     return "the checkpoint is quantized" if quantized and method != "qlora" else None
 
 
-def _plan(fit: Fit, job: Job, location: str | None) -> Plan:
+def _plan(fit: Fit, job: Job, location: str | None) -> TrainingPlan:
     # A divisor, so that accumulation reaches the total batch exactly.
     batch = job.batch or max(size for size in range(1, fit.largest_batch + 1) if job.total_batch % size == 0)
     accumulation = math.ceil(job.total_batch / batch)
     settings = make_settings(fit.recipe, batch, accumulation)
-    return Plan(
+    return TrainingPlan(
         batch=batch,
         accumulation=accumulation,
         total_bytes=estimate(fit.recipe, batch).total,
@@ -156,7 +156,7 @@ def _why_not(fit: Fit, methods: dict[Method, Fit], card: Card) -> Finding:
     )
 
 
-def _cautions(recipe: Recipe, card: Card, plan: Plan) -> list[Finding]:
+def _cautions(recipe: Recipe, card: Card, plan: TrainingPlan) -> list[Finding]:
     versions, findings = recipe.versions, []
     if recipe.precision == "fp32":
         findings.append(

@@ -13,20 +13,20 @@ PLACEHOLDER = "path/to/model"
 _DTYPES = {"bf16": "torch.bfloat16", "fp16": "torch.float16", "fp32": "torch.float32"}
 
 
-class Code(str):
+class Expression(str):
     """An argument that is written into the script as a Python expression, without quotes."""
 
 
 def make_settings(recipe: Recipe, batch: int, accumulation: int) -> Settings:
-    versions, dtype = recipe.versions, Code(_DTYPES[recipe.precision])
+    versions, dtype = recipe.versions, Expression(_DTYPES[recipe.precision])
     settings: Settings = {}
     # Half-precision weights cannot be trained under autocast, so full fine-tuning loads float32.
     load: dict[str, Any] = {
         "dtype" if versions.reach("transformers", "4.56") else "torch_dtype": (
-            Code(_DTYPES["fp32"]) if recipe.method == "full" else dtype
+            Expression(_DTYPES["fp32"]) if recipe.method == "full" else dtype
         ),
         # "auto" would spread layers over GPUs or spill them to the CPU, and break distributed training.
-        "device_map": Code('{"": int(os.environ.get("LOCAL_RANK", 0))}'),
+        "device_map": Expression('{"": int(os.environ.get("LOCAL_RANK", 0))}'),
     }
     if versions.reach("transformers", "4.36"):
         load["attn_implementation"] = recipe.attention
@@ -37,7 +37,7 @@ def make_settings(recipe: Recipe, batch: int, accumulation: int) -> Settings:
             "bnb_4bit_use_double_quant": True,
             "bnb_4bit_compute_dtype": dtype,
         }
-        load["quantization_config"] = Code("quantization")
+        load["quantization_config"] = Expression("quantization")
     settings["from_pretrained"] = load
     if recipe.method != "full":
         settings["LoraConfig"] = {
@@ -95,7 +95,7 @@ def render_script(recipe: Recipe, settings: Settings, location: str | None, *, t
 
 
 def _python(value: object) -> str:
-    if isinstance(value, Code):
+    if isinstance(value, Expression):
         return str(value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_python(key)}: {_python(item)}" for key, item in value.items()) + "}"

@@ -22,7 +22,7 @@ from envbuilder.fleet.planfile import PLAN_NAME, dump_plan, holds_plan, plan_pat
 from envbuilder.hub.client import hub_session
 from envbuilder.hub.models import look_up, model_name, require_floor
 from envbuilder.hub.names import is_repo
-from envbuilder.hub.weights import RemoteFile, list_files
+from envbuilder.hub.weights import WeightsFile, list_files
 from envbuilder.image.bundle_manifest import (
     BUNDLE_VERSION,
     MODELS,
@@ -164,7 +164,7 @@ def _link(lock: Lock, out: Path, siblings: Sequence[Path]) -> None:
 
 def _listed(
     name: str, lock: Lock, sources: Sources, matrix: Matrix, progress: Progress
-) -> dict[str, list[RemoteFile]]:
+) -> dict[str, list[WeightsFile]]:
     found = look_up(name, matrix, endpoint=sources.hf_endpoint, progress=progress)
     require_floor(found.model, lock.pins.get("transformers"))
     repo = found.location
@@ -179,7 +179,7 @@ def _listed(
 
 
 def _fetch_model(
-    repo: str, remote: list[RemoteFile], out: Path, before: Manifest, sources: Sources, progress: Progress
+    repo: str, remote: list[WeightsFile], out: Path, before: Manifest, sources: Sources, progress: Progress
 ) -> Fetched:
     with hub_session(sources.hf_endpoint) as session:
         return fetch_all(model_files.downloads(repo, remote, out, before), session, progress)

@@ -19,7 +19,7 @@ from envbuilder.image.oci.store import Store
 from envbuilder.image.source import build_wheel
 from envbuilder.lock.addresses import locate
 from envbuilder.lock.render.preload import pure_wheel
-from envbuilder.lock.resolve import Problem, Resolver
+from envbuilder.lock.resolve import Resolver, ResolverInput
 from envbuilder.lock.uv import open_uv
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.select import Selector
@@ -68,7 +68,7 @@ def carry_self(
         )
         here = {str(canonicalize_name(one.name)): one.version for one in metadata.distributions() if one.name}
         lines = [line for line in own.requires or () if "extra ==" not in line]
-        packages = resolver.finish(resolver.solve(Problem(lines, preferences=here)))
+        packages = resolver.finish(resolver.solve(ResolverInput(lines, preferences=here)))
         downloads = [
             Download(
                 path=place / str(package.file),

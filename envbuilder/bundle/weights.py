@@ -5,13 +5,13 @@ from pathlib import Path
 
 from envbuilder.core.download import Download
 from envbuilder.core.finding import Finding
-from envbuilder.hub.weights import RemoteFile
+from envbuilder.hub.weights import WeightsFile
 from envbuilder.image.bundle_manifest import MODELS, Manifest
 
 _LARGE = 10 * 2**20  # the Hub states a sha256 from this size on
 
 
-def downloads(repo: str, files: list[RemoteFile], out: Path, before: Manifest) -> list[Download]:
+def downloads(repo: str, files: list[WeightsFile], out: Path, before: Manifest) -> list[Download]:
     revision = files[0].revision
     # At the same commit, a file that the Hub gives no hash for has the one that it had last time.
     known = before.files if revision and before.models.get(repo) == revision else {}
@@ -27,7 +27,7 @@ def downloads(repo: str, files: list[RemoteFile], out: Path, before: Manifest) -
     ]
 
 
-def unverified(repo: str, files: list[RemoteFile]) -> list[Finding]:
+def unverified(repo: str, files: list[WeightsFile]) -> list[Finding]:
     names = [file.name for file in files if not file.sha256 and (file.size or 0) > _LARGE]
     message = f"the server states no sha256 for {', '.join(names)} of {repo}, so only sizes were checked"
     return [Finding(code="weights-unverified", severity="note", message=message)] if names else []

@@ -10,7 +10,7 @@ from envbuilder.hub.files import ModelFiles
 from envbuilder.requirements.listed import Listed, Place
 
 
-class Base(Value, frozen=True, kw_only=True):
+class BaseImageLine(Value, frozen=True, kw_only=True):
     """The image that a Dockerfile's FROM line names."""
 
     reference: str
@@ -39,7 +39,7 @@ class Contents(Value, frozen=True, kw_only=True):
     python: str | None = None  # the range of Python versions that the file allows
     machine: Host | Target | None = None  # the machine that the file describes
     lock: Lock | None = None  # set if the file is an envbuilder.lock
-    bases: tuple[Base, ...] = ()
+    bases: tuple[BaseImageLine, ...] = ()
     variables: dict[str, tuple[str, Place]] = {}  # noqa: RUF012 (msgspec copies it); the final image's ENV
     findings: tuple[Finding, ...] = ()
     code: tuple[str, ...] = ()  # from --code: the paths of the user's code, which these packages must fit

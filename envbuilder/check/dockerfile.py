@@ -14,7 +14,7 @@ from dockerfile_parse import DockerfileParser
 from msgspec.structs import replace
 
 from envbuilder.check.commands import Locate, Script, expand, named_by
-from envbuilder.check.contents import Base, Contents
+from envbuilder.check.contents import BaseImageLine, Contents
 from envbuilder.check.environments import FIRST, Environments
 from envbuilder.core.errors import BadInput
 from envbuilder.core.value import Dotted
@@ -26,8 +26,10 @@ MAX_VALUE = 8192  # ARG A=$A$A doubles at each line
 
 
 class _Stage:
-    def __init__(self, base: Base, parent: "_Stage | None", folder: Path, environments: Environments) -> None:
-        self.base: Base = parent.base if parent else base
+    def __init__(
+        self, base: BaseImageLine, parent: "_Stage | None", folder: Path, environments: Environments
+    ) -> None:
+        self.base: BaseImageLine = parent.base if parent else base
         self.folder = folder
         self.needs: set[_Stage] = {self, *(parent.needs if parent else ())}
         self.environment: dict[str, tuple[str, Place]] = dict(parent.environment) if parent else {}
@@ -71,7 +73,7 @@ def read_dockerfile(text: str, path: Path) -> Contents:
         if instruction == "FROM" and plain:
             stages.append(
                 _Stage(
-                    Base(reference=plain[0], place=place),
+                    BaseImageLine(reference=plain[0], place=place),
                     named.get(plain[0].lower()),
                     path.parent,
                     environments,
@@ -173,7 +175,7 @@ def _contents(stages: list[_Stage]) -> Contents:
     )
 
 
-def _preinstalled(base: Base) -> Iterator[Listed]:
+def _preinstalled(base: BaseImageLine) -> Iterator[Listed]:
     """Yield the torch that a base image already has.
 
     Only tags such as 2.1.0-cuda12.1-cudnn8-runtime give its version.

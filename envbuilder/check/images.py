@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from envbuilder.check.contents import Base
+from envbuilder.check.contents import BaseImageLine
 from envbuilder.core.finding import Finding, Severity
 from envbuilder.core.hardware import Gpu, Target
 from envbuilder.core.value import Dotted
@@ -37,7 +37,7 @@ class System(Row, frozen=True, kw_only=True):
     glibc: Dotted
 
 
-def glibc_of_image(base: Base, matrix: Matrix) -> Dotted | None:
+def glibc_of_image(base: BaseImageLine, matrix: Matrix) -> Dotted | None:
     """Return an image's glibc, from the system that its tag names, as in 12.1.1-devel-ubuntu22.04 or
     3.10-slim-bookworm.
     """
@@ -46,7 +46,7 @@ def glibc_of_image(base: Base, matrix: Matrix) -> Dotted | None:
 
 
 def image_findings(
-    base: Base, variables: Mapping[str, tuple[str, Place]], target: Target, matrix: Matrix
+    base: BaseImageLine, variables: Mapping[str, tuple[str, Place]], target: Target, matrix: Matrix
 ) -> Iterator[Finding]:
     rows = {Dotted(row.id): row for row in matrix.table("cuda-images", CudaImages)}
     tag = _TAG.fullmatch(base.tag) if base.is_of("nvidia/cuda") else None
@@ -76,7 +76,7 @@ def image_findings(
 
 
 def _tag_findings(
-    base: Base, tag: re.Match[str] | None, rows: Mapping[Dotted, CudaImages]
+    base: BaseImageLine, tag: re.Match[str] | None, rows: Mapping[Dotted, CudaImages]
 ) -> Iterator[Finding]:
     row = rows.get(Dotted(tag["cuda"])) if tag else None
 

@@ -19,7 +19,7 @@ from envbuilder.requirements.entry import wheel_at
 from envbuilder.requirements.listed import Listed, Place
 from envbuilder.rules.demands import applies, name_of
 from envbuilder.rules.pairs import declared_needs, paired_packages
-from envbuilder.rules.search import Search
+from envbuilder.rules.search import StackSearch
 
 
 class Pick(Value, frozen=True, kw_only=True):
@@ -44,7 +44,7 @@ class Installer:
 
     def install(self, step: Listed, number: int) -> None:
         waiting, specs = self._asked(step, number)
-        search = Search({}, {}, None, self.target.os, self.matrix, declared_only=True)
+        search = StackSearch({}, {}, None, self.target.os, self.matrix, declared_only=True)
         upgraded = set(waiting) if step.upgrade else set()
         done: set[str] = set()
         pinned: set[str] = set()  # those that another package pins exactly, so that no estimate is needed

@@ -18,19 +18,19 @@ MAX_OUTCOMES = 16
 _OF_THE_MACHINE = re.compile(r"gpu|driver|cpu-build|ptx|vendor|glibc|platform|python|no-such-build|jetson")
 
 
-class Outcome(NamedTuple):
+class PossibleInstall(NamedTuple):
     contents: Contents
     environment: str = ""
     choices: Mapping[str, bool] = {}
 
 
-def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
+def outcomes_of(contents: Contents, file: str) -> list[PossibleInstall]:
     """Split a script into one outcome for each environment and branch.
 
     The environment with most packages comes first.
     """
     if not any(step.environment or step.conditions for step in contents.steps):
-        return [Outcome(contents)]
+        return [PossibleInstall(contents)]
     by_environment: dict[str, list[Listed]] = {}
     for step in contents.steps:
         by_environment.setdefault(step.environment, []).append(step)
@@ -56,7 +56,7 @@ def outcomes_of(contents: Contents, file: str) -> list[Outcome]:
         message = f"the combinations of branches and environments past the first {MAX_OUTCOMES} outcomes"
         notes.append(Place(file=file, line=1).not_judged(message, "Split the file, and check each part."))
     return [
-        Outcome(
+        PossibleInstall(
             replace(
                 contents,
                 steps=steps,
@@ -91,7 +91,7 @@ def _ways(steps: Sequence[Listed]) -> Iterator[tuple[tuple[Listed, ...], dict[st
         yield tuple(taken), choices
 
 
-def merged_findings(judged: Sequence[tuple[Outcome, Sequence[Finding]]]) -> list[Finding]:
+def merged_findings(judged: Sequence[tuple[PossibleInstall, Sequence[Finding]]]) -> list[Finding]:
     """Merge the findings of a script's branches. One that only some branches have says under which condition.
 
     Such a finding stays an error only if a single condition is enough to cause it.

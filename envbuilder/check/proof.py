@@ -14,7 +14,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
 from envbuilder.core.versions import allows, exact_version, parse_requirement, requirement_name, version
-from envbuilder.lock.pinned import Advice, Examiner, PinnedSet, advise, subject_of
+from envbuilder.lock.pinned import Examiner, PinAdvice, PinnedSet, advise, subject_of
 from envbuilder.lock.proof import question_of
 from envbuilder.lock.sources import complete
 from envbuilder.lock.torch_index import OFFICIAL, root_of
@@ -218,7 +218,7 @@ class FileProof:
         )
         return None
 
-    def placed(self, judged: PinnedSet) -> tuple[list[Finding], Advice | None]:
+    def placed(self, judged: PinnedSet) -> tuple[list[Finding], PinAdvice | None]:
         """Return the findings at the file's own lines, with the changes that the repair loop has seen clear them."""
         own = set(judged.proof.findings)
         findings = {
@@ -271,7 +271,7 @@ class FileProof:
         )
 
 
-def _history(finding: Finding, judged: PinnedSet, advice: Advice | None) -> str:
+def _history(finding: Finding, judged: PinnedSet, advice: PinAdvice | None) -> str:
     """Return when the name went, if the user's own code needs it and the advice is an older release."""
     problem = judged.problem_of(finding)
     if not (advice and problem and problem.breaks and problem.breaks[0].fault.user == YOUR_CODE):
@@ -282,7 +282,7 @@ def _history(finding: Finding, judged: PinnedSet, advice: Advice | None) -> str:
         return history_of(problem, judged.proof)
 
 
-def _remedy(finding: Finding, advice: Advice | None) -> str:
+def _remedy(finding: Finding, advice: PinAdvice | None) -> str:
     if advice:
         own = [text for text in advice.requirements if requirement_name(text) in finding.packages]
         new = [text for text in advice.requirements if text == requirement_name(text)]

@@ -14,7 +14,7 @@ class UserRequirement(Value, frozen=True, kw_only=True):
     requirement: str  # PEP 508, or the URL or path of an unnamed one
     constraint: bool = False  # it limits a package without asking for it
     editable: bool = False
-    passing: bool = False  # of one run, and so not stored
+    temporary: bool = False  # it holds for one run, and is not stored in the lock
     added: bool = False  # nothing declares it, and the user's code needs it
     prebuilt_only: bool = False  # it is left out if it would have to be compiled
     module: str | None = None  # the import for which it was added

@@ -13,7 +13,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.curate.grid import NO_DRIVER, grid
 from envbuilder.host.options import matrix_option
 from envbuilder.lock.options import source_options
-from envbuilder.matrix.evidence import Run
+from envbuilder.matrix.evidence import RecordedRun
 from envbuilder.matrix.rows import CuratedStack
 from envbuilder.matrix.store import Matrix
 
@@ -79,7 +79,7 @@ def list_command(matrix: Matrix, svg: Path | None, as_json: bool) -> None:
     click.echo(f"\nFor the qlora profile on Linux x86_64. Unmarked stacks were run on a CPU; -: {NO_DRIVER}.")
 
 
-def _runs(row: CuratedStack, matrix: Matrix) -> tuple[Evidence, tuple[Run, ...]]:
+def _runs(row: CuratedStack, matrix: Matrix) -> tuple[Evidence, tuple[RecordedRun, ...]]:
     shipped = matrix.shipped(row)
     return (shipped.evidence, shipped.runs) if shipped else ("derived", ())
 
@@ -103,7 +103,9 @@ def _stack_json(row: CuratedStack, matrix: Matrix) -> dict[str, object]:
         "pins": {"torch": row.torch, **row.pins},
         "purpose": row.purpose,
         "evidence": level,
-        "runs": [{name: to_plain(getattr(run, name)) for name in Run.__struct_fields__} for run in runs],
+        "runs": [
+            {name: to_plain(getattr(run, name)) for name in RecordedRun.__struct_fields__} for run in runs
+        ],
     }
 
 

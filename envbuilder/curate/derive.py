@@ -20,7 +20,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress, Value
 from envbuilder.core.wheels import BnbWheel, Index, Release, TorchBuild
 from envbuilder.curate import wheel_rows as reader
-from envbuilder.curate.wheel_rows import Wheel
+from envbuilder.curate.wheel_rows import PublishedWheel
 from envbuilder.matrix.derived import read_rows, write_rows
 from envbuilder.matrix.rows import TrackedPackage
 
@@ -64,8 +64,8 @@ class Derivation:
                 added["bitsandbytes.json"] = self._bitsandbytes(session, found)
         return dict(added)
 
-    def _torch(self, session: requests.Session, found: Sequence[Wheel], index: Index) -> int:
-        builds: dict[Hashable, list[Wheel]] = defaultdict(list)
+    def _torch(self, session: requests.Session, found: Sequence[PublishedWheel], index: Index) -> int:
+        builds: dict[Hashable, list[PublishedWheel]] = defaultdict(list)
         for wheel in found:
             # On the torch index a CUDA build has a local version; "+cu121.with.pypi.cudnn" is no build of its own.
             local = wheel.version.local or ""
@@ -83,18 +83,20 @@ class Derivation:
             expected=lambda row: row.index == index and (index == "default" or row.variant in variants),
         )  # fmt: skip
 
-    def _bitsandbytes(self, session: requests.Session, found: Sequence[Wheel]) -> int:
+    def _bitsandbytes(self, session: requests.Session, found: Sequence[PublishedWheel]) -> int:
         jobs = {wheel.file: partial(reader.read_bitsandbytes, session, wheel) for wheel in found}
         return self._update("bitsandbytes.json", BnbWheel, lambda row: row.source, jobs)
 
-    def _releases(self, session: requests.Session, package: TrackedPackage, found: Sequence[Wheel]) -> int:
+    def _releases(
+        self, session: requests.Session, package: TrackedPackage, found: Sequence[PublishedWheel]
+    ) -> int:
         names = {row.id for row in self.tracked}
 
-        def read(wheels: Sequence[Wheel]) -> Release:
+        def read(wheels: Sequence[PublishedWheel]) -> Release:
             requires = reader.read_requirements(session, wheels[-1], names) if package.declares else {}
             return reader.as_release(wheels, requires)
 
-        releases: dict[str, list[Wheel]] = defaultdict(list)
+        releases: dict[str, list[PublishedWheel]] = defaultdict(list)
         for wheel in found:
             if (wheel.os, wheel.machine) == ("linux", "x86_64"):
                 releases[str(wheel.version)].append(wheel)
@@ -139,7 +141,7 @@ def _order(row: Any) -> tuple[Version, str]:
     )
 
 
-def _wheels(session: requests.Session, index: str, package: TrackedPackage) -> list[Wheel]:
+def _wheels(session: requests.Session, index: str, package: TrackedPackage) -> list[PublishedWheel]:
     tracked = SpecifierSet(f">={package.since}")
     found = []
     for file in list_files(session, index, package.id):
@@ -152,7 +154,7 @@ def _wheels(session: requests.Session, index: str, package: TrackedPackage) -> l
         foreign = platform.startswith(("macosx", "musllinux"))
         if system and not foreign and not file.is_yanked and not version.is_prerelease and version in tracked:
             found.append(
-                Wheel(
+                PublishedWheel(
                     file=file.filename,
                     url=file.url,
                     version=version,

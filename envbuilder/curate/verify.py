@@ -16,7 +16,7 @@ from envbuilder.host.detect import detect_host
 from envbuilder.install.run import install_lock
 from envbuilder.lock.pin import pin
 from envbuilder.matrix.derived import read_rows, write_rows
-from envbuilder.matrix.evidence import RUNS_FILE, Run, digest
+from envbuilder.matrix.evidence import RUNS_FILE, RecordedRun, digest
 from envbuilder.matrix.rows import CuratedStack
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.select import Selector
@@ -90,7 +90,7 @@ def record(lock: Lock, report: SmokeReport, folder: Path) -> None:
 
     This replaces runs of the stack's older lock, or on the same GPUs and driver.
     """
-    run = Run(
+    run = RecordedRun(
         stack=lock.stack.name,
         lock_sha256=digest(lock.packages),
         date=date.today().isoformat(),
@@ -101,11 +101,11 @@ def record(lock: Lock, report: SmokeReport, folder: Path) -> None:
         passed=tuple(dict.fromkeys(check.name for check in report.checks if check.status == "passed")),
     )
 
-    def stays(old: Run) -> bool:
+    def stays(old: RecordedRun) -> bool:
         elsewhere = (old.gpus, old.driver) != (run.gpus, run.driver)
         return old.stack != run.stack or (old.lock_sha256 == run.lock_sha256 and elsewhere)
 
     path = folder / RUNS_FILE
-    runs = [*filter(stays, read_rows(path, Run) if path.exists() else ()), run]
+    runs = [*filter(stays, read_rows(path, RecordedRun) if path.exists() else ()), run]
     write_rows(folder / f"{run.stack}.json", lock.packages, _MADE_BY)
     write_rows(path, sorted(runs, key=lambda row: (row.stack, row.gpus, row.date)), _MADE_BY)

@@ -28,7 +28,7 @@ _OLDEST_GLIBC = Dotted("2.17")
 
 
 @dataclass(frozen=True)
-class Wheel:
+class PublishedWheel:
     file: str
     url: str
     version: Version
@@ -50,7 +50,7 @@ class _RangeClient(Client):
 
 
 @contextmanager
-def _opened(session: requests.Session, wheel: Wheel) -> Iterator[zipfile.ZipFile]:
+def _opened(session: requests.Session, wheel: PublishedWheel) -> Iterator[zipfile.ZipFile]:
     remote = RemoteFile(_RangeClient(lambda: session), lambda: wheel.url, sha256=None)
     try:
         with zipfile.ZipFile(RemoteStream(remote)) as archive:
@@ -64,7 +64,7 @@ def _opened(session: requests.Session, wheel: Wheel) -> Iterator[zipfile.ZipFile
         remote.fetch_verified()  # with no sha256 this only deletes the fetched parts, which would fill the disk
 
 
-def read_torch(session: requests.Session, wheels: Sequence[Wheel], index: Index) -> TorchBuild:
+def read_torch(session: requests.Session, wheels: Sequence[PublishedWheel], index: Index) -> TorchBuild:
     """Describe a torch build. `wheels` are its wheels for each Python, and only one of them is opened."""
     wheel = wheels[-1]
     with _opened(session, wheel) as archive:
@@ -93,7 +93,7 @@ def read_torch(session: requests.Session, wheels: Sequence[Wheel], index: Index)
     )
 
 
-def read_bitsandbytes(session: requests.Session, wheel: Wheel) -> BnbWheel:
+def read_bitsandbytes(session: requests.Session, wheel: PublishedWheel) -> BnbWheel:
     libraries = {}
     machine = wheel.machine
     with _opened(session, wheel) as archive:
@@ -121,7 +121,9 @@ def read_bitsandbytes(session: requests.Session, wheel: Wheel) -> BnbWheel:
     )
 
 
-def read_requirements(session: requests.Session, wheel: Wheel, tracked: Collection[str]) -> dict[str, str]:
+def read_requirements(
+    session: requests.Session, wheel: PublishedWheel, tracked: Collection[str]
+) -> dict[str, str]:
     """Return a wheel's requirements on the tracked packages, as they apply on Linux with no extras."""
     with _opened(session, wheel) as archive:
         names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
@@ -139,7 +141,7 @@ def read_requirements(session: requests.Session, wheel: Wheel, tracked: Collecti
     return {name: ",".join(clauses) for name, clauses in sorted(requires.items())}
 
 
-def as_release(wheels: Sequence[Wheel], requires: dict[str, str]) -> Release:
+def as_release(wheels: Sequence[PublishedWheel], requires: dict[str, str]) -> Release:
     wheel = wheels[-1]
     try:
         clauses = sorted(map(str, SpecifierSet(wheel.requires_python)))
@@ -152,9 +154,9 @@ def as_release(wheels: Sequence[Wheel], requires: dict[str, str]) -> Release:
     )
 
 
-def _tags(wheels: Sequence[Wheel]) -> set[Tag]:
+def _tags(wheels: Sequence[PublishedWheel]) -> set[Tag]:
     return {tag for wheel in wheels for tag in wheel.tags}
 
 
-def _python_minors(wheels: Sequence[Wheel]) -> list[int]:
+def _python_minors(wheels: Sequence[PublishedWheel]) -> list[int]:
     return sorted({int(tag.interpreter[3:]) for tag in _tags(wheels) if tag.interpreter.startswith("cp3")})

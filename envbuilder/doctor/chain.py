@@ -26,7 +26,7 @@ _BY_CODE = {
 }
 
 
-class Link(Value, frozen=True, kw_only=True):
+class ChainLink(Value, frozen=True, kw_only=True):
     name: str
     status: Status
     detail: str
@@ -45,22 +45,24 @@ def link_of(finding: Finding) -> str:
     return "torch" if low else "huggingface"
 
 
-def chain(case: Case, findings: Sequence[Finding], matrix: Matrix) -> list[Link]:
-    def status(link: Link) -> Status:
+def chain(case: Case, findings: Sequence[Finding], matrix: Matrix) -> list[ChainLink]:
+    def status(link: ChainLink) -> Status:
         severities = {finding.severity for finding in findings if link_of(finding) == link.name}
         return "broken" if "error" in severities else "warning" if "warning" in severities else link.status
 
-    return [Link(name=link.name, status=status(link), detail=link.detail) for link in _links(case, matrix)]
+    return [
+        ChainLink(name=link.name, status=status(link), detail=link.detail) for link in _links(case, matrix)
+    ]
 
 
-def _links(case: Case, matrix: Matrix) -> list[Link]:
+def _links(case: Case, matrix: Matrix) -> list[ChainLink]:
     environment, target = case.environment, case.target
     pins = pins_of(environment, target, matrix)
 
-    def link(name: str, detail: str, lacking: str, trials: Sequence[str] = ()) -> Link:
+    def link(name: str, detail: str, lacking: str, trials: Sequence[str] = ()) -> ChainLink:
         untried = any(environment.has(trial) and trial not in environment.trials for trial in trials)
         status: Status = "absent" if not detail else "untried" if untried else "ok"
-        return Link(name=name, status=status, detail=detail or lacking)
+        return ChainLink(name=name, status=status, detail=detail or lacking)
 
     def listed(names: Sequence[str]) -> list[str]:
         return [f"{name} {pins.versions.get(name, '(unknown version)')}" for name in names if name in pins]

@@ -10,7 +10,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.pins import Pins
 from envbuilder.core.platforms import marker_environment
 from envbuilder.core.versions import allows, parse_requirement
-from envbuilder.doctor.environment import Distribution, Environment
+from envbuilder.doctor.environment import Environment, InstalledPackage
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.additions import missing_finding, undeclared_findings
 from envbuilder.rules.pairs import declared_needs
@@ -105,6 +105,6 @@ class Dependencies:
         return broken
 
 
-def _is_imported(distribution: Distribution, pins: Pins) -> bool:
+def _is_imported(distribution: InstalledPackage, pins: Pins) -> bool:
     number = pins.versions.get(distribution.name)
     return number is not None and number.partition("+")[0] == distribution.version.partition("+")[0]

@@ -20,7 +20,7 @@ from envbuilder.rules.pairs import paired_packages
 FAMILY = ("torch", "torchvision", "torchaudio", "xformers")
 
 
-class Distribution(Value, frozen=True, kw_only=True):
+class InstalledPackage(Value, frozen=True, kw_only=True):
     name: str
     version: str
     folder: str
@@ -51,7 +51,7 @@ class CondaPackage(Value, frozen=True, kw_only=True):
         return "torch" if self.name == "pytorch" else self.name.replace("_", "-")
 
 
-class Library(Value, frozen=True, kw_only=True):
+class LoadedLibrary(Value, frozen=True, kw_only=True):
     origin: Literal["wheel", "bitsandbytes", "LD_LIBRARY_PATH", "LD_PRELOAD", "system"]
     path: str
     real: str  # with links followed
@@ -61,7 +61,7 @@ class Library(Value, frozen=True, kw_only=True):
         return PureWindowsPath(self.path).name  # it accepts both / and \
 
 
-class Outcome(Value, frozen=True, kw_only=True):
+class TrialResult(Value, frozen=True, kw_only=True):
     """The result of one trial, such as importing a package or running a kernel."""
 
     error: str | None = None
@@ -94,12 +94,12 @@ class Environment(Value, frozen=True, kw_only=True):
     toolkit: Dotted | None = None
     variables: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     python_path: dict[str, str] = {}  # noqa: RUF012 (each entry of PYTHONPATH, with links followed)
-    distributions: tuple[Distribution, ...] = ()
+    distributions: tuple[InstalledPackage, ...] = ()
     copies: tuple[Copy, ...] = ()
     conda_packages: tuple[CondaPackage, ...] = ()
-    libraries: tuple[Library, ...] = ()
-    trials: dict[str, Outcome] = {}  # noqa: RUF012
-    shadowed: Outcome | None = None  # how torch failed, if it works without the system's CUDA
+    libraries: tuple[LoadedLibrary, ...] = ()
+    trials: dict[str, TrialResult] = {}  # noqa: RUF012
+    shadowed: TrialResult | None = None  # how torch failed, if it works without the system's CUDA
 
     @property
     def windows(self) -> bool:
@@ -112,7 +112,7 @@ class Environment(Value, frozen=True, kw_only=True):
     def path(self, *parts: str) -> PurePath:
         return PureWindowsPath(*parts) if self.windows else PurePosixPath(*parts)
 
-    def distribution(self, name: str) -> Distribution | None:
+    def distribution(self, name: str) -> InstalledPackage | None:
         return next((distribution for distribution in self.distributions if distribution.name == name), None)
 
     def copy(self, name: str) -> Copy | None:
@@ -228,6 +228,6 @@ def _build(environment: Environment, number: str, target: Target, matrix: Matrix
     )
     if environment.from_conda("torch"):
         build = replace(build, glibc=None)
-    if archs := environment.trials.get("torch", Outcome()).archs:
+    if archs := environment.trials.get("torch", TrialResult()).archs:
         build = replace(build, archs=archs, caveat=None, source="the installed torch")
     return replace(build, pythons=())  # it is installed, whatever wheels were published

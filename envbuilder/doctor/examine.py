@@ -16,7 +16,7 @@ from envbuilder.core.files import from_plain
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Progress
 from envbuilder.core.versions import requirement_name
-from envbuilder.doctor.environment import Environment, Outcome, pins_of
+from envbuilder.doctor.environment import Environment, TrialResult, pins_of
 from envbuilder.doctor.libraries import bnb_library, unshadowed
 from envbuilder.host.fields import printable
 from envbuilder.matrix.store import Matrix
@@ -50,7 +50,7 @@ class _Transcript:
 
     def __init__(self, progress: Progress) -> None:
         self.survey: object = None
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, TrialResult] = {}
         self.running: str | None = None
         self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._progress = progress
@@ -64,25 +64,25 @@ class _Transcript:
             self.lines.clear()
             self._progress(f"Trying {self.running}")
         elif "outcome" in event and self.running:
-            self.close(from_plain(event["outcome"], Outcome, "the environment's answer"))
+            self.close(from_plain(event["outcome"], TrialResult, "the environment's answer"))
         elif line.strip():
             self.lines.append(line[:1000])
 
-    def close(self, outcome: Outcome) -> None:
+    def close(self, outcome: TrialResult) -> None:
         error = outcome.error and printable(outcome.error)
         self.outcomes[self.running or ""] = replace(outcome, error=error, output="\n".join(self.lines))
         self.running = None
 
-    def death(self, status: int | None, limit: float) -> Outcome:
+    def death(self, status: int | None, limit: float) -> TrialResult:
         if status is None or any(line.startswith("Timeout (") for line in self.lines):
-            return Outcome(error=f"it did not finish within {limit:g} s", ending="hung")
+            return TrialResult(error=f"it did not finish within {limit:g} s", ending="hung")
         # A shell or a container engine reports a signal as 128 more than its number.
         names = {
             code: member.name for member in signal.Signals for code in (-member.value, 128 + member.value)
         }
         how = f"was killed by {names[status]}" if status in names else f"ended with status {status}"
         last = f": {printable(self.lines[-1])[:300]}" if self.lines else ""
-        return Outcome(error=f"the process {how}{last}", ending="crashed")
+        return TrialResult(error=f"the process {how}{last}", ending="crashed")
 
 
 def _event(line: str) -> dict[str, Any]:
@@ -153,7 +153,7 @@ def _attempt(
     variables: Mapping[str, str],
     limit: float,
     progress: Progress,
-) -> dict[str, Outcome]:
+) -> dict[str, TrialResult]:
     """Run the trials. After a crash a new process continues with the rest, unless torch itself is what fails."""
     transcript, left = _Transcript(progress), dict(trials)
     while left:
@@ -168,6 +168,6 @@ def _attempt(
             break
         done = {*transcript.outcomes, *([GPU_KERNELS] if GPU_START in failed else [])}
         left = {name: argument for name, argument in left.items() if name not in done}
-    if transcript.outcomes.get(GPU_START, Outcome()).error:
+    if transcript.outcomes.get(GPU_START, TrialResult()).error:
         transcript.outcomes.pop(GPU_KERNELS, None)  # with no GPU, it launched none
     return transcript.outcomes

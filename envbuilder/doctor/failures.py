@@ -9,7 +9,7 @@ from envbuilder.core.versions import parse_requirement
 from envbuilder.doctor.forms import Failure
 from envbuilder.doctor.origins import Origins
 from envbuilder.doctor.reading import Reading
-from envbuilder.doctor.tracebacks import Frame
+from envbuilder.doctor.tracebacks import TracebackFrame
 
 _MEANINGS = {
     "undefined-symbol": (
@@ -77,7 +77,7 @@ def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
     return reader.missing_in_module() if failure.module else reader.missing_on_object()
 
 
-def unknown_error(frames: Sequence[Frame], origins: Origins) -> Reading:
+def unknown_error(frames: Sequence[TracebackFrame], origins: Origins) -> Reading:
     """Report an error of no known form. If it came from an import, the proof may still explain it."""
     package = origins.package_of(frames[-1].module) if frames and frames[-1].file else None
     raised = f"; it was raised in {origins.label(package)}" if package else ""
@@ -91,7 +91,7 @@ def unknown_error(frames: Sequence[Frame], origins: Origins) -> Reading:
     return Reading(finding=finding, scripts=failing_import(frames), needs_trials=True)
 
 
-def failing_import(frames: Sequence[Frame]) -> tuple[str, ...]:
+def failing_import(frames: Sequence[TracebackFrame]) -> tuple[str, ...]:
     """Return the import statement that the traceback went through, or nothing if the error came after the imports."""
     first = next((at for at, frame in enumerate(frames) if frame.file), None)
     if first is None:
@@ -149,7 +149,7 @@ class _Reader:
         what = ".".join(filter(None, (failure.module, failure.name)))
         uses = f"{self._who(frame)} uses {what}"
         provider, user = origins.package_of(failure.module), self._package(frame)
-        if failure.path and not Frame(path=failure.path.replace("\\", "/")).file:
+        if failure.path and not TracebackFrame(path=failure.path.replace("\\", "/")).file:
             remedy = (
                 "That file is not in an installed package. If it hides one of the same name, rename the file."
             )
@@ -238,7 +238,7 @@ class _Reader:
             finding=self._finding(message, remedy, provider, user), scripts=scripts, provider=provider
         )
 
-    def _callee(self, frame: Frame | None) -> str | None:
+    def _callee(self, frame: TracebackFrame | None) -> str | None:
         """Return the full name of the function that refused the call.
 
         Before 3.10, Python names a method without its class.
@@ -257,7 +257,7 @@ class _Reader:
                 return f"{full}{dot}{rest}"
         return None
 
-    def _user_frame(self, *, of_a_call: bool = False) -> Frame | None:
+    def _user_frame(self, *, of_a_call: bool = False) -> TracebackFrame | None:
         """Return the innermost frame that chose the failing name or arguments, skipping decorators that only
         pass them on.
         """
@@ -266,7 +266,7 @@ class _Reader:
                 return frame
         return None
 
-    def _package(self, frame: Frame | None) -> str | None:
+    def _package(self, frame: TracebackFrame | None) -> str | None:
         return self.origins.package_of(frame.module) if frame and frame.file else None
 
     def _packages(self) -> list[str]:
@@ -274,14 +274,14 @@ class _Reader:
         frames = (frame for frame in reversed(self.failure.frames) if not frame.forwards)
         return list(dict.fromkeys(filter(None, map(self._package, frames))))
 
-    def _who(self, frame: Frame | None) -> str:
+    def _who(self, frame: TracebackFrame | None) -> str:
         if package := self._package(frame):
             return self.origins.label(package)
         if frame is None:
             return "some code"
         return "the model's own code" if "/transformers_modules/" in frame.path else "the program"
 
-    def _either(self, provider: str, fits: str, frame: Frame | None) -> str:
+    def _either(self, provider: str, fits: str, frame: TracebackFrame | None) -> str:
         user = self._package(frame)
         if user == provider:
             return (

@@ -5,7 +5,7 @@ import re
 from packaging.utils import canonicalize_name
 
 from envbuilder.core.value import Value
-from envbuilder.doctor.tracebacks import Frame, read_frames
+from envbuilder.doctor.tracebacks import TracebackFrame, read_frames
 
 _DOTTED = r"[A-Za-z_][\w.]{0,200}"
 # In order: the first that matches is the form.
@@ -61,7 +61,7 @@ class Failure(Value, frozen=True, kw_only=True):
     given: str = ""  # how many positional arguments a call passed
     range: str = ""  # the versions that a gate accepts
     found: str = ""  # the version that a gate refused
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[TracebackFrame, ...] = ()
 
 
 def read_failure(text: str, traceback: str = "") -> Failure | None:
@@ -73,7 +73,7 @@ def read_failure(text: str, traceback: str = "") -> Failure | None:
             parts |= {"module": "numpy"} if parts.get("module") == "np" else {}
             # The loader names the library that it could not load.
             library = re.search(r"\S*-packages/\w\S*\.so\b", text)
-            loaded = (Frame(path=f"{library[0].partition('.so')[0]}.py"),) if library else ()
+            loaded = (TracebackFrame(path=f"{library[0].partition('.so')[0]}.py"),) if library else ()
             return Failure(form=form, frames=frames + loaded, **parts)
     for pattern, operator in _GATES:
         if found := re.search(pattern, text):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envbuilder.core.finding import Finding, Severity
-from envbuilder.doctor.environment import FAMILY, Copy, Distribution, Environment, release_of
+from envbuilder.doctor.environment import FAMILY, Copy, Environment, InstalledPackage, release_of
 from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS
 
 
@@ -32,7 +32,7 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
         )
 
 
-def damaged(environment: Environment) -> list[Distribution]:
+def damaged(environment: Environment) -> list[InstalledPackage]:
     """List the failing packages whose libraries are missing or changed. Working ones may just have been stripped."""
 
     def fails(name: str) -> bool:
@@ -57,7 +57,7 @@ def overlaid(environment: Environment, name: str) -> list[str]:
     Empty if there is only one.
     """
     imported = environment.copy(name) or environment.distribution(name)
-    places: tuple[Distribution | Copy, ...] = (*environment.distributions, *environment.copies)
+    places: tuple[InstalledPackage | Copy, ...] = (*environment.distributions, *environment.copies)
     numbers = [
         place.version
         for place in places

@@ -9,13 +9,13 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.pins import Pins
 from envbuilder.core.versions import allows
 from envbuilder.core.wheels import BnbLibrary, BnbWheel
-from envbuilder.doctor.environment import Environment, Library, Outcome
+from envbuilder.doctor.environment import Environment, LoadedLibrary, TrialResult
 from envbuilder.rules.bitsandbytes import loaded_library
 
 OVERRIDE = "BNB_CUDA_VERSION"
 
 
-def _bnb_libraries(environment: Environment) -> dict[str, Library]:
+def _bnb_libraries(environment: Environment) -> dict[str, LoadedLibrary]:
     """Return the libraries of the imported bitsandbytes, keyed by the matrix's names for them, such as "cuda126"."""
     installed = environment.distribution("bitsandbytes")
     return {
@@ -25,7 +25,7 @@ def _bnb_libraries(environment: Environment) -> dict[str, Library]:
     }
 
 
-def bnb_library(environment: Environment, pins: Pins, target: Target) -> Library | None:
+def bnb_library(environment: Environment, pins: Pins, target: Target) -> LoadedLibrary | None:
     """Return the library that bitsandbytes loads for this torch when BNB_CUDA_VERSION is not set."""
     files, number = _bnb_libraries(environment), pins.versions.get("bitsandbytes")
     if not (number and pins.build) or target.cpu:
@@ -76,7 +76,7 @@ def override_serves(environment: Environment, pins: Pins) -> bool:
     return f"cuda{value}" in _bnb_libraries(environment) and not any(override_findings(environment, pins))
 
 
-def shadows(environment: Environment) -> list[Library]:
+def shadows(environment: Environment) -> list[LoadedLibrary]:
     """List the libraries on LD_LIBRARY_PATH or LD_PRELOAD that hide a wheel's library of the same name."""
     wheels = [library for library in environment.libraries if library.origin == "wheel"]
     names, files = {library.name for library in wheels}, {library.real for library in wheels}
@@ -112,7 +112,7 @@ def unshadowed(environment: Environment) -> dict[str, str]:
 
 def shadow_findings(environment: Environment) -> Iterator[Finding]:
     wheels = {library.name: library for library in environment.libraries if library.origin == "wheel"}
-    loaded = environment.trials.get("torch", Outcome()).loaded
+    loaded = environment.trials.get("torch", TrialResult()).loaded
     # A wheel's folder that is on the path already comes before whatever follows it.
     first = {
         library.name: library
@@ -145,14 +145,14 @@ def shadow_findings(environment: Environment) -> Iterator[Finding]:
     )
 
 
-def false_links(environment: Environment) -> list[Library]:
+def false_links(environment: Environment) -> list[LoadedLibrary]:
     """List the symlinks that disguise one major version of a library, or one bitsandbytes library, as another."""
 
     def identity(name: str) -> str | None:
         found = re.match(r"lib[\w-]+\.so\.\d+|libbitsandbytes_\w+", name)
         return found and found[0]
 
-    def false(library: Library) -> bool:
+    def false(library: LoadedLibrary) -> bool:
         claimed, real = identity(library.name), identity(environment.path(library.real).name)
         if not (claimed and real):
             return False

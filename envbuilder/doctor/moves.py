@@ -22,7 +22,7 @@ from envbuilder.rules.companions import suiting
 from envbuilder.rules.hardware import build_findings
 from envbuilder.rules.pairs import paired_packages
 from envbuilder.rules.ranking import triton_of
-from envbuilder.rules.search import Search
+from envbuilder.rules.search import StackSearch
 
 Judge = Callable[[Pins, frozenset[str]], list[Finding]]
 """The findings to fix, given pins and the names that changed."""
@@ -36,7 +36,7 @@ _WARNING_LEFT, _ERROR_LEFT = 3, 100  # in units of one package changed
 _BUILDS = 12
 
 
-class Plan(NamedTuple):
+class RepairPlan(NamedTuple):
     cost: int  # the cost of its changes, and of the findings that remain
     distance: int
     pins: Pins
@@ -48,7 +48,7 @@ class Plan(NamedTuple):
 class _Proposal(Candidate):
     """A candidate of the repair loop that the rules alone judge, with releases from the matrix."""
 
-    plan: Callable[[_Moves], Plan]
+    plan: Callable[[_Moves], RepairPlan]
     movable: Collection[str]
     moves: _Moves
     stuck: frozenset[str] = frozenset()  # the codes of errors that no move can clear
@@ -94,7 +94,7 @@ class Planner:
         self._distances = cache(lambda name: release_distances(name, installed, matrix))
         self._options = cache(self._nearest_releases)
 
-    def smallest(self, reinstall: frozenset[str]) -> Plan:
+    def smallest(self, reinstall: frozenset[str]) -> RepairPlan:
         """Return the cheapest plan that fixes the errors and includes `reinstall`.
 
         torch is changed only to fix an error.
@@ -120,7 +120,7 @@ class Planner:
     def _python(self) -> str:
         return ".".join(str(self.installed.python).split(".")[:2])
 
-    def _best_for(self, build: TorchBuild | None, cost: int, reinstall: frozenset[str]) -> Plan:
+    def _best_for(self, build: TorchBuild | None, cost: int, reinstall: frozenset[str]) -> RepairPlan:
         """Return the best plan with the torch `build`, or with the installed torch if that is None."""
         plan = cache(lambda moves: self._plan(moves, build, cost))
         # Wheels of torch's extensions do not work with conda's torch.
@@ -132,7 +132,7 @@ class Planner:
         best = Loop().repair(dataclasses.replace(start, stuck=stuck))
         return min(plan(start.moves), plan(best.moves), key=lambda plan: plan[:2])
 
-    def _plan(self, moves: _Moves, build: TorchBuild | None, cost: int) -> Plan:
+    def _plan(self, moves: _Moves, build: TorchBuild | None, cost: int) -> RepairPlan:
         pins = self._with_torch(build) if build else self.installed
         moved = frozenset(dict(moves))
         kept = {name: number for name, number in pins.versions.items() if name not in moved}
@@ -147,7 +147,7 @@ class Planner:
                 spec = ",".join(spec for mover, spec in moves if mover == name and spec)
                 releases = self._options(name, pins.build)
                 options[name] = [row for row in releases if allows(spec, row.version)] or releases
-        found = Search(taken, options, pins.python, self.target.os, self.matrix).run()
+        found = StackSearch(taken, options, pins.python, self.target.os, self.matrix).run()
         picks = {name: found[name].version for name in options}
         pins = replace(
             pins,
@@ -160,7 +160,7 @@ class Planner:
         cost += len(moved) + len(moved - picks.keys()) + self.displaces(pins, changed)
         cost += sum(_ERROR_LEFT if finding.severity == "error" else _WARNING_LEFT for finding in left)
         distance = sum(self._distances(name)[number] for name, number in picks.items())
-        return Plan(cost, distance, pins, changed, left)
+        return RepairPlan(cost, distance, pins, changed, left)
 
     def _with_torch(self, build: TorchBuild) -> Pins:
         versions = {name: number for name, number in self.installed.versions.items() if name != "triton"}

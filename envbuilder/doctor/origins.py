@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.util import resolve_name
 
 from envbuilder.core.value import Dotted
-from envbuilder.doctor.tracebacks import Frame
+from envbuilder.doctor.tracebacks import TracebackFrame
 from envbuilder.matrix.rows import ModuleOwner
 from envbuilder.matrix.store import Matrix
 from envbuilder.wheels.distribution import Distribution, Unreadable
@@ -60,7 +60,7 @@ class Origins:
         alike = (name for name in self.versions if name.replace("-", "") == guess.replace("-", ""))
         return self._owners.get(top) or next(alike, guess)
 
-    def imported_as(self, frame: Frame, name: str) -> str | None:
+    def imported_as(self, frame: TracebackFrame, name: str) -> str | None:
         """Return the full dotted name of what the frame's file imports as `name`, or None."""
         if not frame.file or self.package_of(frame.module) not in self.versions:
             return None

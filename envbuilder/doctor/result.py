@@ -6,7 +6,7 @@ from envbuilder.core.coverage import Coverage
 from envbuilder.core.finding import Finding, errors
 from envbuilder.core.hardware import Target
 from envbuilder.core.value import Value
-from envbuilder.doctor.chain import Link
+from envbuilder.doctor.chain import ChainLink
 from envbuilder.doctor.environment import Environment
 from envbuilder.doctor.remedy import Change, Remedy
 from envbuilder.payloads.doctor import GPU_KERNELS
@@ -19,7 +19,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
     environment: Environment | None = None  # a log can be read without one
     left_out: str = ""  # why the active environment was not used
     image: str | None = None
-    chain: tuple[Link, ...] = ()
+    chain: tuple[ChainLink, ...] = ()
     findings: tuple[Finding, ...] = ()
     coverage: Coverage | None = None  # of the proof, where the whole environment was examined
     log: tuple[Finding, ...] = ()

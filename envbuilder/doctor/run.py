@@ -16,7 +16,7 @@ from envbuilder.doctor.advice import checked
 from envbuilder.doctor.chain import chain
 from envbuilder.doctor.commands import remedy_command
 from envbuilder.doctor.diagnose import Case, diagnose
-from envbuilder.doctor.environment import Environment, Outcome, minor_of, pins_of
+from envbuilder.doctor.environment import Environment, TrialResult, minor_of, pins_of
 from envbuilder.doctor.examine import survey, with_trials
 from envbuilder.doctor.log import (
     Log,
@@ -308,7 +308,7 @@ def _examine(found: _Found, options: DoctorOptions, matrix: Matrix, progress: Pr
         progress=progress,
     )
     cards = detect_host(matrix).gpus if found.here and target.gpus else ()
-    target = replace(target, gpus=target.gpus or environment.trials.get(GPU_START, Outcome()).gpus)
+    target = replace(target, gpus=target.gpus or environment.trials.get(GPU_START, TrialResult()).gpus)
     return replace(
         found.case,
         environment=environment,

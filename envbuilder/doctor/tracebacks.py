@@ -20,7 +20,7 @@ _PYTHON = re.compile(r"(?i)[/\\]python(3)\.?(\d{1,2})[/\\]")
 _FORWARDS = re.compile(r"\((?:\w+, )?(?:\*\w+, )?\*\*\w*kw\w*\)")
 
 
-class Frame(Value, frozen=True, kw_only=True):
+class TracebackFrame(Value, frozen=True, kw_only=True):
     path: str  # with forward slashes
     function: str = ""
     source: str = ""
@@ -41,13 +41,13 @@ class Frame(Value, frozen=True, kw_only=True):
         return bool(_FORWARDS.search(self.source))
 
 
-def read_frames(text: str) -> tuple[Frame, ...]:
+def read_frames(text: str) -> tuple[TracebackFrame, ...]:
     """The frames of the last traceback in the text, outermost first, without those of Python's own library."""
     lines = text.rpartition("Traceback (most")[2].splitlines()
     headers = [(at, found) for at, line in enumerate(lines) if (found := _header(line))]
     ends = [at for at, _ in headers[1:]] + [len(lines)]
     frames = (
-        Frame(
+        TracebackFrame(
             path=header["path"].replace("\\", "/"),
             function=header["function"] or "<module>",
             source=_source(lines[at + 1 : end], indent=header.start()),

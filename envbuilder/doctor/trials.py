@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envbuilder.core.finding import Finding
-from envbuilder.doctor.environment import Environment, Outcome
+from envbuilder.doctor.environment import Environment, TrialResult
 from envbuilder.doctor.fixes import asks_other_build
 from envbuilder.doctor.forms import read_failure
 from envbuilder.doctor.scan import scan_text
@@ -75,7 +75,7 @@ def with_failures(findings: list[Finding], environment: Environment, matrix: Mat
 
 
 def _reasons(
-    trial: str, outcome: Outcome, findings: list[Finding], environment: Environment, matrix: Matrix
+    trial: str, outcome: TrialResult, findings: list[Finding], environment: Environment, matrix: Matrix
 ) -> Iterator[Finding]:
     package, error = package_of(trial), outcome.error or ""
     cited = {
@@ -121,7 +121,7 @@ def _concerns(finding: Finding, package: str, below: set[str]) -> bool:
     return bool(below.intersection(finding.packages) - {"numpy"}) or package in finding.packages
 
 
-def _failure(trial: str, outcome: Outcome, findings: list[Finding], matrix: Matrix) -> Finding:
+def _failure(trial: str, outcome: TrialResult, findings: list[Finding], matrix: Matrix) -> Finding:
     package = package_of(trial)
     code, what = _TRIALS.get(trial, ("import-failed", f"{trial} does not load"))
     failure = Finding(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from envbuilder.fleet.planfile import Plan, PlannedImage
-from envbuilder.lock.changes import Move, moves_between
+from envbuilder.lock.changes import VersionChange, moves_between
 
 
 class Succession(NamedTuple):
@@ -12,7 +12,7 @@ class Succession(NamedTuple):
     nodes: list[str]
 
     @property
-    def moved(self) -> list[Move]:
+    def moved(self) -> list[VersionChange]:
         return moves_between(_states(self.before), _states(self.after)) if self.before and self.after else []
 
 

@@ -49,7 +49,7 @@ class Standing(NamedTuple):
         return self.status in ("breaks", "unknown", "unserved")
 
 
-class Checked(NamedTuple):
+class CheckedFleet(NamedTuple):
     standings: list[Standing]  # worst first
     findings: list[Finding]
 
@@ -87,7 +87,7 @@ def is_subject(path: Path) -> bool:
 
 def check_fleet(
     subject: Path, inventories: Sequence[Path], matrix: Matrix, driver: str | None, container: bool
-) -> Checked:
+) -> CheckedFleet:
     """Check a plan or a lock against the nodes in `inventories`, or against the plan's own nodes if none is given.
 
     `driver` replaces the driver of every NVIDIA node.
@@ -132,7 +132,7 @@ def check_fleet(
     if missing := sorted(name for name, (image, _) in given.items() if image and name not in listed):
         standings.append(Standing("missing", missing, reason="in the plan, and not in this inventory"))
     standings.sort(key=lambda standing: get_args(Status).index(standing.status))
-    return Checked(standings, [*stale, *(inventory_findings(fleet) if inventories else ())])
+    return CheckedFleet(standings, [*stale, *(inventory_findings(fleet) if inventories else ())])
 
 
 _Given = dict[str, tuple[str | None, frozenset[str]]]
@@ -231,7 +231,7 @@ def command(
     sys.exit(0 if checked.passed else Refused.exit_status)
 
 
-def _print_checked(checked: Checked) -> None:
+def _print_checked(checked: CheckedFleet) -> None:
     totals: Counter[str] = Counter()
     for standing in checked.standings:
         totals[standing.status] += len(standing.nodes)

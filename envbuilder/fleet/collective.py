@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from envbuilder.fleet.jobs.run import Job
+from envbuilder.fleet.jobs.run import NodeJob
 from envbuilder.fleet.jobs.slurm import Slurm
 from envbuilder.fleet.planfile import Plan
 from envbuilder.smoke.report import parse_report
 
 
-class Pair(NamedTuple):
+class NodePair(NamedTuple):
     image: str
     nodes: tuple[str, str]
 
 
 class Collective(NamedTuple):
-    pair: Pair
+    pair: NodePair
     status: Literal["passed", "failed", "not-run"]
     detail: str
 
@@ -28,7 +28,7 @@ class Collective(NamedTuple):
         }
 
 
-def choose_pairs(plan: Plan, runner: Slurm, named: Sequence[str]) -> Iterator[Pair]:
+def choose_pairs(plan: Plan, runner: Slurm, named: Sequence[str]) -> Iterator[NodePair]:
     """Yield two nodes for each image that one job can use: in the same partition, and idle if possible."""
     listed = runner.nodes or {}
     for image in plan.images:
@@ -38,10 +38,10 @@ def choose_pairs(plan: Plan, runner: Slurm, named: Sequence[str]) -> Iterator[Pa
             for partition in (listed[name].partitions if name in listed else ()) or ("",):
                 partitions.setdefault(partition, []).append(name)
         if found := next((names for names in partitions.values() if len(names) > 1), None):
-            yield Pair(image.name, (found[0], found[1]))
+            yield NodePair(image.name, (found[0], found[1]))
 
 
-def run_pair(runner: Slurm, pair: Pair, job: Job) -> Collective:
+def run_pair(runner: Slurm, pair: NodePair, job: NodeJob) -> Collective:
     outcomes = runner.run_together(job, pair.nodes[1])
     if not any(outcome.started for outcome in outcomes):
         return Collective(pair, "not-run", f"the job never ran: {outcomes[0].cause}")

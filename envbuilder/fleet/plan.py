@@ -202,13 +202,13 @@ class _Locker(NamedTuple):
         verdict, strictest = self._strictest(group, list(accepted), request)
 
         def locked(request: Request, last: Lock | None) -> Lock:
-            passing = any(line.passing for line in request.requirements)
-            if last and not passing and self._same(last, group, request, place) and not unsound(last):
+            temporary = any(line.temporary for line in request.requirements)
+            if last and not temporary and self._same(last, group, request, place) and not unsound(last):
                 return last
             same = last and last.packages and last.stack.name == group.stack.name
             selector = Selector(strictest, request, self.matrix)
             kept = selector.kept(last) if last and same and request.requirements else None
-            if passing and not kept:
+            if temporary and not kept:
                 raise Refused(f"torch {group.stack.build.version} goes with no such release", code="no-stack")
             return pin(
                 kept or verdict,

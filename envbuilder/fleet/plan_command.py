@@ -19,7 +19,7 @@ from envbuilder.fleet.outputs import MAP_NAME, REPORT_NAME
 from envbuilder.fleet.plan import plan_fleet
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, PLAN_NAME, Plan, PlannedImage
 from envbuilder.host.options import matrix_option
-from envbuilder.lock.changes import Move
+from envbuilder.lock.changes import VersionChange
 from envbuilder.lock.options import request_options, source_options, upgrade_package_option
 
 _MOST_LINES = 20  # of one list; the files have them all
@@ -107,7 +107,9 @@ def _print_plan(plan: Plan, folder: Path, dry_run: bool) -> None:
     for image, moves in groupby(plan.moved, key=lambda move: move["image"]):
         click.echo(f"Moved in {image}:")
         for move in moves:
-            click.echo(f"  {Move(package=str(move['package']), before=move['before'], after=move['after'])}")
+            click.echo(
+                f"  {VersionChange(package=str(move['package']), before=move['before'], after=move['after'])}"
+            )
     if plan.images and not dry_run:
         click.echo(f"Wrote {folder}: {PLAN_NAME}, {MAP_NAME}, {REPORT_NAME}, and a folder for each image.")
         named = "" if folder == DEFAULT_FOLDER else f" {shlex.quote(str(folder))}"

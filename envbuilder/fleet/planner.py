@@ -24,7 +24,7 @@ class Group(NamedTuple):
     classes: list[int]
 
 
-class Upgrade(NamedTuple):
+class DriverUpgrade(NamedTuple):
     driver: Dotted
     classes: list[int]
     saves: int
@@ -35,7 +35,7 @@ class Upgrade(NamedTuple):
 class Assignment(NamedTuple):
     groups: list[Group]
     own: dict[int, Verdict]  # what `lock` would give each placed class alone
-    upgrades: list[Upgrade]
+    upgrades: list[DriverUpgrade]
 
 
 def assign(
@@ -122,7 +122,7 @@ class _Pool:
             )
         return groups
 
-    def upgrades(self, groups: dict[int, Group]) -> Iterator[Upgrade]:
+    def upgrades(self, groups: dict[int, Group]) -> Iterator[DriverUpgrade]:
         """Yield each driver upgrade that saves more images than the last, with only the classes that must be
         upgraded.
         """
@@ -146,7 +146,7 @@ class _Pool:
                     adds.remove(group.stack.name)
                 else:
                     removes.append(position)
-            yield Upgrade(
+            yield DriverUpgrade(
                 driver=self._floor(row, "linux"),
                 classes=self._positions(sum(1 << kind for kind in moves)),
                 saves=len(groups) - size,

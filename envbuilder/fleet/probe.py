@@ -20,7 +20,7 @@ from envbuilder.fleet.inventory.documents import inventory_as_json
 from envbuilder.fleet.inventory.nodes import node_names
 from envbuilder.fleet.inventory.read import MAX_INVENTORY_BYTES
 from envbuilder.fleet.jobs.options import print_jobs, require_writable, runner_options
-from envbuilder.fleet.jobs.run import Job, Outcome, Runner, run_jobs
+from envbuilder.fleet.jobs.run import JobResult, JobRunner, NodeJob, run_jobs
 from envbuilder.host.detect import host_from_document
 from envbuilder.host.document import parse_json
 from envbuilder.host.faults import fault, fault_in
@@ -33,7 +33,7 @@ Answers = dict[str, Host | EnvbuilderError]
 _AGAIN = "Probe it again once it is fixed, or describe it in a CSV."
 
 
-def _image(runner: Runner, image: str | None) -> str | None:
+def _image(runner: JobRunner, image: str | None) -> str | None:
     """Return the image for a probe on Kubernetes, or None for other schedulers, which use the node's own Python."""
     if runner.pulls_images:
         base = runner.matrix.images["base"].image.format(python=runner.matrix.stacks[0].python)
@@ -43,7 +43,7 @@ def _image(runner: Runner, image: str | None) -> str | None:
     return None
 
 
-def probe_jobs(runner: Runner, patterns: Sequence[str], image: str | None) -> list[Job]:
+def probe_jobs(runner: JobRunner, patterns: Sequence[str], image: str | None) -> list[NodeJob]:
     """Build a probe job for each named node, or else for each node to which the scheduler gives GPUs."""
     names = [name for pattern in patterns for name in node_names(pattern, "the command line", None)]
     if not names:
@@ -58,10 +58,10 @@ def probe_jobs(runner: Runner, patterns: Sequence[str], image: str | None) -> li
             "the scheduler lists no nodes", "Check that it is the right cluster.", code="no-scheduler"
         )
     source = Path(payload.__file__).read_text(encoding="ascii")
-    return [Job(name, source, image=image) for name in dict.fromkeys(names)]
+    return [NodeJob(name, source, image=image) for name in dict.fromkeys(names)]
 
 
-def probe(runner: Runner, jobs: Sequence[Job], *, whole: bool) -> Answers:
+def probe(runner: JobRunner, jobs: Sequence[NodeJob], *, whole: bool) -> Answers:
     """Run the probe jobs and return each node's answer.
 
     With `whole`, nodes that got no job are listed with no GPU.
@@ -69,7 +69,7 @@ def probe(runner: Runner, jobs: Sequence[Job], *, whole: bool) -> Answers:
     listed = runner.nodes or {}
     answers: Answers = {}
 
-    def on_end(name: str, outcome: Outcome) -> None:
+    def on_end(name: str, outcome: JobResult) -> None:
         answer = _answer(outcome, runner.names)
         declared = name in listed and listed[name].host.gpus
         if isinstance(answer, Host) and jobs[0].image:
@@ -94,7 +94,7 @@ def describe(answer: Host | EnvbuilderError) -> str:
     return f"{gpus} on driver {answer.driver}" if answer.driver else gpus
 
 
-def _answer(outcome: Outcome, names: GpuNames) -> Host | EnvbuilderError:
+def _answer(outcome: JobResult, names: GpuNames) -> Host | EnvbuilderError:
     # A login script may print anything, and without a line end.
     _, mark, rest = outcome.output.rpartition(payload.MARK)
     if not mark:
@@ -135,7 +135,7 @@ def command(
     nodes: tuple[str, ...],
     output: Path,
     image: str | None,
-    runner: Runner,
+    runner: JobRunner,
     dry_run: bool,
     as_json: bool,
 ) -> None:

@@ -215,9 +215,9 @@ class Maker:
         if self.options.push and held:
             self._engine.push(tag, progress)
         elif self.options.push:
-            from envbuilder.image.oci.registry import Repository
+            from envbuilder.image.oci.registry import RegistryRepository
 
-            Repository(tag, complete(self.sources), progress, push=True).retag(made.digest or release)
+            RegistryRepository(tag, complete(self.sources), progress, push=True).retag(made.digest or release)
         if not self.sif:
             return result._replace(tag=tag)
         plain = sif_path(self.folder, image.name)

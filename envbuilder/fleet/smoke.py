@@ -15,7 +15,7 @@ from envbuilder.fleet import wording
 from envbuilder.fleet.collective import choose_pairs, run_pair
 from envbuilder.fleet.inventory.nodes import node_names
 from envbuilder.fleet.jobs.options import print_jobs, require_writable, runner_options
-from envbuilder.fleet.jobs.run import Job, Outcome, Runner, run_jobs
+from envbuilder.fleet.jobs.run import JobResult, JobRunner, NodeJob, run_jobs
 from envbuilder.fleet.jobs.slurm import Slurm
 from envbuilder.fleet.outputs import MAP_NAME, require_repository
 from envbuilder.fleet.planfile import DEFAULT_FOLDER, Plan, plan_path, read_locks, read_plan
@@ -62,7 +62,7 @@ class NodeResult(NamedTuple):
         }
 
 
-def choose_trials(plan: Plan, runner: Runner, *, every: bool, patterns: Sequence[str] = ()) -> list[Trial]:
+def choose_trials(plan: Plan, runner: JobRunner, *, every: bool, patterns: Sequence[str] = ()) -> list[Trial]:
     """Choose the nodes to test: those named, or `every` one, or from each class the one most likely to be free."""
     named = {name for pattern in patterns for name in node_names(pattern, "--node", None)}
     placed = [(group, group.image) for group in plan.classes if group.image]
@@ -88,22 +88,24 @@ def smoke_jobs(
     plan: Plan,
     place: Path,
     trials: Sequence[Trial],
-    runner: Runner,
+    runner: JobRunner,
     repository: str | None,
     options: SmokeOptions,
-) -> list[Job]:
+) -> list[NodeJob]:
     used = {trial.image for trial in trials}
     locks = {name: lock for name, lock in read_locks(plan, place).items() if name in used}
     places = _places(locks, plan_path(place).parent, runner, repository)
     source = payload_source()
     arguments = {name: payload_arguments(lock, options) for name, lock in locks.items()}
     return [
-        Job(node, source, arguments[image], places[image], "amd" if locks[image].target.amd else "nvidia")
+        NodeJob(node, source, arguments[image], places[image], "amd" if locks[image].target.amd else "nvidia")
         for node, _, image in trials
     ]
 
 
-def _places(locks: dict[str, Lock], folder: Path, runner: Runner, repository: str | None) -> dict[str, str]:
+def _places(
+    locks: dict[str, Lock], folder: Path, runner: JobRunner, repository: str | None
+) -> dict[str, str]:
     """Locate the newest release of each image: its .sif file, or for Kubernetes its digest in a registry."""
     record = read_record(folder).images
     if not runner.pulls_images:
@@ -130,12 +132,12 @@ def _places(locks: dict[str, Lock], folder: Path, runner: Runner, repository: st
     return pushed
 
 
-def smoke_fleet(runner: Runner, trials: Sequence[Trial], jobs: Sequence[Job]) -> list[NodeResult]:
+def smoke_fleet(runner: JobRunner, trials: Sequence[Trial], jobs: Sequence[NodeJob]) -> list[NodeResult]:
     """Run the smoke jobs and return each node's result. A job whose .sif file is missing is failed, not submitted."""
     by_node = {trial.node: trial for trial in trials}
     results: dict[str, NodeResult] = {}
 
-    def on_end(name: str, outcome: Outcome) -> None:
+    def on_end(name: str, outcome: JobResult) -> None:
         if outcome.started:
             report = parse_report(outcome.output, outcome.cause)
         else:
@@ -147,7 +149,7 @@ def smoke_fleet(runner: Runner, trials: Sequence[Trial], jobs: Sequence[Job]) ->
     ready = []
     for job in jobs:
         if not runner.pulls_images and not Path(job.image or "").exists():
-            on_end(job.node, Outcome(False, f"there is no {job.image}; run `envbuilder fleet build`"))
+            on_end(job.node, JobResult(False, f"there is no {job.image}; run `envbuilder fleet build`"))
         else:
             ready.append(job)
     run_jobs(runner, ready, on_end)
@@ -184,7 +186,7 @@ def command(
     no_collective: bool,
     repository: str | None,
     junit: Path | None,
-    runner: Runner,
+    runner: JobRunner,
     dry_run: bool,
     as_json: bool,
 ) -> None:

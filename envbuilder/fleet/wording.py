@@ -14,7 +14,7 @@ _MOST_PLACES = 5
 _MOST_FOLDED = 2000
 
 
-class Cause(NamedTuple):
+class UnplacedCause(NamedTuple):
     nodes: list[str]
     reason: str  # with the rows that it was read from
 
@@ -46,7 +46,7 @@ def as_unplaced(node: Node) -> Unplaced:
     return Unplaced(node=node.name, reason=node.reason or "", code=code, where=node.where)
 
 
-def causes(unplaced: Iterable[Unplaced]) -> Iterator[Cause]:
+def causes(unplaced: Iterable[Unplaced]) -> Iterator[UnplacedCause]:
     """Group the unplaced nodes that share a reason, so that each reason is shown once."""
     alike: dict[str, list[Unplaced]] = {}
     for node in unplaced:
@@ -55,7 +55,7 @@ def causes(unplaced: Iterable[Unplaced]) -> Iterator[Cause]:
         places = list(dict.fromkeys(node.where for node in members if node.where))
         more = len(places) - _MOST_PLACES
         shown = ", ".join(places[:_MOST_PLACES]) + (f" and {more:,} more" if more > 0 else "")
-        yield Cause([node.node for node in members], f"{shown}: {reason}" if shown else reason)
+        yield UnplacedCause([node.node for node in members], f"{shown}: {reason}" if shown else reason)
 
 
 def upgrade_advice(upgrade: DriverUpgrade) -> str:

@@ -48,7 +48,7 @@ class GpuRow(Row, frozen=True, kw_only=True):
         return self.gfx or str(self.capability)
 
 
-class Model(NamedTuple):
+class GpuModelName(NamedTuple):
     name: str
     sizes: tuple[int, ...]
     tokens: frozenset[str]
@@ -56,11 +56,11 @@ class Model(NamedTuple):
     row: GpuRow
 
 
-class Match(NamedTuple):
+class GpuMatch(NamedTuple):
     """The GPU models that a name may mean. `gpu` has an architecture if all of `models` share one."""
 
     gpu: Gpu
-    models: tuple[Model, ...] = ()
+    models: tuple[GpuModelName, ...] = ()
 
 
 def _chunks(text: str) -> list[str]:
@@ -84,15 +84,15 @@ class GpuNames:
         self.models = [self._model(name, sizes, row) for row in rows for name, sizes in row.models.items()]
         self._aliases = {key.lower(): name for row in rows for key, name in row.aliases.items()}
         self._vocabulary = _NOISE.union(_BRANDS, self._aliases, *(model.answers_to for model in self.models))
-        self._matches: dict[tuple[str, bool], Match] = {}
+        self._matches: dict[tuple[str, bool], GpuMatch] = {}
 
     @staticmethod
-    def _model(name: str, sizes: tuple[int, ...], row: GpuRow) -> Model:
+    def _model(name: str, sizes: tuple[int, ...], row: GpuRow) -> GpuModelName:
         tokens = frozenset(re.findall(r"[a-z0-9]+", name.lower())) - _NOISE - {"nvidia", "amd"}
         numbers = [name[5:9]] if name.startswith("RTX A") else []
-        return Model(name, sizes, tokens, tokens.union(numbers, row.family.lower().split()), row)
+        return GpuModelName(name, sizes, tokens, tokens.union(numbers, row.family.lower().split()), row)
 
-    def match(self, text: str, *, strict: bool = False) -> Match:
+    def match(self, text: str, *, strict: bool = False) -> GpuMatch:
         """Look up a GPU name. With `strict`, an unknown word means no match, for text such as a Slurm feature."""
         if (text, strict) not in self._matches:
             self._matches[text, strict] = self._match(text.strip().lower()[:MAX_NAME], strict)
@@ -141,13 +141,13 @@ class GpuNames:
     def integrated(self, gpu: Gpu) -> bool:
         return any(row.integrated and row.architecture == gpu.architecture for row in self.rows)
 
-    def _match(self, text: str, strict: bool) -> Match:
+    def _match(self, text: str, strict: bool) -> GpuMatch:
         if found := _CAPABILITY.fullmatch(text):
             capability = Dotted(".".join(part for part in found.groups() if part))
             models = tuple(model for model in self.models if model.row.capability == capability)
-            return Match(Gpu(capability=models[0].row.capability if models else None), models)
+            return GpuMatch(Gpu(capability=models[0].row.capability if models else None), models)
         if GFX.fullmatch(gfx := text.partition(":")[0]):  # gfx90a:sramecc+:xnack-
-            return Match(Gpu(gfx=gfx), tuple(model for model in self.models if model.row.gfx == gfx))
+            return GpuMatch(Gpu(gfx=gfx), tuple(model for model in self.models if model.row.gfx == gfx))
         if text.endswith(("...", "…")):
             return self._match_cut(text.rstrip(".…"))
         profile = mig_profile(text)
@@ -169,14 +169,14 @@ class GpuNames:
             gpu = replace(gpu, name=model.name, memory_mib=_memory(model, sizes, "laptop" in tokens))
         if profile:
             gpu = replace(gpu, mig_profiles=(profile,), memory_mib=slice_mib(profile))
-        return Match(gpu, models)
+        return GpuMatch(gpu, models)
 
-    def _match_cut(self, start: str) -> Match:
+    def _match_cut(self, start: str) -> GpuMatch:
         start = start.removeprefix("nvidia ")
         models = tuple(model for model in self.models if model.name.lower().startswith(start))
         # The table has "Tesla V100" for "Tesla V100-SXM2...": drop the word that was cut.
         models = models or self._match(re.sub(r"[^ _-]*$", "", start).rstrip(".…"), strict=False).models
-        return Match(replace(shared_gpu(models), truncated=True), models)
+        return GpuMatch(replace(shared_gpu(models), truncated=True), models)
 
     def _split(self, text: str) -> tuple[frozenset[str], list[str]]:
         """Split `text` into the words that the table of GPUs knows, and the remaining words."""
@@ -203,7 +203,7 @@ class GpuNames:
                 return [chunk[:end], *rest]
         return None
 
-    def _having(self, tokens: frozenset[str]) -> tuple[Model, ...]:
+    def _having(self, tokens: frozenset[str]) -> tuple[GpuModelName, ...]:
         models = [model for model in self.models if not tokens & (_NVIDIA if model.row.gfx else _AMD)]
         tokens -= {"nvidia", "amd"}
         whole = [model for model in models if model.tokens == tokens]
@@ -226,9 +226,9 @@ class GpuNames:
         return [names[near] for near in get_close_matches(key(text), names, n=4, cutoff=0.55)]
 
 
-def shared_gpu(models: Iterable[Model]) -> Gpu:
+def shared_gpu(models: Iterable[GpuModelName]) -> Gpu:
     """Return a GPU with the architecture that all the models share, or else with one candidate for each architecture."""
-    first: dict[str, Model] = {}
+    first: dict[str, GpuModelName] = {}
     for model in models:
         first.setdefault(model.row.architecture, model)
     if len(first) == 1:
@@ -237,7 +237,7 @@ def shared_gpu(models: Iterable[Model]) -> Gpu:
     return Gpu(candidates=tuple(f"{model.name} ({architecture})" for architecture, model in first.items()))
 
 
-def _meant(models: Sequence[Model], tokens: frozenset[str]) -> Model | None:
+def _meant(models: Sequence[GpuModelName], tokens: frozenset[str]) -> GpuModelName | None:
     """Pick the model that a short name means: "3090" is the RTX 3090, not the Ti; "4050" is the only one, a laptop's."""
     for implied in (_BRANDS, _BRANDS | {"laptop"}):
         exact = [
@@ -251,7 +251,7 @@ def _meant(models: Sequence[Model], tokens: frozenset[str]) -> Model | None:
     return models[0] if len(models) == 1 and not {"ti", "super"} & models[0].tokens else None
 
 
-def _memory(model: Model, stated: list[int], laptop: bool) -> int | None:
+def _memory(model: GpuModelName, stated: list[int], laptop: bool) -> int | None:
     # Modified cards have sizes of their own, but the size in a Grace name may be the CPU's.
     stated = [size for size in stated if size in model.sizes or not model.row.machine]
     listed = model.sizes if "laptop" in model.tokens or not laptop else ()

@@ -28,7 +28,7 @@ _USUAL_FILES = (
 )  # fmt: skip
 
 
-class RemoteFile(Value, frozen=True, kw_only=True):
+class WeightsFile(Value, frozen=True, kw_only=True):
     name: str  # a relative path that stays inside the model's folder
     url: str  # without credentials, which `hub_session` adds
     size: int | None
@@ -47,7 +47,7 @@ class _Entry(msgspec.Struct):
     lfs: _Lfs | None = None
 
 
-def list_files(repo: str, *, endpoint: str | None = None) -> list[RemoteFile]:
+def list_files(repo: str, *, endpoint: str | None = None) -> list[WeightsFile]:
     """List a model's config, its tokenizer and one copy of its weights, sorted by name."""
     return _Listing(Repo(repo, endpoint)).needed()
 
@@ -59,7 +59,7 @@ class _Listing:
         self.revision = self.commit or "main"
         self.tree = self._read_tree()
 
-    def needed(self) -> list[RemoteFile]:
+    def needed(self) -> list[WeightsFile]:
         if self._find("config.json"):
             # sentence-transformers keeps its pooling in numbered folders.
             folders = {
@@ -81,7 +81,7 @@ class _Listing:
         small = [file for folder in ("", *folders) for file in self._small_files(folder)]
         return sorted(small + weights, key=lambda file: file.name)
 
-    def _weights(self, folder: str) -> list[RemoteFile]:
+    def _weights(self, folder: str) -> list[WeightsFile]:
         for name in _WEIGHTS:
             if whole := self._find(folder + name):
                 return [whole]
@@ -89,7 +89,7 @@ class _Listing:
                 return [index, *self._shards(folder, index.name)]
         return []
 
-    def _shards(self, folder: str, index: str) -> list[RemoteFile]:
+    def _shards(self, folder: str, index: str) -> list[WeightsFile]:
         places = (self.repo.read_json(index, self.revision) or {}).get("weight_map")
         names = {str(name) for name in places.values()} if isinstance(places, dict) else set()
         shards = {name: file for name in names if (file := self._find(folder + name))}
@@ -101,7 +101,7 @@ class _Listing:
             )
         return list(shards.values())
 
-    def _small_files(self, folder: str) -> list[RemoteFile]:
+    def _small_files(self, folder: str) -> list[WeightsFile]:
         if self.tree is None:
             names = [folder + name for name in (*_USUAL_FILES, *(() if folder else (PIPELINE_INDEX,)))]
         else:
@@ -114,7 +114,7 @@ class _Listing:
             ]
         return [file for name in names if (file := self._find(name))]
 
-    def _find(self, name: str) -> RemoteFile | None:
+    def _find(self, name: str) -> WeightsFile | None:
         if re.search(r"[\\:\x00-\x1f]", name) or {"", ".", ".."} & set(name.split("/")):
             return None
         if self.tree is None:
@@ -122,7 +122,7 @@ class _Listing:
         entry = self.tree.get(name)
         return self._file(name, entry.size, entry.lfs.oid if entry.lfs else "") if entry else None
 
-    def _probe(self, name: str) -> RemoteFile | None:
+    def _probe(self, name: str) -> WeightsFile | None:
         path = self.repo.path(name, self.revision)
         first = self.repo.ask("HEAD", path, follow=False)
         last = self.repo.ask("HEAD", path) if first.is_redirect else first
@@ -135,8 +135,8 @@ class _Listing:
         sha256 = first.headers.get("X-Linked-Etag", "").strip('"')
         return self._file(name, int(size) if size.isdecimal() else None, sha256)
 
-    def _file(self, name: str, size: int | None, sha256: str) -> RemoteFile:
-        return RemoteFile(
+    def _file(self, name: str, size: int | None, sha256: str) -> WeightsFile:
+        return WeightsFile(
             name=name,
             url=self.repo.shown + self.repo.path(name, self.revision),
             size=size,

@@ -26,7 +26,7 @@ from envbuilder.image.oci.base import Base, fetch_base
 from envbuilder.image.oci.store import INDEX, Store, canonical, require_layout
 from envbuilder.image.options import BuiltImage, ImageOptions, smoke_options
 from envbuilder.image.pinning import base_reference, pin_base
-from envbuilder.image.room import UNPACKED, Need, require_room, wheel_sizes
+from envbuilder.image.room import UNPACKED, SpaceNeeded, require_room, wheel_sizes
 from envbuilder.image.sbom import SBOM_NAME
 from envbuilder.smoke.run import SmokeReport, smoke_image
 
@@ -125,10 +125,10 @@ def assemble_image(
     for place in places or [folder / SBOM_NAME]:
         write_folder({place.name: image.sbom}, place.parent, owned=(place.name,))
     if options.push:
-        from envbuilder.image.oci.registry import Repository
+        from envbuilder.image.oci.registry import RegistryRepository
         from envbuilder.image.referrers import attach_sbom_and_lock
 
-        Repository(tag, sources, progress, push=True).push(image.manifest, image.blobs, store)
+        RegistryRepository(tag, sources, progress, push=True).push(image.manifest, image.blobs, store)
         findings += attach_sbom_and_lock(tag, image.manifest.digest, lock, image.sbom, sources, progress)
     return replace(
         built,
@@ -155,18 +155,26 @@ def settle_inputs(
 
 def _needs(
     lock: Lock, folder: Path, base: Base, store: Store, sources: Sources, sif: Path | None, *, to_sif: bool
-) -> list[Need]:
+) -> list[SpaceNeeded]:
     """Estimate the room that an assembly takes. With `to_sif` and no `sif`, a temporary one is made for the test."""
     wheels, new = wheel_sizes(lock, folder, sources, folder / WHEELS if is_bundle(folder) else None)
     packed = wheels + sum(layer.size for layer in base.layers)
     # A new wheel is in the cache twice for a while: as it was fetched, and as a layer.
-    needs = [Need(store.folder, 2 * new, "for the cache", "set ENVBUILDER_CACHE to a folder on another disk")]
+    needs = [
+        SpaceNeeded(
+            store.folder, 2 * new, "for the cache", "set ENVBUILDER_CACHE to a folder on another disk"
+        )
+    ]
     if to_sif:
         # Apptainer copies the layers, unpacks them, and packs them again.
         staging, elsewhere = staging_folder(store.folder), "set TMPDIR to a folder on another disk"
-        needs.append(Need(staging, (UNPACKED + 2) * packed, "for Apptainer's temporary files", elsewhere))
         needs.append(
-            Need(sif.parent if sif else staging, packed, "for the .sif file", "write it to another disk")
+            SpaceNeeded(staging, (UNPACKED + 2) * packed, "for Apptainer's temporary files", elsewhere)
+        )
+        needs.append(
+            SpaceNeeded(
+                sif.parent if sif else staging, packed, "for the .sif file", "write it to another disk"
+            )
         )
     return needs
 

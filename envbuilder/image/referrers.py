@@ -5,7 +5,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.lock import LOCK_NAME, Lock
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Progress
-from envbuilder.image.oci.registry import Repository
+from envbuilder.image.oci.registry import RegistryRepository
 from envbuilder.image.oci.store import Store
 from envbuilder.image.sbom import SBOM_NAME
 from envbuilder.lock.lockfile import lock_file
@@ -18,7 +18,7 @@ def attach_sbom_and_lock(
     tag: str, digest: str | None, lock: Lock, sbom: bytes, sources: Sources, progress: Progress
 ) -> list[Finding]:
     """Attach the SBOM and the lock to a pushed image. A failure is only a warning, since the image is pushed."""
-    repository, store = Repository(tag, sources, progress, push=True), Store()
+    repository, store = RegistryRepository(tag, sources, progress, push=True), Store()
     try:
         image = repository.fetch_manifest(digest or repository.tag, store)
         repository.attach(image, SBOM_NAME, SBOM_TYPE, sbom, store)

@@ -21,7 +21,7 @@ from envbuilder.wheels.cache import recall
 UNPACKED = 2
 
 
-class Need(NamedTuple):
+class SpaceNeeded(NamedTuple):
     folder: Path
     size: int
     purpose: str
@@ -55,9 +55,9 @@ def wheel_sizes(lock: Lock, folder: Path, sources: Sources, carried: Path | None
     return new + sum(filter(None, known.values())), new
 
 
-def require_room(needs: Sequence[Need]) -> None:
+def require_room(needs: Sequence[SpaceNeeded]) -> None:
     """Raise unless each file system has room for all that is to be written to it. A user's quota is not seen."""
-    devices: dict[int, list[Need]] = {}
+    devices: dict[int, list[SpaceNeeded]] = {}
     for need in needs:
         devices.setdefault(need.folder.stat().st_dev, []).append(need)
     for sharing in devices.values():

@@ -49,7 +49,7 @@ def held_back(
 ) -> list[Finding]:
     """Return a note for each requested package that is older than its newest release, although the user set no limit."""
     demands, usual = demands_of(request, target, stack.python, matrix), matrix.profile("qlora").packages
-    upgraded = [name_of(line) for line in request.requirements if line.passing and line.constraint]
+    upgraded = [name_of(line) for line in request.requirements if line.temporary and line.constraint]
     names = [
         *asked_names(request),
         *(name for name in matrix.profile(request.profile).packages if name not in usual),
@@ -70,7 +70,7 @@ def held_back(
     names = [
         name for name in dict.fromkeys([*names, *filter(None, upgraded)])
         if name in stack.pins and name not in {*capped, *direct, "torch"}
-        if all(limit.line and limit.line.passing for limit in demands.limits.get(name, ()))
+        if all(limit.line and limit.line.temporary for limit in demands.limits.get(name, ()))
     ]  # fmt: skip
     with ThreadPoolExecutor(8) as pool:
         return list(filter(None, pool.map(note, [] if request.as_of else names)))
@@ -118,7 +118,7 @@ def reasons_for_moves(
     stack: Stack, request: Request, before: Mapping[str, str], index: Index, folder: Path
 ) -> Iterator[Finding]:
     """Yield a note for each package that --upgrade-package also moved, naming the package that needed the move."""
-    upgraded = {name_of(line) for line in request.requirements if line.passing and line.constraint}
+    upgraded = {name_of(line) for line in request.requirements if line.temporary and line.constraint}
     moved = [
         package for package in stack.packages if upgraded and before.get(package.name) != package.version
     ]

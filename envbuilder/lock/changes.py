@@ -13,7 +13,7 @@ from envbuilder.core.value import Value
 from envbuilder.core.versions import requirement_name
 
 
-class Move(Value, frozen=True, kw_only=True):
+class VersionChange(Value, frozen=True, kw_only=True):
     package: str
     before: str | None
     after: str | None
@@ -25,16 +25,16 @@ class Move(Value, frozen=True, kw_only=True):
         return {"package": self.package, "before": self.before, "after": self.after}
 
 
-def moves(before: Lock, after: Lock) -> list[Move]:
+def moves(before: Lock, after: Lock) -> list[VersionChange]:
     old, new = (
         {package.name: _state(package, lock) for package in lock.packages} for lock in (before, after)
     )
     return moves_between(old, new)
 
 
-def moves_between(old: Mapping[str, str], new: Mapping[str, str]) -> list[Move]:
+def moves_between(old: Mapping[str, str], new: Mapping[str, str]) -> list[VersionChange]:
     return [
-        Move(package=name, before=old.get(name), after=new.get(name))
+        VersionChange(package=name, before=old.get(name), after=new.get(name))
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name)
     ]

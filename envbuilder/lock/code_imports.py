@@ -71,7 +71,7 @@ def with_suppliers(request: Request, index: Index, matrix: Matrix) -> Request:
     for module in unclaimed:
         offered = (line for line, found in releases if found and holds(found, module))
         if (line := next(offered, None)) and name_of(line) not in known.compiled:
-            lines.append(replace(line, added=True, module=module, passing=True))
+            lines.append(replace(line, added=True, module=module, temporary=True))
     return replace(request, requirements=tuple(lines))
 
 

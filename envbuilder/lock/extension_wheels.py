@@ -39,7 +39,7 @@ class Label(NamedTuple):
         )
 
 
-class Fit(NamedTuple):
+class WheelFit(NamedTuple):
     fault: str | None
     glibc: Dotted | None  # the oldest that it loads on
 
@@ -60,7 +60,7 @@ def has_new_abi(build: TorchBuild) -> bool:
     return allows(">=2.7", build.version) or (allows(">=2.6", build.version) and build.variant == "cu126")
 
 
-def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, target: Target) -> Fit:
+def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, target: Target) -> WheelFit:
     """Check an extension's wheel against a torch build, the `triton` version that comes with it, and the target."""
     libraries: list[Library] = []
     requirements: list[str] = []
@@ -82,7 +82,7 @@ def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, targ
             gpu for gpu in target.gpus if not (code.has_native_code(codes, gpu) or code.has_ptx(codes, gpu))
         )
         faults += [f"has no code for {gpu.label}" for gpu in lacking]
-    return Fit(faults[0] if faults else None, glibc)
+    return WheelFit(faults[0] if faults else None, glibc)
 
 
 def _torch_faults(libraries: Sequence[Library], label: Label | None, build: TorchBuild) -> Iterable[str]:

@@ -185,9 +185,8 @@ class Online:
         period: Mapping[str, str] = {},
     ) -> tuple[Stack, Request, list[Finding]]:
         """Return the stack and the request with a Python for which the held-back releases have wheels."""
-        if not request.requirements or (
-            self.previous and kept and self.previous.stack.python == stack.python
-        ):
+        locked_before = self.previous and kept and self.previous.stack.python == stack.python
+        if not request.requirements or locked_before or (request.python and not request.relax):
             return stack, request, []
         open_python = replace(request, python_range=self.request.python_range)
         chooser = PythonChooser(open_python, target, self.matrix, self.resolver_for(stack, target).index)

@@ -16,7 +16,7 @@ from envbuilder.core.hardware import Target
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted, Progress, Value, silent
 from envbuilder.core.versions import allows, disjoint, parse_requirement, requirement_name, version
-from envbuilder.lock.resolve import Problem, Resolver
+from envbuilder.lock.resolve import Resolver, ResolverInput
 from envbuilder.lock.uv import open_uv
 from envbuilder.matrix.store import Matrix
 from envbuilder.repair.judge import judged
@@ -107,7 +107,7 @@ class Examiner:
             if item and item.version:
                 preferences[name] = version(item.version).public
                 pins += [f"{stated}=={preferences[name]}"] if name in pinned else []
-        wheels_only = Problem(
+        wheels_only = ResolverInput(
             asked, limits, preferences, only_binary=frozenset({":all:"}), overrides=left_out
         )
         problems = [dataclasses.replace(wheels_only, lines=[*asked, *pins])]
@@ -243,7 +243,7 @@ class PinnedSet(Candidate):
         )
 
 
-class Advice(Value, frozen=True, kw_only=True):
+class PinAdvice(Value, frozen=True, kw_only=True):
     """Changes to the user's requirements that were resolved and judged together, and the findings that they fix."""
 
     requirements: tuple[str, ...]
@@ -251,7 +251,7 @@ class Advice(Value, frozen=True, kw_only=True):
     cleared: tuple[Finding, ...]
 
 
-def advise(start: PinnedSet, required: Sequence[str] = ()) -> Advice | None:
+def advise(start: PinnedSet, required: Sequence[str] = ()) -> PinAdvice | None:
     """Return the changes that clear the most and bring no new error, or None. `required` must be met in any case."""
     start = start.for_trials()
     stuck = frozenset(subject_of(finding) for finding in start.blockers if not _has_a_way(start, finding))
@@ -277,7 +277,7 @@ def advise(start: PinnedSet, required: Sequence[str] = ()) -> Advice | None:
         if name not in moved and name in versions and versions[name] != start.versions.get(name)
         if (line := parse_requirement(text)) and not allows(str(line.specifier), versions[name])
     ]
-    return Advice(requirements=(*_merged(best.required), *along), versions=versions, cleared=cleared)
+    return PinAdvice(requirements=(*_merged(best.required), *along), versions=versions, cleared=cleared)
 
 
 def subject_of(finding: Finding) -> tuple[object, ...]:

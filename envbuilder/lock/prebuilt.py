@@ -83,7 +83,7 @@ class Prebuilt:
                 if len(wheels) == len(names):
                     break
         lines = [
-            UserRequirement(requirement=f"{name} @ {_address(choice.link)}", passing=True)
+            UserRequirement(requirement=f"{name} @ {_address(choice.link)}", temporary=True)
             for name, choice in wheels.items()
         ]
         request = replace(self.request, requirements=(*self.request.requirements, *lines))
@@ -152,7 +152,7 @@ class Prebuilt:
         links = self._links(name, self.request.find_links)
         for number in dict.fromkeys(version_of_file(link.filename, name) for link in links):
             if number and number.local:
-                yield UserRequirement(requirement=f"{name}!={number}", constraint=True, passing=True)
+                yield UserRequirement(requirement=f"{name}!={number}", constraint=True, temporary=True)
 
     def _say(self, severity: str, code: str, message: str, *packages: str) -> None:
         self.findings.append(
@@ -187,12 +187,12 @@ class Prebuilt:
             torch_is_old and len(unsuited) < len(releases)
         ):
             lines = (
-                UserRequirement(requirement=f"{name}!={number}", constraint=True, passing=True)
+                UserRequirement(requirement=f"{name}!={number}", constraint=True, temporary=True)
                 for number in unsuited
             )
             return stack, replace(request, requirements=(*request.requirements, *lines))
         line = UserRequirement(
-            requirement=f"torch{need.compiles_with}", constraint=True, passing=True, file=name
+            requirement=f"torch{need.compiles_with}", constraint=True, temporary=True, file=name
         )
         request = replace(request, requirements=(*request.requirements, line))
         why = f"{name} has no prebuilt wheel for {stack.build.label}, and compiles only with torch{need.compiles_with}"

@@ -19,7 +19,7 @@ from envbuilder.core.versions import allows, disjoint, parse_requirement, requir
 from envbuilder.lock.behind import needs_of
 from envbuilder.lock.dates import release_at, releases_of
 from envbuilder.lock.proof import wanted_names
-from envbuilder.lock.resolve import Problem, Resolver, Solution
+from envbuilder.lock.resolve import Resolver, ResolverInput, Solution
 from envbuilder.lock.uv import NoSolution
 from envbuilder.rules.additions import additions_for
 from envbuilder.rules.companions import choose_companions
@@ -220,7 +220,7 @@ class Resolution:
         stack = msgspec.structs.replace(self.stack, pins=pins, packages=tuple(packages), evidence="derived")
         return self.selector.judged(stack, resolved=True)
 
-    def _problem(self, lines: Sequence[UserRequirement]) -> Problem:
+    def _problem(self, lines: Sequence[UserRequirement]) -> ResolverInput:
         """Build uv's input from the profile and these requirements, with no pin on torch yet."""
         names = list(self.matrix.profile(self.request.profile).packages)
         names += [name for name in self.demands.optional if name in self.stack.pins]
@@ -229,7 +229,7 @@ class Resolution:
             constraints.append(f"transformers>={model.transformers}")
         asked = [line for line in lines if not line.constraint]
         leading = [self._text(line) for line in asked if name_of(line) in self.leading]
-        return Problem(
+        return ResolverInput(
             lines=list(dict.fromkeys([*leading, *names, *map(self._text, asked)])),
             constraints=constraints,
             preferences=self.preferences,
@@ -249,7 +249,9 @@ class Resolution:
             f"-e {line.requirement}" if line.editable and "git+" not in line.requirement else line.requirement
         )
 
-    def _with_needs(self, problem: Problem, names: Sequence[str], versions: Mapping[str, str]) -> Problem:
+    def _with_needs(
+        self, problem: ResolverInput, names: Sequence[str], versions: Mapping[str, str]
+    ) -> ResolverInput:
         """Add the packages' undeclared dependencies to uv's input, and route torch's extensions to torch's index."""
         build, present = self.stack.build, dict.fromkeys([*names, *versions])
         pins = Pins(
@@ -274,7 +276,7 @@ class Resolution:
             else None
         )
 
-    def _optional_changes(self, solution: Solution, tried: set[object]) -> Iterator[Problem]:
+    def _optional_changes(self, solution: Solution, tried: set[object]) -> Iterator[ResolverInput]:
         problem, found = solution.problem, solution.pins
         # uv will go back years in datasets to keep the newest fsspec. A pick yields only to the user's own packages.
         own = {name_of(line) or "" for line in self.lines} - self.stack.pins.keys() - self.demands.foreign

@@ -34,7 +34,7 @@ from envbuilder.wheels.index import Index
 
 
 @dataclass(frozen=True)
-class Problem:
+class ResolverInput:
     lines: Sequence[str]  # as in a requirements file
     constraints: Sequence[str] = ()
     preferences: Mapping[str, str] = field(default_factory=dict)
@@ -44,13 +44,13 @@ class Problem:
     overrides: Sequence[str] = ()  # these replace whatever any package requires of theirs
     lowest: bool = False  # each of `lines` that has no preference gets its oldest allowed release
 
-    def limited(self, *constraints: str) -> "Problem":
+    def limited(self, *constraints: str) -> "ResolverInput":
         return dataclasses.replace(self, constraints=[*self.constraints, *constraints])
 
 
 @dataclass(frozen=True)
 class Solution:
-    problem: Problem
+    problem: ResolverInput
     packages: list[Package]
     entries: list[dict[str, Any]]  # as uv wrote them
 
@@ -102,7 +102,7 @@ class Resolver:
             others = (*uv.sources.extra_indexes, uv.sources.index_url or default_index())
             self._settings["index"] = [*({"url": url} for url in others), self._index]
 
-    def solve(self, problem: Problem) -> Solution:
+    def solve(self, problem: ResolverInput) -> Solution:
         entries = self._pylock(problem)
         packages = [self._package(entry, (), "") for entry in entries]
         if self._sdists.learn(packages, self.lock_folder):
@@ -131,7 +131,7 @@ class Resolver:
             self._hashed(self._package(entry, *said.get(entry["name"], ((), ""))), entry) for entry in entries
         ]
 
-    def _pylock(self, problem: Problem) -> list[dict[str, Any]]:
+    def _pylock(self, problem: ResolverInput) -> list[dict[str, Any]]:
         output = self.uv.folder / "pylock.toml"
         # uv keeps the versions that it finds in its output file.
         preferred = [{"name": name, "version": pin} for name, pin in sorted(problem.preferences.items())]
@@ -140,7 +140,7 @@ class Resolver:
         entries: list[dict[str, Any]] = parse_toml(output.read_text("utf-8"), "uv's output")["packages"]
         return entries
 
-    def _compile(self, problem: Problem, output: Path, *options: str) -> None:
+    def _compile(self, problem: ResolverInput, output: Path, *options: str) -> None:
         self.uv.configure(**self._settings)
         inputs = [self.uv.file("requirements.txt", problem.lines)]
         if problem.routed:

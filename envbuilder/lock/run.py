@@ -17,7 +17,7 @@ from envbuilder.core.stack import Verdict
 from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress, Value, silent
 from envbuilder.host.target import TargetFlags
-from envbuilder.lock.changes import Move, changed_inputs, losses, moves
+from envbuilder.lock.changes import VersionChange, changed_inputs, losses, moves
 from envbuilder.lock.lockfile import read_as_written, read_lock
 from envbuilder.lock.pin import pin, with_overlays
 from envbuilder.lock.projects import without_projects
@@ -54,7 +54,7 @@ class Locked(Value, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     why: str = ""
     findings: tuple[Finding, ...] = ()
-    moved: tuple[Move, ...] | None = None  # None where there was no lock before
+    moved: tuple[VersionChange, ...] | None = None  # None where there was no lock before
     is_edit: bool = False  # `add`, `remove` or `run` changed a lock whose findings the user has seen
 
     @property
@@ -290,10 +290,10 @@ def _kept(previous: Lock | None, inputs: Inputs, folder: Path, matrix: Matrix) -
         return None
     selector = Selector(inputs.target, inputs.request, matrix)
     # A local package may have changed its own requirements.
-    passing = any(line.passing for line in inputs.request.requirements)
+    temporary = any(line.temporary for line in inputs.request.requirements)
     same = replace(request, base_image=None) == replace(previous.request, base_image=None)
     local = any(package.path for package in without_projects(previous.packages, previous.request))
-    if same and not (passing or local or _forbidden_builds(previous)):
+    if same and not (temporary or local or _forbidden_builds(previous)):
         verdict = selector.locked(previous)
         if verdict and not verdict.blockers:
             return verdict

@@ -28,7 +28,7 @@ def stored_request(request: Request, folder: Path) -> Request:
                 requirement=portable(line.requirement), constraint=line.constraint, editable=line.editable
             )
             for line in request.requirements
-            if not line.passing
+            if not line.temporary
         ),
         extra_indexes=tuple(map(portable, request.extra_indexes)),
         find_links=tuple(map(portable, request.find_links)),

@@ -54,7 +54,7 @@ def upgraded(
     *eager, last = dict.fromkeys(_floors(ranges, request, previous, sources, matrix))
     for floors in (*eager, last):
         lines = (
-            UserRequirement(requirement=text, constraint=True, passing=True, file="--upgrade-package")
+            UserRequirement(requirement=text, constraint=True, temporary=True, file="--upgrade-package")
             for text in floors
         )
         try:

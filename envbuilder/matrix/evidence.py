@@ -11,7 +11,7 @@ from envbuilder.core.value import Dotted, Value
 RUNS_FILE = "evidence.json"
 
 
-class Run(Value, frozen=True, kw_only=True):
+class RecordedRun(Value, frozen=True, kw_only=True):
     """A record of one installed stack that passed the smoke test."""
 
     stack: str
@@ -28,7 +28,7 @@ class ShippedLock(Value, frozen=True, kw_only=True):
     """The exact packages of a built-in stack for Linux x86_64, with the recorded runs of those packages."""
 
     packages: tuple[Package, ...]
-    runs: tuple[Run, ...]  # of exactly these packages
+    runs: tuple[RecordedRun, ...]  # of exactly these packages
 
     @property
     def evidence(self) -> Evidence:
@@ -45,7 +45,7 @@ class ShippedLock(Value, frozen=True, kw_only=True):
         )
 
 
-def evidence_of(runs: Iterable[Run]) -> Evidence:
+def evidence_of(runs: Iterable[RecordedRun]) -> Evidence:
     levels = {run.level for run in runs}
     return "gpu" if "gpu" in levels else "cpu" if levels else "derived"
 

@@ -51,7 +51,7 @@ class CudaVersion(Row, frozen=True, kw_only=True):
         return self.windows_floor if os == "windows" else self.linux_floor
 
 
-class Architecture(Row, frozen=True, kw_only=True):
+class GpuArchitecture(Row, frozen=True, kw_only=True):
     capabilities: tuple[Dotted, ...]
     first_driver: int | None = None
     last_driver: int | None = None
@@ -102,7 +102,7 @@ class WheelPage(Row, frozen=True, kw_only=True):
     packages: tuple[Name, ...] = ()
 
 
-class Image(Row, frozen=True, kw_only=True):
+class ImageRow(Row, frozen=True, kw_only=True):
     image: str
     glibc: Dotted | None = None
 

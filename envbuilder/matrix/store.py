@@ -15,7 +15,7 @@ from envbuilder.core.versions import allows, version
 from envbuilder.core.wheels import BnbWheel, Release, TorchBuild, variant_cuda
 from envbuilder.matrix import rows
 from envbuilder.matrix.derived import read_rows
-from envbuilder.matrix.evidence import RUNS_FILE, Run, ShippedLock, digest, evidence_of
+from envbuilder.matrix.evidence import RUNS_FILE, RecordedRun, ShippedLock, digest, evidence_of
 from envbuilder.matrix.tables import Tables
 
 T = TypeVar("T")
@@ -37,16 +37,16 @@ class Matrix(Tables):
         return dict(sorted((Dotted(row.id), row) for row in self.table("drivers", rows.CudaVersion)))
 
     @cached_property
-    def architectures(self) -> dict[Dotted, rows.Architecture]:
+    def architectures(self) -> dict[Dotted, rows.GpuArchitecture]:
         return {
             capability: row
-            for row in self.table("architectures", rows.Architecture)
+            for row in self.table("architectures", rows.GpuArchitecture)
             for capability in row.capabilities
         }
 
     @cached_property
-    def images(self) -> dict[str, rows.Image]:
-        return {row.id: row for row in self.table("images", rows.Image)}
+    def images(self) -> dict[str, rows.ImageRow]:
+        return {row.id: row for row in self.table("images", rows.ImageRow)}
 
     @cached_property
     def stacks(self) -> list[rows.CuratedStack]:
@@ -207,8 +207,8 @@ class Matrix(Tables):
         return lock if current and runs else None
 
     @cached_property
-    def _runs(self) -> list[Run]:
-        return [run for path in self.paths("locks", RUNS_FILE) for run in read_rows(path, Run)]
+    def _runs(self) -> list[RecordedRun]:
+        return [run for path in self.paths("locks", RUNS_FILE) for run in read_rows(path, RecordedRun)]
 
     @cached_property
     def _read_builds(self) -> list[TorchBuild]:

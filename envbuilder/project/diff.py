@@ -17,7 +17,7 @@ from envbuilder.core.value import Value
 from envbuilder.fleet.changes import successions
 from envbuilder.fleet.planfile import PlannedImage, holds_plan, plan_path, read_plan
 from envbuilder.lock.addresses import locate
-from envbuilder.lock.changes import Move, moves
+from envbuilder.lock.changes import VersionChange, moves
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.sources import complete
 
@@ -30,7 +30,7 @@ class Difference(Value, frozen=True, kw_only=True):
     stack: tuple[str | None, str | None]
     python: tuple[str | None, str | None] = (None, None)
     min_driver: tuple[str | None, str | None] = (None, None)
-    moved: Sequence[Move] = ()
+    moved: Sequence[VersionChange] = ()
     gained: Sequence[str] | None = None  # architectures; None where a lock is not at hand
     lost: Sequence[str] | None = None
     download: int | None = None  # bytes; None where a file's size could not be had

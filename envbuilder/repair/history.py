@@ -11,7 +11,7 @@ from envbuilder.verify.faults import Fault
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.prove import Proof
 from envbuilder.verify.wording import Problem
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 from envbuilder.wheels.syntax import parse_file, parsing
 
 _MAX_NOTICE = 300  # characters; a longer text is a docstring that tells of much else
@@ -19,9 +19,9 @@ _MOST_FILES = 10
 
 
 def history_of(problem: Problem, proof: Proof) -> str:
-    """Return a sentence or two on the name that a problem's message gives, or "". Raises `Unreachable`."""
+    """Return a sentence or two on the name that a problem's message gives, or "". Raises `FilesUnreachable`."""
     fault = problem.breaks[0].fault
-    if fault.provider not in proof.packages:
+    if fault.provider is None or fault.provider not in proof.packages:
         return ""
     alike = tuple(found for found in problem.breaks if found.fault.name == fault.name)
     search = ReleaseSearch(problem._replace(breaks=alike), proof)
@@ -49,7 +49,7 @@ def deprecation_notice(package: PackageFiles, fault: Fault) -> str:
             with parsing(path):
                 if notice := next(_notices(parse_file(path, decode_source(content))[0], name), ""):
                     return "".join(filter(str.isprintable, " ".join(notice.split())))
-    except Unreachable:
+    except FilesUnreachable:
         raise
     except Unreadable:
         pass
@@ -66,7 +66,7 @@ def _notices(statements: list[ast.stmt], name: str) -> Iterator[str]:
             given = [getattr(argument, "value", None) for argument in node.args]
             new = next((item.value for item in node.keywords if item.arg == "new_name"), None)
             if given[:1] == [name] and isinstance(new, ast.Constant):
-                yield f"{name} is deprecated: use {new.value}"
+                yield f"{name} is deprecated: use {new.value!s}"
         elif isinstance(node, ast.JoinedStr | ast.Constant):
             parts = node.values if isinstance(node, ast.JoinedStr) else [node]
             text = "".join(str(part.value) if isinstance(part, ast.Constant) else "…" for part in parts)

@@ -104,7 +104,7 @@ class RequestLines:
         return replace(line, requirement=re.sub(r"\s*===?\s*[^\s;]+", "", line.requirement, count=1))
 
     def _needed_of_freeze(self, lines: Sequence[UserRequirement]) -> list[UserRequirement]:
-        """Return the lines that the code needs. The rest lend their versions to whatever those bring along."""
+        """Return the lines that the code needs. The versions of the others become preferences."""
         names = [name for line in lines if (name := name_of(line))]
         imported = {self.known.supplier(module_of(item, self.known), names) for item in self.imports}
         indirect = {row.id for row in self.known.indirect}

@@ -96,10 +96,18 @@ class Listed(Struct, kw_only=True):
     only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
     exclude_newer: str | None = None  # as it was written
 
-    def add(self, requirement: str, place: Place, **flags: bool) -> None:
-        """Add a requirement that was found at `place`. The `flags` are `constraint` and `editable`."""
+    def add(
+        self, requirement: str, place: Place, *, constraint: bool = False, editable: bool = False
+    ) -> None:
+        """Add a requirement that was found at `place`."""
         self.requirements.append(
-            UserRequirement(requirement=requirement, file=place.file, line=place.line, **flags)
+            UserRequirement(
+                requirement=requirement,
+                constraint=constraint,
+                editable=editable,
+                file=place.file,
+                line=place.line,
+            )
         )
 
     def pin(self, name: str, number: str | None, place: Place) -> None:

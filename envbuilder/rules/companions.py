@@ -19,7 +19,7 @@ from envbuilder.rules.demands import Demands
 from envbuilder.rules.hardware import wheel_glibc
 from envbuilder.rules.pairs import applicable, declared_needs
 from envbuilder.rules.rules import package_findings
-from envbuilder.rules.search import BROKEN, DISCOURAGED, FITS, Search, cheapest
+from envbuilder.rules.search import BROKEN, DISCOURAGED, FITS, StackSearch, cheapest
 
 # Present in nearly every environment without being asked for.
 _IMPLIED = ("huggingface-hub", "numpy", "pyarrow", "setuptools")
@@ -46,7 +46,7 @@ def choose_companions(
         for name in _companions(torch, build, demands, target, matrix)
         if (releases := _requested(name, demands, matrix))
     }
-    search = Search({"torch": torch}, options, python, target.os, matrix, optional=demands.optional)
+    search = StackSearch({"torch": torch}, options, python, target.os, matrix, optional=demands.optional)
 
     def best(name: str, cutoff: str | None = None) -> Release:
         """Pick a package's best release: the preferred one if possible, and of those after `cutoff` the earliest."""
@@ -154,7 +154,7 @@ def _follows(name: str, matrix: Matrix) -> bool:
     return name in matrix.tracked and matrix.tracked[name].follows
 
 
-def _cutoff(search: Search, demands: Demands, matrix: Matrix) -> str | None:
+def _cutoff(search: StackSearch, demands: Demands, matrix: Matrix) -> str | None:
     """Return the date up to which to prefer releases, if the user capped a package that follows transformers."""
     newest = {name: releases[0] for name, releases in search.options.items()} | search.taken
     capped = (
@@ -167,7 +167,7 @@ def _cutoff(search: Search, demands: Demands, matrix: Matrix) -> str | None:
     return min(filter(None, map(_period_end, capped)), default=None)
 
 
-def _keep_to_period(search: Search, cutoff: str) -> None:
+def _keep_to_period(search: StackSearch, cutoff: str) -> None:
     """Limit transformers to releases up to `cutoff`, so that an old peft gets one of its time, even with an
     older torch.
     """

@@ -11,7 +11,7 @@ from envbuilder.matrix.rows import CuratedStack
 from envbuilder.matrix.store import Matrix
 
 
-class Candidate(NamedTuple):
+class BuildCandidate(NamedTuple):
     build: TorchBuild
     row: CuratedStack | None = None
 
@@ -21,14 +21,14 @@ class Candidate(NamedTuple):
 
 
 def ranked(
-    candidates: Iterable[Candidate], target: Target, matrix: Matrix, *, proven: bool
-) -> list[Candidate]:
+    candidates: Iterable[BuildCandidate], target: Target, matrix: Matrix, *, proven: bool
+) -> list[BuildCandidate]:
     """Sort torch builds: default index first, then built-in stacks, then newest.
 
     Without `proven`, newest comes first.
     """
 
-    def origin(candidate: Candidate) -> tuple[bool, bool]:
+    def origin(candidate: BuildCandidate) -> tuple[bool, bool]:
         return candidate.build.index != "default", candidate.row is None
 
     # Sorts are stable, so the last one is the first key.

@@ -17,7 +17,7 @@ from envbuilder.rules.select import select
 def relaxed(target: Target, request: Request, matrix: Matrix) -> tuple[Request, Verdict] | None:
     """Return the request with those pins opened, and its stack. None if no move of the user's pins gives one."""
     request = replace(request, relax=True)
-    pinned = [line for line in request.requirements if _range(line) and not line.passing]
+    pinned = [line for line in request.requirements if _range(line) and not line.temporary]
     for base in dict.fromkeys((request, replace(request, python_range=None))):
         # The build that went with the old torch may not exist for the new one.
         for start in dict.fromkeys((base, replace(base, variant=None))):

@@ -57,7 +57,7 @@ class _Clashes:
 _clashes = lru_cache(4)(_Clashes)
 
 
-class Search:
+class StackSearch:
     def __init__(
         self,
         taken: Mapping[str, Release],

@@ -23,7 +23,7 @@ from envbuilder.rules.companions import choose_companions
 from envbuilder.rules.conda import conda_builds, conda_findings
 from envbuilder.rules.demands import Demands, Limit, demands_of
 from envbuilder.rules.hardware import build_findings, target_findings, wheel_glibc
-from envbuilder.rules.ranking import Candidate, ranked, triton_of
+from envbuilder.rules.ranking import BuildCandidate, ranked, triton_of
 from envbuilder.rules.rules import judge
 
 ANY_STACK = "any stack"  # in a verdict that holds whatever the torch
@@ -79,21 +79,21 @@ class Selector:
             ):
                 yield verdict
 
-    def candidates(self) -> Iterator[Candidate]:
+    def candidates(self) -> Iterator[BuildCandidate]:
         """Yield every torch build, best first, without judging any."""
         proven = self.request.prefer == "proven"
         # These rank first and mostly serve, and then the official index's builds need not be listed.
         first = [
-            Candidate(build, row)
+            BuildCandidate(build, row)
             for row in self.curated
             if proven and (build := self.build_of(row, default=True))
         ]
         yield from ranked(first, self.target, self.matrix, proven=proven)
-        found = [Candidate(build, row) for row in self.curated if (build := self.build_of(row))]
+        found = [BuildCandidate(build, row) for row in self.curated if (build := self.build_of(row))]
         if not self.request.stack:
             curated = {candidate.build for candidate in found}
             builds = self.matrix.builds(self.target.os, self.target.machine)
-            found += [Candidate(build) for build in builds if build not in curated]
+            found += [BuildCandidate(build) for build in builds if build not in curated]
         yield from ranked(found, self.target, self.matrix, proven=proven)[len(first) :]
 
     def closest(self, preferred: Mapping[str, str]) -> Verdict | None:
@@ -210,7 +210,9 @@ class Selector:
                 build, python, self.demands(python), preferred, self.target, self.matrix
             ).picks
             tried.append(
-                self.judged(Stack(name=Candidate(build, row).name, build=build, python=python, pins=picks))
+                self.judged(
+                    Stack(name=BuildCandidate(build, row).name, build=build, python=python, pins=picks)
+                )
             )
             if not tried[-1].blockers:
                 break
@@ -282,7 +284,7 @@ class Selector:
             limit = Limit(spec=self.request.python_range or "", origin="the requirements' file")
             findings.append(_unmet("python", limit, str(python)))
         findings += build_findings(build, self.target, self.matrix, strict_driver=self.request.strict_driver)
-        stack = Stack(name=Candidate(build, row).name, build=build, python=python, pins=pins)
+        stack = Stack(name=BuildCandidate(build, row).name, build=build, python=python, pins=pins)
         if self.request.conda == "native" and not conda_builds(build.version, self.target, self.matrix):
             findings += self._conda_findings(stack)
         verdict = Verdict(stack=stack, findings=tuple(_placed(finding, demands) for finding in findings))

@@ -12,7 +12,7 @@ from envbuilder.core.value import Progress, Value, silent
 from envbuilder.hub.models import look_up, model_name, require_floor
 from envbuilder.matrix.store import Matrix
 from envbuilder.smoke.runner import Runner
-from envbuilder.smoke.trials import SILENCE, Trial, describe, search, trial_settings, try_batch
+from envbuilder.smoke.trials import SILENCE, BatchTrial, describe, search, trial_settings, try_batch
 
 
 class BatchReport(Value, frozen=True, kw_only=True):
@@ -20,7 +20,7 @@ class BatchReport(Value, frozen=True, kw_only=True):
     card: Card
     recipe: Recipe
     estimated: int
-    trials: tuple[Trial, ...]
+    trials: tuple[BatchTrial, ...]
 
     @property
     def largest(self) -> int:
@@ -93,7 +93,7 @@ def find_batch(
     estimated = largest_batch(recipe, card.memory)
     progress(f"Measuring {METHODS[method]} of {found.model.name} on {card.label}")
 
-    def attempt(batch: int) -> Trial:
+    def attempt(batch: int) -> BatchTrial:
         progress(f"Trying batch {batch}")
         trial = try_batch(runner, recipe, trial_settings(recipe, batch), silence)
         progress(f"Batch {batch}: {trial.outcome}")

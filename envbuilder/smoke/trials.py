@@ -7,7 +7,7 @@ from typing import Any
 from envbuilder.advise.architecture import config_from_shape
 from envbuilder.advise.memory import MAX_BATCH
 from envbuilder.advise.recipe import Recipe, Versions
-from envbuilder.advise.script import Code, Settings, make_settings, render_script
+from envbuilder.advise.script import Expression, Settings, make_settings, render_script
 from envbuilder.core.errors import Refused, Unavailable
 from envbuilder.core.files import from_plain
 from envbuilder.core.hardware import Gpu
@@ -21,7 +21,7 @@ SILENCE = 900  # seconds: a large model loads, and takes a step, without printin
 _KILLED = (-9, 137)  # SIGKILL, as a process and as a container report it
 
 
-class Trial(Value, frozen=True, kw_only=True):
+class BatchTrial(Value, frozen=True, kw_only=True):
     batch: int
     fits: bool
     peak: int | None = None  # bytes that torch's allocator held on the GPU
@@ -51,24 +51,24 @@ def trial_settings(recipe: Recipe, batch: int) -> Settings:
     """Return a trial's settings: two steps of two passes, so that gradients and optimizer state are both allocated."""
     settings = make_settings(recipe, batch, 2)
     settings["TrainingArguments"] |= {
-        "output_dir": Code("FOLDER"), "max_steps": 2, "save_strategy": "no", "report_to": [],
+        "output_dir": Expression("FOLDER"), "max_steps": 2, "save_strategy": "no", "report_to": [],
     }  # fmt: skip
     return settings
 
 
-def try_batch(runner: Runner, recipe: Recipe, settings: Settings, silence: float = SILENCE) -> Trial:
+def try_batch(runner: Runner, recipe: Recipe, settings: Settings, silence: float = SILENCE) -> BatchTrial:
     batch = settings["TrainingArguments"]["per_device_train_batch_size"]
     order = {
         "config": config_from_shape(recipe.shape),
-        "script": render_script(recipe, settings, Code("FOLDER"), tokenizer=False),
+        "script": render_script(recipe, settings, Expression("FOLDER"), tokenizer=False),
         "seq_len": recipe.seq_len,
     }
-    return Trial(batch=batch, **_ask(runner, order, f"training at batch {batch}", silence))
+    return BatchTrial(batch=batch, **_ask(runner, order, f"training at batch {batch}", silence))
 
 
-def search(attempt: Callable[[int], Trial], guess: int) -> list[Trial]:
+def search(attempt: Callable[[int], BatchTrial], guess: int) -> list[BatchTrial]:
     """Find the largest batch that fits: step away from the guess in growing strides, and then bisect."""
-    trials: list[Trial] = []
+    trials: list[BatchTrial] = []
     fits, fails = 0, MAX_BATCH + 1
     batch, stride = min(max(guess, 1), MAX_BATCH), max(1, guess // 4)
     while fails - fits > 1:

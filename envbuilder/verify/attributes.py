@@ -15,12 +15,12 @@ from envbuilder.verify.values import (
     SCALARS,
     UNKNOWN,
     Class,
-    Descriptor,
     Doubt,
     Function,
     Instance,
     Maybe,
     Method,
+    MethodDescriptor,
     Module,
     Mutable,
     Namespace,
@@ -126,7 +126,7 @@ class Attributes(Imports):
             return self._bound(self.read(stored, "AttributeError"), value.receiver, owner)
         if kind is Function:
             return self._function_attribute(value, name)
-        if kind is Descriptor and name in ("setter", "deleter"):
+        if kind is MethodDescriptor and name in ("setter", "deleter"):
             return Partial(Standard("typing.final"), (value,))
         if kind is re.Pattern and name in REGEX_METHODS:
             return Partial(Standard(f"re.{name}"), (value,))
@@ -262,7 +262,7 @@ class Attributes(Imports):
         if name == "__class__":
             return kind
         stored = class_binding(kind, name)
-        if type(unwrapped(stored)) is not Descriptor and name in instance.scope:
+        if type(unwrapped(stored)) is not MethodDescriptor and name in instance.scope:
             value = self.read(instance.scope[name], "AttributeError")
             if instance.default is INPUT or not (instance.open or _is_stored_later(kind, name)):
                 return value
@@ -274,7 +274,7 @@ class Attributes(Imports):
             self.risk("AttributeError")
             return instance.default
         value = self.read(stored, "AttributeError")
-        if type(value) not in (Function, Descriptor) and instance.open:
+        if type(value) not in (Function, MethodDescriptor) and instance.open:
             return instance.default
         return self._bound(value, instance, kind, name)
 
@@ -283,7 +283,7 @@ class Attributes(Imports):
         on_instance = type(receiver) is Instance
         if type(value) is Function:
             return Partial(value, (receiver,)) if on_instance else value
-        if type(value) is Descriptor:
+        if type(value) is MethodDescriptor:
             if value.kind == "property":
                 return self.call(value.function, [receiver], {}) if on_instance else UNKNOWN
             return Partial(value.function, (kind,)) if value.kind == "classmethod" else value.function
@@ -322,7 +322,7 @@ class Attributes(Imports):
             self.escape((Namespace(owner) if type(owner) is Module else owner, value))
             return
         if type(owner) is Instance and (
-            type(unwrapped(class_binding(owner.kind, name))) is Descriptor
+            type(unwrapped(class_binding(owner.kind, name))) is MethodDescriptor
             or class_binding(owner.kind, "__setattr__") is not MISSING
         ):
             self.escape((owner, value) if owner.default is not INPUT else value)

@@ -13,7 +13,7 @@ from envbuilder.verify.numpy_abi import NumpyAbi
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.values import Module
 from envbuilder.verify.world import Setting
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 from envbuilder.wheels.elf import HEAD_BYTES, SYSTEM_LIBRARY, Library, is_library, read_library
 
 _FROM_WHEELS = re.compile(r"lib(cu(?!ps|rl|rses)|nv|nccl|torch|c10)")
@@ -70,7 +70,7 @@ class Binaries:
             if fault := self._numpy.load_fault(package, path):
                 return fault
             library = read_library(package.distribution, path) if self._is_unaudited(package) else None
-        except Unreachable:
+        except FilesUnreachable:
             raise
         except Unreadable as error:
             self.unreadable.setdefault(package.name, str(error))
@@ -88,7 +88,7 @@ class Binaries:
                 *filter(None, [old]),
                 *(self.library_faults(package) if self._is_unaudited(package) else ()),
             ]
-        except Unreachable:
+        except FilesUnreachable:
             raise
         except Unreadable as error:
             self.unreadable.setdefault(package.name, str(error))

@@ -14,13 +14,13 @@ from envbuilder.verify.values import (
     SCALARS,
     UNKNOWN,
     Class,
-    Descriptor,
     Dict,
     Extent,
     Function,
     Instance,
     List,
     Maybe,
+    MethodDescriptor,
     Module,
     Mutable,
     Namespace,
@@ -286,8 +286,8 @@ BUILTINS: dict[str, Model] = {
     "super": _super,
     "type": _type,
     **{
-        name: lambda frame, function, kind=name: Descriptor(kind, function)
+        name: lambda frame, function, kind=name: MethodDescriptor(kind, function)
         for name in ("staticmethod", "classmethod")
     },
-    "property": lambda frame, function=UNKNOWN, *others, **keywords: Descriptor("property", function),
+    "property": lambda frame, function=UNKNOWN, *others, **keywords: MethodDescriptor("property", function),
 }

@@ -31,14 +31,14 @@ from envbuilder.verify.wording import Problem
 from envbuilder.verify.world import Setting, World
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.code import YOUR_CODE
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 
 Test = Callable[[PackageFiles], Sequence[Mismatch]]  # what one release of a package does not understand
 
 
 @dataclass
 class ModelJudge:
-    """One model and one set of packages. Its methods raise `Unreachable` if a package's server fails."""
+    """One model and one set of packages. Its methods raise `FilesUnreachable` if a package's server fails."""
 
     model: ModelFiles
     packages: Mapping[str, PackageFiles]
@@ -92,7 +92,7 @@ class ModelJudge:
             return False
         try:
             classes = config_classes(self._transformers) if self._transformers else {}
-        except Unreachable:
+        except FilesUnreachable:
             raise
         except Unreadable:
             classes = {}
@@ -177,7 +177,7 @@ class ModelJudge:
         package = self.packages[name]
         try:
             found = test(package)
-        except Unreachable:
+        except FilesUnreachable:
             raise
         except Unreadable as error:
             yield Problem(_not_judged(f"it is not known whether {package} loads {self.model.name}: {error}"))
@@ -299,7 +299,7 @@ def _clears(test: Test, found: Sequence[Mismatch], release: PackageFiles) -> boo
     """Return whether another release has no error, nor any of these mismatches. One that is unreadable does not."""
     try:
         left = test(release)
-    except Unreachable:
+    except FilesUnreachable:
         raise
     except Unreadable:
         return False

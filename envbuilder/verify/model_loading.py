@@ -15,11 +15,11 @@ from envbuilder.verify.values import (
     MISSING,
     UNKNOWN,
     Class,
-    Descriptor,
     Dict,
     Function,
     Instance,
     List,
+    MethodDescriptor,
     Module,
     Scope,
     unwrapped,
@@ -140,5 +140,5 @@ def _is_plain_attribute(owner: Any, name: Any) -> bool:
         return False
     return (
         name not in _renamed(owner.kind)
-        and type(unwrapped(class_binding(owner.kind, name))) is not Descriptor
+        and type(unwrapped(class_binding(owner.kind, name))) is not MethodDescriptor
     )

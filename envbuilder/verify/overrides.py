@@ -9,7 +9,7 @@ from envbuilder.verify.attributes import class_binding
 from envbuilder.verify.effects import dotted_name
 from envbuilder.verify.faults import Fault
 from envbuilder.verify.signatures import misfit
-from envbuilder.verify.values import MISSING, Class, Descriptor, Function, unwrapped
+from envbuilder.verify.values import MISSING, Class, Function, MethodDescriptor, unwrapped
 from envbuilder.verify.world import World
 
 _MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call__")
@@ -103,7 +103,7 @@ def _set_too_late(kind: Class) -> Iterator[Fault]:
                 )
                 return
             found = unwrapped(class_binding(kind, name))
-            found = unwrapped(found.function) if type(found) is Descriptor else found
+            found = unwrapped(found.function) if type(found) is MethodDescriptor else found
             methods += [found] if type(found) is Function and found not in methods else []
 
 

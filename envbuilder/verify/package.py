@@ -11,7 +11,7 @@ from envbuilder.core.versions import parse_requirement
 from envbuilder.verify.source import SourceFile
 from envbuilder.verify.summaries import Summaries
 from envbuilder.wheels.code import Code
-from envbuilder.wheels.distribution import Distribution, Unreachable, Unreadable
+from envbuilder.wheels.distribution import Distribution, FilesUnreachable, Unreadable
 
 NOT_FOR_IMPORT = frozenset({
     "tests", "test", "testing", "examples", "example", "docs", "scripts", "benchmarks", "benchmark", "setup",
@@ -24,7 +24,7 @@ class PackageFiles:
     """The files of one release of one package. Parsed files are kept, for the next set that the proof examines."""
 
     def __init__(self, distribution: Distribution) -> None:
-        """Read the package's list of files and its metadata. Raises `Unreachable` if the site's own index fails."""
+        """Read the package's list of files and its metadata. Raises `FilesUnreachable` if the site's own index fails."""
         self.distribution, self.name, self.version = distribution, distribution.name, distribution.version
         self.unreadable: str | None = None  # why none of it can be read
         self.files: Mapping[str, int] = {}
@@ -38,7 +38,7 @@ class PackageFiles:
             self.files = distribution.files()
             self.requirements = list(filter(None, map(parse_requirement, distribution.requirements())))
         except Unreadable as error:
-            if isinstance(error, Unreachable) and distribution.on_index:
+            if isinstance(error, FilesUnreachable) and distribution.on_index:
                 raise
             self.files, self.unreadable = {}, str(error)
 
@@ -140,7 +140,7 @@ class PackageFiles:
         if path not in self._sources:
             try:
                 self._sources[path] = self._summaries.parse(path, self.read(path))
-            except Unreachable:
+            except FilesUnreachable:
                 raise
             except Unreadable as error:
                 self._sources[path] = str(error)

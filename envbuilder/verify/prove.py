@@ -29,7 +29,7 @@ from envbuilder.verify.wording import Problem, problems_of
 from envbuilder.verify.world import Setting
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.code import Code
-from envbuilder.wheels.distribution import Absent, Distribution, Texts, Unreachable
+from envbuilder.wheels.distribution import Absent, Distribution, FilesUnreachable, Texts
 from envbuilder.wheels.index import Index
 
 _RECURSION = 8000  # a chain of imports is a few hundred modules long
@@ -56,7 +56,7 @@ def needing_the_index() -> Iterator[None]:
     """Turn a failure of the site's index into exit status 3, so that nothing is judged on a part of the files."""
     try:
         yield
-    except Unreachable as error:
+    except FilesUnreachable as error:
         raise Unavailable(
             f"the packages' files are needed to judge them, and {error}",
             "Try again, or name a mirror with --index-url. "
@@ -78,7 +78,7 @@ class Prover:
         self._kept: dict[object, PackageFiles] = {}
 
     def files_of(self, distributions: Sequence[Distribution]) -> list[PackageFiles]:
-        """Fetch the lists of files together. Raises `Unreachable` if the site's index fails."""
+        """Fetch the lists of files together. Raises `FilesUnreachable` if the site's index fails."""
         keys = [distribution.key or distribution for distribution in distributions]
         new = {key: item for key, item in zip(keys, distributions, strict=True) if key not in self._kept}
         with ThreadPoolExecutor(_WORKERS) as pool:
@@ -100,7 +100,7 @@ class Prover:
             while True:
                 try:
                     return self._prove(packages, setting, question)
-                except Unreachable:
+                except FilesUnreachable:
                     if not (lost := _lost_from_other_sources(packages)):
                         raise
                     packages |= lost

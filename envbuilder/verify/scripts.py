@@ -20,10 +20,10 @@ from envbuilder.verify.values import (
     INPUT,
     UNKNOWN,
     Class,
-    Descriptor,
     Doubt,
     Function,
     Instance,
+    MethodDescriptor,
     Module,
     Partial,
     Scope,
@@ -134,7 +134,7 @@ def _called_by_packages(kind: Class) -> Iterator[Function]:
     ]
     for base in own:
         for name, stored in base.scope.items():
-            method = unwrapped(stored.function if type(stored) is Descriptor else stored)
+            method = unwrapped(stored.function if type(stored) is MethodDescriptor else stored)
             if type(method) is Function and (len(own) < len(kind.lineage) or name.startswith("__")):
                 yield method
 

@@ -11,7 +11,7 @@ from envbuilder.verify.entries import Rank, is_public
 from envbuilder.verify.faults import PYTHON, Fault, Raised, TooLong
 from envbuilder.verify.overrides import override_faults
 from envbuilder.verify.statements import Statements
-from envbuilder.verify.values import INPUT, Class, Descriptor, Doubt, Function, Instance, unwrapped
+from envbuilder.verify.values import INPUT, Class, Doubt, Function, Instance, MethodDescriptor, unwrapped
 from envbuilder.verify.world import World
 
 _ALWAYS_PUBLIC = ("__init__", "__post_init__", "__call__")
@@ -135,7 +135,7 @@ def _own_methods(kind: Class, *, inherited: bool) -> dict[str, Function]:
         for name, stored in base.scope.items()
     }
     functions = {
-        name: unwrapped(value.function) if type(value) is Descriptor else value
+        name: unwrapped(value.function) if type(value) is MethodDescriptor else value
         for name, value in members.items()
     }
     return {

@@ -178,7 +178,7 @@ class Partial:
 
 
 @dataclass(slots=True, eq=False)
-class Descriptor:
+class MethodDescriptor:
     kind: str  # "property", "classmethod" or "staticmethod"
     function: Any
 

@@ -15,7 +15,7 @@ from envbuilder.core.versions import allows_python
 from envbuilder.verify.faults import Consulted, Fault, Raised
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.values import MISSING, UNKNOWN, Module, Opaque
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 
 # By each release's "What's new", at docs.python.org.
 _STANDARD_MODULES_BY_RANGE = {
@@ -120,7 +120,7 @@ class World:
         """
         try:
             yield
-        except Unreachable:
+        except FilesUnreachable:
             raise
         except Unreadable as error:
             self.unreadable.setdefault(package.name, str(error))

@@ -18,7 +18,7 @@ from envbuilder.wheels.distribution import (
     MAX_MEMBER_BYTES,
     Absent,
     Distribution,
-    Unreachable,
+    FilesUnreachable,
     Unreadable,
     reading,
 )
@@ -79,7 +79,7 @@ class Wheel(Distribution):
 
     @contextmanager
     def _blaming_the_server(self) -> Iterator[None]:
-        """Raise `Unreachable` for damage that was done on the way. Only a file with the right sha256 is itself damaged."""
+        """Raise `FilesUnreachable` for a damaged download, unless its sha256 shows that the file itself is damaged."""
         try:
             try:
                 yield
@@ -88,9 +88,9 @@ class Wheel(Distribution):
             except Exception:
                 if isinstance(self._origin, RemoteFile) and (copy := self._origin.fetch_verified()):
                     if self.built and _is_sound_zip(copy):
-                        raise Unreachable(f"its server sent a damaged part of {self.file}") from None
+                        raise FilesUnreachable(f"its server sent a damaged part of {self.file}") from None
                 raise
-        except Unreachable as error:
+        except FilesUnreachable as error:
             self.failure = error
             raise
 

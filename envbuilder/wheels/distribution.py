@@ -30,7 +30,7 @@ class Unreadable(Exception):
     """A package's files cannot be read. The message gives the reason, in words that can follow the package's name."""
 
 
-class Unreachable(Unreadable):
+class FilesUnreachable(Unreadable):
     """A package's files cannot be fetched because of the network, so another run may succeed."""
 
 
@@ -56,7 +56,7 @@ class Distribution(ABC):
 
     built = True  # an sdist is not: building it may add modules and libraries
     on_index = False  # it comes from the site's own index, without which nothing can be proved
-    failure: Unreachable | None = None  # why the last fetch of one of its files failed
+    failure: FilesUnreachable | None = None  # why the last fetch of one of its files failed
 
     def __init__(self, name: str, version: str, *, key: str | None = None, file: str | None = None) -> None:
         self.name: str = canonicalize_name(name)

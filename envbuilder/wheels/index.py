@@ -25,9 +25,9 @@ from envbuilder.wheels.archives import archive, local_archive, split_file_name
 from envbuilder.wheels.distribution import (
     Absent,
     Distribution,
+    FilesUnreachable,
     NoFileFits,
     NotInstallable,
-    Unreachable,
     Unreadable,
 )
 from envbuilder.wheels.remote import Client, RemoteFile
@@ -201,7 +201,7 @@ class Index:
                 links = self._links(name, self._places(name, torch=torch))
                 if url := next((link.url for link in links if link.filename == file), package.url):
                     return url
-            raise Unreachable(f"the index does not list {file}")
+            raise FilesUnreachable(f"the index does not list {file}")
 
         found: Distribution
         if not package.sha256 or any(not place.startswith(_WEB) for place in self._find_links):
@@ -298,12 +298,12 @@ class Index:
             links = _html_links(body, response.url)
             files = any(split_file_name(link.filename) for link in links)
             if not (files or b"pypi:repository-version" in body or b"Links for" in body):
-                raise Unreachable("the index answers with a page that lists no files")
+                raise FilesUnreachable("the index answers with a page that lists no files")
             return links
         try:
             links = msgspec.json.decode(body, type=_Page).files
         except msgspec.DecodeError:
-            raise Unreachable("the index's page for it is damaged") from None
+            raise FilesUnreachable("the index's page for it is damaged") from None
         for link in links:
             if not link.url.startswith(_WEB):
                 link.url = urljoin(response.url, link.url)

@@ -12,7 +12,7 @@ from typing import IO
 from envbuilder.wheels.distribution import MAX_FILES, Absent, Distribution, Unreadable, reading
 
 
-class Installed(Distribution):
+class InstalledDistribution(Distribution):
     """A package that is installed in a folder. It has no cache key, since people edit installed files."""
 
     def __init__(self, name: str, version: str, info: Path) -> None:
@@ -78,6 +78,6 @@ def _installed(info: Path) -> Distribution:
         with suppress(OSError), path.open(encoding="utf-8", errors="replace") as stream:
             headers = HeaderParser().parsestr(stream.read(4096))
             if headers["Name"] and headers["Version"]:
-                return Installed(headers["Name"], headers["Version"], info)
+                return InstalledDistribution(headers["Name"], headers["Version"], info)
     name, _, version = info.stem.partition("-")
     return Absent(name, version, "its metadata is missing")

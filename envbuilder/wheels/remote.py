@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from envbuilder.core.urls import without_login
 from envbuilder.wheels.cache import cache_folder, scratch_folder, write_whole
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 
 if TYPE_CHECKING:
     import requests
@@ -46,14 +46,14 @@ class Client:
     @contextmanager
     def get(self, url: str, headers: dict[str, str]) -> Iterator["requests.Response"]:
         if self._offline:
-            raise Unreachable("it is not in the cache, and the index may not be read")
+            raise FilesUnreachable("it is not in the cache, and the index may not be read")
         import requests
 
         from envbuilder.core.network import cause_of, server_of
 
         server = server_of(url)
         if server in self._down:
-            raise Unreachable(self._down[server])
+            raise FilesUnreachable(self._down[server])
         with self._lock:
             session = self._session = self._session or self._connect()
         try:
@@ -71,7 +71,7 @@ class Client:
             reason = f"{server} cannot be read ({cause_of(error)})"
             if isinstance(error, requests.ConnectionError | requests.Timeout):
                 self._down[server] = reason
-            raise Unreachable(reason) from None
+            raise FilesUnreachable(reason) from None
 
     def chunks(self, response: "requests.Response", limit: int) -> Iterator[bytes]:
         response.raise_for_status()
@@ -153,7 +153,7 @@ class RemoteFile:
             content = b"".join(self._client.chunks(response, length))
         first, self._size = int(stated[1]), int(stated[2])
         if start not in (None, first) or not content:
-            raise Unreachable("its server answers a range request with other bytes")
+            raise FilesUnreachable("its server answers a range request with other bytes")
         path = self._path(first, first + len(content))
         if keep and write_whole(path, content):
             self._parts[first, first + len(content)] = path
@@ -175,7 +175,7 @@ class RemoteFile:
                     stream.write(chunk)
                     hashed.update(chunk)
             if self._sha256 not in (None, hashed.hexdigest()):
-                raise Unreachable("its server sent a damaged file, or one with another sha256")
+                raise FilesUnreachable("its server sent a damaged file, or one with another sha256")
             self._size = draft.stat().st_size
             self._parts[0, self._size] = draft.replace(self._path(0, self._size))
 

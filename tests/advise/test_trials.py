@@ -14,7 +14,7 @@ from envbuilder.advise.recipe import Job, make_recipe
 from envbuilder.core.errors import Refused
 from envbuilder.payloads.smoke.protocol import MARK
 from envbuilder.smoke.runner import Interpreter
-from envbuilder.smoke.trials import Trial, search, trial_settings, try_batch
+from envbuilder.smoke.trials import BatchTrial, search, trial_settings, try_batch
 
 # Answers as an environment with a T4 would, and ends as told once the batch is over 5.
 STAND_IN = """#!{python} -S
@@ -51,7 +51,7 @@ def codes(report):
 
 @given(limit=st.integers(0, MAX_BATCH + 5), guess=st.integers(0, MAX_BATCH))
 def test_search_finds_the_limit_from_any_guess(limit, guess):
-    trials = search(lambda batch: Trial(batch=batch, fits=batch <= limit), guess)
+    trials = search(lambda batch: BatchTrial(batch=batch, fits=batch <= limit), guess)
     assert max((trial.batch for trial in trials if trial.fits), default=0) == min(limit, MAX_BATCH)
     assert len({trial.batch for trial in trials}) == len(trials) <= 24
 
@@ -115,7 +115,7 @@ def test_real_trials_outlive_torchs_out_of_memory(stack, method, installed, tmp_
     trials = search(lambda batch: try_batch(run, recipe, on_cpu(recipe, batch)), 7)
     largest = max(trial.batch for trial in trials if trial.fits)
     assert not trials[0].fits
-    assert Trial(batch=largest + 1, fits=False) in trials
+    assert BatchTrial(batch=largest + 1, fits=False) in trials
     broken = on_cpu(recipe, 1)
     broken["TrainingArguments"]["optim"] = "no-such"
     with pytest.raises(Refused, match="not for lack of memory"):

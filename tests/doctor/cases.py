@@ -12,9 +12,9 @@ from envbuilder.doctor.environment import (
     FAMILY,
     CondaPackage,
     Copy,
-    Distribution,
     Environment,
-    Outcome,
+    InstalledPackage,
+    TrialResult,
     pins_of,
 )
 from envbuilder.doctor.log import read_log
@@ -35,7 +35,7 @@ def installed(pins, folder=SITE, installer="pip"):
     """The `distributions` and `copies` of "torch==2.4.1+cu121 numpy==2.0.1"."""
     distributions, copies = [], []
     for name, number in (pin.split("==") for pin in pins.split()):
-        distributions.append(Distribution(name=name, version=number, folder=folder, installer=installer))
+        distributions.append(InstalledPackage(name=name, version=number, folder=folder, installer=installer))
         if name in FAMILY[:3]:
             cuda = variant_cuda(number.partition("+")[2])
             copies.append(Copy(name=name, version=number, folder=folder, cuda=cuda and str(cuda)))
@@ -45,8 +45,8 @@ def installed(pins, folder=SITE, installer="pip"):
 def described(pins, *, python="3.10.13", conda="", channel="pytorch", failed=None, passed=(), **facts):
     """`conda` is as `pins`; `failed` maps trials to their errors."""
     records = [pin.split("==") for pin in conda.split()]
-    trials = {name: Outcome() for name in passed} | {
-        name: Outcome(error=e) for name, e in (failed or {}).items()
+    trials = {name: TrialResult() for name in passed} | {
+        name: TrialResult(error=e) for name, e in (failed or {}).items()
     }
     defaults = {
         "executable": "/env/bin/python",

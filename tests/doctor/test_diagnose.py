@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from envbuilder.core.finding import Finding
-from envbuilder.doctor.environment import Library, Outcome
+from envbuilder.doctor.environment import LoadedLibrary, TrialResult
 from envbuilder.doctor.redact import redactor
 from tests.check.test_reports import CASES
 from tests.doctor.cases import SITE, changes, codes, described, diagnosed, installed, machine, recording
@@ -17,7 +17,7 @@ WITH_BNB = f"{SOUND} bitsandbytes==0.46.1"
 
 
 def library(origin, path, real=None):
-    return Library(origin=origin, path=path, real=real or path)
+    return LoadedLibrary(origin=origin, path=path, real=real or path)
 
 
 BNB = (library("bitsandbytes", f"{SITE}/bitsandbytes/libbitsandbytes_cuda126.so"),)
@@ -129,7 +129,9 @@ def test_wsl_is_never_told_to_install_a_driver_inside(matrix):
 
 
 def test_what_was_seen_to_run_outranks_the_rules(matrix):
-    environment = described("torch==2.10.0+cu128", trials={"torch": Outcome(), "torch:kernels": Outcome()})
+    environment = described(
+        "torch==2.10.0+cu128", trials={"torch": TrialResult(), "torch:kernels": TrialResult()}
+    )
     assert not codes(diagnosed(matrix, environment, machine("6.1")))
 
 

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from envbuilder.fleet.jobs.run import Job, Limits
+from envbuilder.fleet.jobs.run import Limits, NodeJob
 from envbuilder.fleet.jobs.slurm import Slurm
 from tests.fleet.conftest import OLD
 from tests.rig.fixtures import base, podman_engine  # noqa: F401
@@ -190,7 +190,7 @@ def test_a_job_that_runs_an_image_asks_for_memory_that_its_node_has(matrix, monk
     ]
 
     def granted(node, *options):
-        command = Slurm(matrix, Limits(1, 60, 60), options).launcher(Job(node, "", image="lora.sif"))
+        command = Slurm(matrix, Limits(1, 60, 60), options).launcher(NodeJob(node, "", image="lora.sif"))
         script = "scontrol show job $SLURM_JOB_ID | grep -o 'MinMemory[A-Za-z]*=[0-9A-Z]*'"
         return subprocess.run(
             command, input=script, capture_output=True, text=True, check=True

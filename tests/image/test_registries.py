@@ -14,7 +14,7 @@ from envbuilder.core.sources import Sources
 from envbuilder.image.oci import transport
 from envbuilder.image.oci.base import fetch_base
 from envbuilder.image.oci.login import Login, logins_for
-from envbuilder.image.oci.registry import Repository
+from envbuilder.image.oci.registry import RegistryRepository
 from envbuilder.image.oci.store import CONFIG, LAYER, MANIFEST, Store, canonical
 from tests.rig import services
 from tests.rig.index import serve
@@ -46,7 +46,9 @@ class Site:
         config = store.put(canonical({"architecture": "amd64"}), CONFIG)
         layers = [store.put(layer, LAYER) for layer in LAYERS]
         manifest = store.put(canonical({"schemaVersion": 2, "config": config, "layers": layers}), MANIFEST)
-        Repository(self.name, Sources(), self.said.append, push=True).push(manifest, [config, *layers], store)
+        RegistryRepository(self.name, Sources(), self.said.append, push=True).push(
+            manifest, [config, *layers], store
+        )
 
     def pull(self):
         store = Store(Path("theirs"))

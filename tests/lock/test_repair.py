@@ -8,7 +8,7 @@ import pytest
 from envbuilder.core import network
 from envbuilder.lock.lockfile import read_lock
 from envbuilder.lock.resolve import Resolver
-from envbuilder.wheels.distribution import Unreachable
+from envbuilder.wheels.distribution import FilesUnreachable
 from tests.rig.index import LINUX, sdist, serve, wheel
 from tests.rig.locks import STACK_PYTHON
 from tests.rig.site import LOCK_FLAGS, add_stack, mirror_flags
@@ -134,7 +134,7 @@ def test_a_network_failure_while_looking_for_wheels_is_exit_3(lock, mirror, monk
     mirror.add(sdist("ext", "1.0"))
 
     def unreachable(*arguments):
-        raise Unreachable("no connection")
+        raise FilesUnreachable("no connection")
 
     monkeypatch.setattr("envbuilder.wheels.index.Index.files", unreachable)
     assert lock("ext", status=3)["error"] == "index-unreachable"

@@ -9,7 +9,7 @@ from envbuilder.core.lock import Package
 from envbuilder.core.sources import Sources
 from envbuilder.core.value import Dotted
 from envbuilder.wheels.archives import archives_in, local_archive
-from envbuilder.wheels.distribution import Unreachable, Unreadable
+from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 from envbuilder.wheels.index import Index
 from envbuilder.wheels.installed import installed_in
 from tests.rig.index import sdist, serve, wheel
@@ -64,7 +64,7 @@ def test_releases_are_those_that_fit_the_target(server):
 
 def test_a_wrong_password_is_named_and_not_shown(server):
     sources = Sources(index_url=server.url.replace("s3cret", "wr0ng"))
-    with pytest.raises(Unreachable, match="401") as raised:
+    with pytest.raises(FilesUnreachable, match="401") as raised:
         Index(sources, Dotted("3.11"), Target()).release("a", "1").files()
     assert "wr0ng" not in str(raised.value)
 

@@ -13,7 +13,7 @@ from envbuilder.core.hardware import Gpu, Host
 from envbuilder.fleet.inventory.nodes import NOTHING, Counted, bad_row, node_names, with_gpus
 from envbuilder.host.columns import MAX_TITLE_LINES
 from envbuilder.host.fields import parse_machine
-from envbuilder.host.names import GpuNames, Model, shared_gpu
+from envbuilder.host.names import GpuModelName, GpuNames, shared_gpu
 
 SAVE = 'Save `sinfo -N -o "%N %G %f"` or `scontrol show node`.'
 _TITLES = {
@@ -68,7 +68,7 @@ def gres_gpus(gres: str, names: GpuNames) -> Counted:
     return counted
 
 
-def hinted(feature: str, names: GpuNames) -> tuple[Model, ...]:
+def hinted(feature: str, names: GpuNames) -> tuple[GpuModelName, ...]:
     """Return the GPU models that a Slurm feature such as v100, volta or GPU_SKU:A100_PCIE could mean."""
     key, _, value = feature.lower().replace("=", ":").rpartition(":")
     if key and "gpu" not in key:
@@ -80,7 +80,7 @@ def hinted(feature: str, names: GpuNames) -> tuple[Model, ...]:
     return models if specific or family else ()
 
 
-def _narrow(gpu: Gpu, hints: dict[str, tuple[Model, ...]], only: bool, names: GpuNames) -> Gpu:
+def _narrow(gpu: Gpu, hints: dict[str, tuple[GpuModelName, ...]], only: bool, names: GpuNames) -> Gpu:
     """Identify a GPU from the node's features when its gres type is ambiguous, provided that they all agree."""
     possible = names.match(gpu.name).models if gpu.name else ()
     if gpu.architecture or not hints or not (possible or only or gpu.mig_profiles):

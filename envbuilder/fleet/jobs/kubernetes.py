@@ -12,7 +12,7 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.files import dump_yaml
 from envbuilder.core.fleet import Node
 from envbuilder.fleet.inventory.kubernetes import gpu_resources, read_objects
-from envbuilder.fleet.jobs.run import Ended, Job, Outcome, Runner
+from envbuilder.fleet.jobs.run import Ended, JobResult, JobRunner, NodeJob
 from envbuilder.fleet.placement import affinity, name_term
 from envbuilder.host.document import parse_json
 from envbuilder.host.fields import printable
@@ -42,7 +42,7 @@ def toleration(text: str) -> dict[str, str]:
     return {key: value for key, value in parts.items() if value}
 
 
-class Kubernetes(Runner):
+class Kubernetes(JobRunner):
     program = "kubectl"
     pulls_images = True
     runtime_class: str | None = None
@@ -69,7 +69,7 @@ class Kubernetes(Runner):
             return f"Kubernetes has it as {node.state}"
         return None if self._resources[name] else "it offers no GPU resource: check its device plugin"
 
-    def manifest(self, job: Job) -> dict[str, Any]:
+    def manifest(self, job: NodeJob) -> dict[str, Any]:
         resource = (self._resources.get(job.node) or [f"{job.vendor}.com/gpu"])[0]
         labels = {"app.kubernetes.io/managed-by": "envbuilder", RUN_LABEL: self.run_id}
         variables = {
@@ -114,23 +114,23 @@ class Kubernetes(Runner):
             },
         }
 
-    def _name(self, job: Job) -> str:
+    def _name(self, job: NodeJob) -> str:
         """Name a node's Job by a hash, since a node's name may be four times as long as a Job's may be."""
         return f"{self.run_id}-{hashlib.sha256(job.node.encode()).hexdigest()[:12]}"
 
-    def show(self, job: Job) -> str:
+    def show(self, job: NodeJob) -> str:
         return f"---\n{dump_yaml(self.manifest(job))}"
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: NodeJob) -> JobResult:
         created = self._kubectl("create", "--filename=-", text=json.dumps(self.manifest(job)))
         if created.status != 0:
-            return Outcome(False, created.said)
+            return JobResult(False, created.said)
         try:
             return self._follow(self._name(job))
         finally:
             self._kubectl("delete", "job", self._name(job), "--wait=false", "--ignore-not-found")
 
-    def _follow(self, name: str) -> Outcome:
+    def _follow(self, name: str) -> JobResult:
         deadline, started = monotonic() + self.limits.wait, False
         pod: dict[str, Any] = {}
         while True:
@@ -145,13 +145,13 @@ class Kubernetes(Runner):
                 break
         if not started:
             late = "" if over or stuck else f"it did not start within {self.limits.wait} s (--wait): "
-            return Outcome(False, late + _why_pending(status, state))
+            return JobResult(False, late + _why_pending(status, state))
         logs = self._kubectl("logs", pod["metadata"]["name"], "--tail=20000")
         end = state.get("terminated")
         cause = f"no end within {self.limits.seconds} s"
         if end:
             cause = f"exit status {end.get('exitCode')} ({printable(end.get('reason', 'no reason given'))})"
-        return Outcome(
+        return JobResult(
             True, cause if logs.status == 0 else f"its log cannot be read: {logs.said}", logs.output
         )
 

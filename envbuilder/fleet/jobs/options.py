@@ -11,12 +11,12 @@ from envbuilder.core.errors import BadInput
 from envbuilder.core.options import Command, option_group
 from envbuilder.core.output import print_json, progress
 from envbuilder.fleet.jobs.kubernetes import Kubernetes, toleration
-from envbuilder.fleet.jobs.run import Job, Limits, Runner
+from envbuilder.fleet.jobs.run import JobRunner, Limits, NodeJob
 from envbuilder.fleet.jobs.shell import Ssh
 from envbuilder.fleet.jobs.slurm import Slurm
 from envbuilder.host.options import matrix_option
 
-_RUNNERS: dict[str, type[Runner]] = {"slurm": Slurm, "kubernetes": Kubernetes, "ssh": Ssh}
+_RUNNERS: dict[str, type[JobRunner]] = {"slurm": Slurm, "kubernetes": Kubernetes, "ssh": Ssh}
 _SECONDS = click.IntRange(1, 7 * 86400)
 
 
@@ -70,7 +70,7 @@ def runner_options(*, wait: int, seconds: int) -> Callable[[Command], Command]:
     return option_group("runner", options, _runner)
 
 
-def _runner(given: dict[str, Any]) -> Runner:
+def _runner(given: dict[str, Any]) -> JobRunner:
     limits = Limits(given.pop("jobs"), given.pop("wait"), given.pop("timeout"))
     runner = _RUNNERS[given.pop("via")](given.pop("matrix"), limits, given.pop("extra"))
     runtime_class, tolerations = given.pop("runtime_class"), given.pop("tolerations")
@@ -83,7 +83,7 @@ def _runner(given: dict[str, Any]) -> Runner:
     return runner
 
 
-def print_jobs(runner: Runner, jobs: Sequence[Job], as_json: bool) -> None:
+def print_jobs(runner: JobRunner, jobs: Sequence[NodeJob], as_json: bool) -> None:
     """Print each job's script or manifest for `--dry-run`. Jobs that would not be submitted are named on stderr."""
     shown = {}
     for job in jobs:

@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     seconds: int  # for a job, once it runs
 
 
-class Job(NamedTuple):
+class NodeJob(NamedTuple):
     node: str
     source: str  # a Python program
     arguments: Sequence[str] = ()
@@ -42,7 +42,7 @@ class Job(NamedTuple):
     vendor: Vendor = "nvidia"
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     started: bool
     cause: str = ""  # how it ended, or why it never began
     output: str = ""
@@ -59,7 +59,7 @@ class Ended(NamedTuple):
         return printable(lines[-1])[:400] if lines else "it gave no reason"
 
 
-class Runner(ABC):
+class JobRunner(ABC):
     program: ClassVar[str]
     pulls_images: ClassVar[bool] = False  # from a registry; the others run a .sif file
 
@@ -87,11 +87,11 @@ class Runner(ABC):
         return None if PLAIN_NAME.fullmatch(name) else "its name is not a valid host name"
 
     @abstractmethod
-    def show(self, job: Job) -> str:
+    def show(self, job: NodeJob) -> str:
         """Return the script or manifest that `run` would submit for this job."""
 
     @abstractmethod
-    def run(self, job: Job) -> Outcome: ...
+    def run(self, job: NodeJob) -> JobResult: ...
 
     def clean_up(self) -> None:  # noqa: B027 (ssh leaves nothing behind)
         """Cancel every job that this run still has with the scheduler."""
@@ -141,13 +141,13 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
                 process.wait(_GRACE)
 
 
-def run_jobs(runner: Runner, jobs: Sequence[Job], on_end: Callable[[str, Outcome], None]) -> None:
+def run_jobs(runner: JobRunner, jobs: Sequence[NodeJob], on_end: Callable[[str, JobResult], None]) -> None:
     """Run the jobs and call `on_end` for each. Ctrl-C and SIGTERM cancel them all before the program ends."""
     runner.require(runner.program)
     runnable = []
     for job in jobs:
         if reason := runner.why_not(job.node):
-            on_end(job.node, Outcome(False, reason))
+            on_end(job.node, JobResult(False, reason))
         else:
             runnable.append(job)
     pool = ThreadPoolExecutor(runner.limits.jobs)

@@ -4,7 +4,7 @@ import shlex
 from abc import abstractmethod
 
 from envbuilder.containers.apptainer import GPU_FLAGS, ISOLATION
-from envbuilder.fleet.jobs.run import Ended, Job, Outcome, Runner
+from envbuilder.fleet.jobs.run import Ended, JobResult, JobRunner, NodeJob
 
 STARTED = "envbuilder: the job has started"
 
@@ -23,7 +23,7 @@ done
 """
 
 
-def script(job: Job) -> str:
+def script(job: NodeJob) -> str:
     command = ["-I", "-"]
     if job.image:
         command = ["exec", GPU_FLAGS[job.vendor], *ISOLATION, job.image, "python3", "-"]
@@ -33,16 +33,16 @@ def script(job: Job) -> str:
     )
 
 
-class ShellRunner(Runner):
+class ShellRunner(JobRunner):
     @abstractmethod
-    def launcher(self, job: Job) -> list[str]:
+    def launcher(self, job: NodeJob) -> list[str]:
         """Return the command that runs its standard input as a script on the node."""
 
-    def show(self, job: Job) -> str:
+    def show(self, job: NodeJob) -> str:
         return f"{shlex.join(self.launcher(job))} <<'JOB'\n{script(job)}JOB\n"
 
 
-def outcome(ended: Ended, seconds: float, launcher: str) -> Outcome:
+def outcome(ended: Ended, seconds: float, launcher: str) -> JobResult:
     """Interpret a finished job.
 
     Error lines that start with `launcher` are the scheduler's, and not the job's output.
@@ -53,7 +53,7 @@ def outcome(ended: Ended, seconds: float, launcher: str) -> Outcome:
     else:
         cause = f"exit status {ended.status}" if started else ended.said
     own = [line for line in ended.errors.splitlines() if not line.startswith(launcher)]
-    return Outcome(started, cause, "\n".join([ended.output.replace(STARTED, ""), *own]))
+    return JobResult(started, cause, "\n".join([ended.output.replace(STARTED, ""), *own]))
 
 
 class Ssh(ShellRunner):
@@ -61,11 +61,11 @@ class Ssh(ShellRunner):
 
     program = "ssh"
 
-    def launcher(self, job: Job) -> list[str]:
+    def launcher(self, job: NodeJob) -> list[str]:
         # ssh keeps the first value of a setting, so the user's come first.
         ours = ["-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={min(self.limits.seconds, 20)}"]
         return ["ssh", *self.options, *ours, "--", job.node, "sh", "-s"]
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: NodeJob) -> JobResult:
         ended = self.call(self.launcher(job), script(job), self.limits.seconds)
         return outcome(ended, self.limits.seconds, "Warning: Permanently added")

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from envbuilder.core.fleet import Node
 from envbuilder.fleet.inventory.slurm import read_scontrol
 from envbuilder.fleet.jobs import shell
-from envbuilder.fleet.jobs.run import Job, Outcome
+from envbuilder.fleet.jobs.run import JobResult, NodeJob
 
 # A cloud node that is powered_down is not among them: Slurm wakes it.
 _UNUSABLE = re.compile(r"\b(down|drain(ed|ing)?|fail|future|inval(id_reg)?|not_responding)\b|\*")
@@ -34,7 +34,7 @@ class Slurm(shell.ShellRunner):
             return f"Slurm has it as {node.state}"
         return super().why_not(name)
 
-    def launcher(self, job: Job, *others: str) -> list[str]:
+    def launcher(self, job: NodeJob, *others: str) -> list[str]:
         count, names = 1 + len(others), ",".join((job.node, *others))
         command = [
             "srun",
@@ -69,15 +69,15 @@ class Slurm(shell.ShellRunner):
         mib = min(_MOST_MIB, *(self._memory_mib.get(node, 0) // 2 for node in nodes))
         return [f"--mem={mib}M"] if mib >= _LEAST_MIB else []
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: NodeJob) -> JobResult:
         seconds = self.limits.wait + self.limits.seconds
         ended = self.call(self.launcher(job), shell.script(job), seconds)
         outcome = shell.outcome(ended, seconds, "srun: ")
         if not outcome.started and re.search("nodes are busy|timed out|Immediate execution", ended.errors):
-            return Outcome(False, f"Slurm did not start it within {self.limits.wait} s (--wait)")
+            return JobResult(False, f"Slurm did not start it within {self.limits.wait} s (--wait)")
         return outcome
 
-    def together(self, job: Job) -> str:
+    def together(self, job: NodeJob) -> str:
         """Return the script for a job of two ranks, which meet at the address of `job.node`."""
         described = self.call(["scontrol", "show", "node", job.node]).output if self.nodes else ""
         address = re.search(r"NodeAddr=([\w.-]+)", described)
@@ -85,7 +85,7 @@ class Slurm(shell.ShellRunner):
         meeting = f"tcp://{address[1] if address else job.node}:$((20000 + SLURM_JOB_ID % 10000))"
         return f"export ENVBUILDER_RANKS=2 ENVBUILDER_RANK=$({first}) ENVBUILDER_MEETING={meeting}\n{shell.script(job)}"
 
-    def run_together(self, job: Job, other: str) -> list[Outcome]:
+    def run_together(self, job: NodeJob, other: str) -> list[JobResult]:
         """Run one job on two nodes, and return each rank's outcome, separated by srun's labels."""
         seconds = self.limits.wait + self.limits.seconds
         self.stopping.clear()  # the end of the nodes' own jobs has set it

@@ -22,7 +22,7 @@ from envbuilder.core.turns import taking_turns
 from envbuilder.core.value import Progress
 from envbuilder.image.built_wheels import as_wheels
 from envbuilder.image.local import cached, package_files
-from envbuilder.image.oci.base import Base, Contents, contents_of
+from envbuilder.image.oci.base import Base, BaseContents, contents_of
 from envbuilder.image.oci.bytecode import bytecode_layers
 from envbuilder.image.oci.interpreter import NoInterpreter
 from envbuilder.image.oci.layers import Layer, LayerWriter, add_wheel, write_layer
@@ -147,7 +147,7 @@ def assemble(
     return Assembled(manifest, stored, every, unpacked, bill, tuple(findings))
 
 
-def _python(lock: Lock, contents: Contents, search: str) -> str:
+def _python(lock: Lock, contents: BaseContents, search: str) -> str:
     name = f"python{lock.stack.python}"
     places = (f"{folder}/{name}" for folder in (*search.split(":"), *_USUAL_PATH.split(":")))
     if found := next((place for place in places if place in contents.paths), None):
@@ -160,7 +160,7 @@ def _python(lock: Lock, contents: Contents, search: str) -> str:
     )
 
 
-def _environment(lock: Lock, python: str, contents: Contents, bill: bytes, writer: LayerWriter) -> None:
+def _environment(lock: Lock, python: str, contents: BaseContents, bill: bytes, writer: LayerWriter) -> None:
     settings = f"home = {posixpath.dirname(python)}\ninclude-system-site-packages = false\nversion = {lock.stack.python}\n"
     writer.file(f"{VENV}/pyvenv.cfg", settings.encode())
     links = {f"{VENV}/bin/{name}": python for name in ("python", "python3", f"python{lock.stack.python}")}

@@ -24,7 +24,7 @@ _NOTED = re.compile(r".*/(bin/(python3\.\d+|gcc|cc|clang|nvcc)|Python\.h)")
 _ACCOUNTS = ("/etc/passwd", "/etc/group")
 
 
-class Contents(Value, frozen=True, kw_only=True):
+class BaseContents(Value, frozen=True, kw_only=True):
     paths: tuple[str, ...]  # of Python, compilers and headers
     accounts: dict[str, str]
     unpacked: int
@@ -55,9 +55,9 @@ def fetch_base(
     digest, local = reference.partition("@")[2], reference.startswith("oci:")
     layouts = [layout for layout in (near, Store(split_layout(reference)[0]) if local else None) if layout]
     if not local:
-        from envbuilder.image.oci.registry import Repository
+        from envbuilder.image.oci.registry import RegistryRepository
 
-        remote = Repository(
+        remote = RegistryRepository(
             require_name(mirrored(reference, sources.registry), "--registry", digest=True), sources, progress
         )
 
@@ -131,9 +131,9 @@ def _tagged(reference: str, layout: Store) -> Descriptor:
     )
 
 
-def contents_of(base: Base, store: Store) -> Contents:
+def contents_of(base: Base, store: Store) -> BaseContents:
     key = base.manifest.digest.partition(":")[2]
-    if known := recall(key, f"base-2-{base.config['architecture']}", Contents):
+    if known := recall(key, f"base-2-{base.config['architecture']}", BaseContents):
         return known
     paths: dict[str, None] = {}
     accounts, unpacked = {}, 0
@@ -145,7 +145,7 @@ def contents_of(base: Base, store: Store) -> Contents:
                 paths[path] = None
             elif path in _ACCOUNTS and member.isfile() and (file := archive.extractfile(member)):
                 accounts[path] = file.read(2**20).decode(errors="replace")
-    found = Contents(paths=tuple(paths), accounts=accounts, unpacked=unpacked)
+    found = BaseContents(paths=tuple(paths), accounts=accounts, unpacked=unpacked)
     remember(key, f"base-2-{base.config['architecture']}", found)
     return found
 

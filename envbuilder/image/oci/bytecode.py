@@ -19,7 +19,7 @@ from envbuilder.core.value import Dotted, Progress
 from envbuilder.image.oci.base import Base
 from envbuilder.image.oci.interpreter import (
     BaseFile,
-    Interpreter,
+    BasePython,
     NoInterpreter,
     bytecode_path,
     unpack_python,
@@ -92,7 +92,7 @@ def _modules(group: _Group, store: Store) -> Iterator[tuple[str, BaseFile]]:
 
 
 def _compile(
-    modules: Iterable[tuple[str, BaseFile]], interpreter: Interpreter, version: Dotted, writer: LayerWriter
+    modules: Iterable[tuple[str, BaseFile]], interpreter: BasePython, version: Dotted, writer: LayerWriter
 ) -> None:
     with (
         scratch_folder(interpreter.home) as scratch,
@@ -115,7 +115,7 @@ def _compile(
                 writer.file(bytecode_path(path, version), bytecode)
 
 
-def _run(interpreter: Interpreter, stdin: int, stdout: int) -> str | None:
+def _run(interpreter: BasePython, stdin: int, stdout: int) -> str | None:
     """Run the compiler with none of the user's variables or packages. Return why it failed, if it did."""
     env = {"PYTHONHOME": str(interpreter.home), "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LC_ALL": "C"}
     command = [*interpreter.command, "-S", "-B", "-W", "ignore", "-c", _PROGRAM.read_text(encoding="utf-8")]

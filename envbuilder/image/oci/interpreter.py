@@ -29,7 +29,7 @@ class BaseFile(NamedTuple):
     mtime: int
 
 
-class Interpreter(NamedTuple):
+class BasePython(NamedTuple):
     command: list[str]
     home: Path  # its PYTHONHOME
     uncompiled: dict[str, BaseFile]  # the standard library's modules that the base has no bytecode for
@@ -37,7 +37,7 @@ class Interpreter(NamedTuple):
 
 def unpack_python(
     base: Base, store: Store, python: str, version: Dotted, machine: Machine, folder: Path
-) -> Interpreter:
+) -> BasePython:
     """Write the base's program `python`, its standard library and its shared libraries into `folder`.
 
     Only regular files are written, so nothing in the base can lead outside the folder.
@@ -80,7 +80,7 @@ def unpack_python(
         (folder / place).write_bytes(files[path].content)
     (folder / loader).chmod(0o700)
     sources = (path for path in sorted(modules) if path.endswith(".py"))
-    return Interpreter(
+    return BasePython(
         [str(folder / loader), "--library-path", str(folder / "lib"), str(folder / "bin/python")],
         folder,
         {path: files[path] for path in sources if bytecode_path(path, version) not in files},

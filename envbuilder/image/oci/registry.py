@@ -39,7 +39,7 @@ _TITLE = "org.opencontainers.image.title"
 _WORKERS = 3
 
 
-class Repository:
+class RegistryRepository:
     """One repository of an image registry. It can be written to only if it was opened with `push`."""
 
     def __init__(

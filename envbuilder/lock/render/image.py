@@ -14,7 +14,7 @@ USER_NAME, USER_ID = "trainer", 1000
 GKE_DRIVER = "/usr/local/nvidia"
 
 
-class Image(Value, frozen=True, kw_only=True):
+class ImageRecipe(Value, frozen=True, kw_only=True):
     base: str
     variables: dict[str, str]  # a value may hold the variable's own name, for what the base gave it
     labels: dict[str, str]
@@ -22,7 +22,7 @@ class Image(Value, frozen=True, kw_only=True):
     needs_compiler: bool
 
 
-def describe(lock: Lock) -> Image:
+def describe(lock: Lock) -> ImageRecipe:
     stack = lock.stack
     variables, links = {"PATH": f"{VENV}/bin:$PATH"}, {}
     if stack.cuda:
@@ -49,7 +49,7 @@ def describe(lock: Lock) -> Image:
         "envbuilder.evidence": stack.evidence,
         LOCK_LABEL: hashlib.sha256(lock_file(lock)).hexdigest(),
     }
-    return Image(
+    return ImageRecipe(
         base=lock.base_pin or lock.base_image,
         variables=variables,
         labels={key: str(value) for key, value in labels.items() if value},
