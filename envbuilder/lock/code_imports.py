@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envbuilder.core.finding import Finding
+from envbuilder.core.finding import Finding, Severity
 from envbuilder.core.lock import Package
-from envbuilder.core.request import Request, UserRequirement
+from envbuilder.core.request import ImportedModule, Request, UserRequirement
 from envbuilder.core.versions import parse_requirement, version
 from envbuilder.lock.dates import files_by_release, release_at
 from envbuilder.matrix.store import Matrix
@@ -19,6 +19,7 @@ from envbuilder.wheels.distribution import Distribution, Unreadable
 from envbuilder.wheels.index import Index
 
 _MOST_OFFERS = 40  # whose lists of files are fetched
+_MOST_NAMED = 10  # modules in one message
 
 
 def holds(distribution: Distribution, module: str) -> bool | None:
@@ -70,7 +71,7 @@ def with_suppliers(request: Request, index: Index, matrix: Matrix) -> Request:
         releases = list(zip(offers, pool.map(release, offers), strict=True))
     for module in unclaimed:
         offered = (line for line, found in releases if found and holds(found, module))
-        if (line := next(offered, None)) and name_of(line) not in known.compiled:
+        if (line := next(offered, None)) and name_of(line) not in known.compiled | known.large:
             lines.append(replace(line, added=True, module=module, temporary=True))
     return replace(request, requirements=tuple(lines))
 
@@ -86,6 +87,7 @@ def import_findings(
         message = f"added what the code needs and the requirements lack: {', '.join(added)}"
         yield Finding(code="import-added", severity="note", message=message, packages=tuple(added))
     by_name = {package.name: index.locked(package, folder) for package in packages}
+    in_functions = []
     for module in request.modules:
         if any(finding.code == "missing-module" and module.name in finding.message for finding in said):
             continue
@@ -93,14 +95,24 @@ def import_findings(
         likely_first = sorted(by_name.values(), key=lambda item: namesake not in item.name)
         if namesake in by_name or any(holds(item, module.name) is not False for item in likely_first):
             continue
-        yield Finding(
-            code="missing-module",
-            severity="warning" if module.certain else "note",
-            message=f"no package of the lock supplies {module.name}"
-            + ("" if module.certain else ", which a function imports"),
-            remedy="If you know which package has it, run `envbuilder add PACKAGE`. "
-            "A package that merely has the module's name may be a stranger's.",
-            needed=module.name,
-            file=module.file,
-            line=module.line,
-        )
+        if module.certain:
+            yield _unsupplied([module], "warning", "")
+        else:
+            in_functions.append(module)
+    if in_functions:
+        yield _unsupplied(in_functions, "note", ", which the code imports inside a function")
+
+
+def _unsupplied(modules: Sequence[ImportedModule], severity: Severity, remark: str) -> Finding:
+    names = ", ".join(module.name for module in modules[:_MOST_NAMED])
+    more = f" and {len(modules) - _MOST_NAMED} more" if len(modules) > _MOST_NAMED else ""
+    return Finding(
+        code="missing-module",
+        severity=severity,
+        message=f"no package of the lock supplies {names}{more}{remark}",
+        remedy="If you know which package has it, run `envbuilder add PACKAGE`. "
+        "A package that merely has the module's name may be a stranger's.",
+        needed=modules[0].name,
+        file=modules[0].file,
+        line=modules[0].line,
+    )

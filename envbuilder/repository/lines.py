@@ -70,9 +70,9 @@ class RequestLines:
             if self.known.supplier(module, self.names):
                 continue
             name = self.known.supplier(module, offers)
-            if not (name or item.optional) and (certain or self.known.owner(module) not in self.known.large):
+            if not (name or item.optional):
                 name = self.known.owner(module)
-            if name and (certain or name not in self.known.compiled):
+            if name and (certain or name not in self.known.compiled | self.known.large):
                 self._add_for(name, offers.get(name), item.file, item.line, module)
         for row in self.known.indirect:
             through = next((item for item in self.imports if item.top == row.through), None)

@@ -16,21 +16,8 @@ from envbuilder.verify.faults import Consulted, Fault, Raised
 from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.values import MISSING, UNKNOWN, Module, Opaque
 from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
+from envbuilder.wheels.standard_modules import STANDARD_RANGE
 
-# By each release's "What's new", at docs.python.org.
-_STANDARD_MODULES_BY_RANGE = {
-    "<3.10": "parser symbol formatter",
-    "<3.11": "binhex",
-    "<3.12": "distutils imp asyncore asynchat smtpd",
-    "<3.13": "aifc audioop cgi cgitb chunk crypt imghdr mailcap nntplib pipes sndhdr sunau telnetlib uu xdrlib "
-    "lib2to3 nis ossaudiodev spwd",
-    "<3.15": "sre_compile sre_constants sre_parse",
-    ">=3.9": "zoneinfo graphlib",
-    ">=3.11": "tomllib",
-    ">=3.14": "annotationlib compression",
-    ">=3.15": "profiling",
-}
-_STANDARD_RANGE = {name: spec for spec, names in _STANDARD_MODULES_BY_RANGE.items() for name in names.split()}
 _MODULES_PER_REPORT = 1000
 _SYSTEM_MODULES = {
     "windows": "winreg msvcrt winsound nt _winapi _overlapped msilib",
@@ -165,7 +152,7 @@ class World:
 
     def is_standard(self, top: str) -> bool:
         """Return whether the target's Python has this top-level module."""
-        if spec := _STANDARD_RANGE.get(top):
+        if spec := STANDARD_RANGE.get(top):
             return allows_python(spec, self.setting.python) or (
                 top == "distutils" and "setuptools" in self.packages
             )
@@ -178,7 +165,7 @@ class World:
     @staticmethod
     def was_standard(name: str) -> bool:
         """Return whether some Pythons have this module and others do not."""
-        return name in _STANDARD_RANGE
+        return name in STANDARD_RANGE
 
     def installed(self, name: str) -> PackageFiles | Opaque:
         return self.packages.get(canonicalize_name(name)) or (MISSING if self.setting.complete else UNKNOWN)

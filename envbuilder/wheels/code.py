@@ -3,7 +3,6 @@
 import ast
 import io
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from envbuilder.wheels.cache import digest
 from envbuilder.wheels.code_imports import Import, imports_in, is_main_test, path_words
 from envbuilder.wheels.distribution import MAX_MEMBER_BYTES, Distribution, Unreadable, reading
 from envbuilder.wheels.notebook import Notebook, read_notebook
+from envbuilder.wheels.standard_modules import STANDARD_IN_SOME_PYTHON
 from envbuilder.wheels.syntax import parse_file, parsing
 
 YOUR_CODE = "your code"  # the name under which the code is judged, as if it were a package
@@ -145,7 +145,7 @@ class Code(Distribution):
                 item = written.reached(package, optional, in_function)
                 wanted = item.module, item.names
                 if not item.top or (
-                    item.top in sys.stdlib_module_names and not self._found(roots[0], *wanted)
+                    item.top in STANDARD_IN_SOME_PYTHON and not self._found(roots[0], *wanted)
                 ):
                     continue
                 home = homes.get(item.top) or next(

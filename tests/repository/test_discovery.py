@@ -185,3 +185,16 @@ def test_a_repository_in_active_use_has_no_date(discover):
 def test_a_missing_script_is_named(matrix):
     with pytest.raises(BadInput, match=r"absent\.py"):
         RequestFlags(code=("absent.py",)).resolve(matrix)
+
+
+def test_a_module_that_some_python_has_built_in_needs_no_package(discover):
+    request = discover({"train.py": "import distutils.util, imp, tomllib, annotationlib"})
+    assert not request.modules
+
+
+def test_a_large_package_that_only_a_function_imports_is_not_added(discover):
+    script = "def shard():\n    import deepspeed, einops"
+    request = discover(
+        {"train.py": script, "requirements.txt": "tqdm", "README.md": "pip install deepspeed einops"}
+    )
+    assert asked(request) == ["tqdm", "einops"]
