@@ -1,4 +1,4 @@
-"""Find a locked file's address at this site's indexes, since a lock holds none for the default index."""
+"""Find a locked file's URL on this site's indexes, since a lock stores no URLs for the default index."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

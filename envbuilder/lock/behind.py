@@ -21,7 +21,7 @@ from envbuilder.rules.demands import demands_of, name_of
 from envbuilder.wheels.distribution import Distribution, Unreadable
 from envbuilder.wheels.index import Index
 
-_FAR = 2  # series of releases
+_FAR = 2  # minor versions that a package must be behind its newest release to get a note
 
 
 def needs_of(distribution: Distribution, index: Index) -> dict[str, str]:
@@ -109,7 +109,7 @@ def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, f
         )
     assumed = f", or with the glibc {target.glibc} that was assumed" if target.glibc_assumed else ""
     return (
-        f"it was locked before, or what it requires does not go with this stack{assumed}; "
+        f"it was locked before, or the newest release's requirements do not fit this stack{assumed}; "
         f"`lock --upgrade-package {name}` tries it"
     )
 
@@ -117,7 +117,7 @@ def _cause(name: str, newest: str, stack: Stack, target: Target, index: Index, f
 def reasons_for_moves(
     stack: Stack, request: Request, before: Mapping[str, str], index: Index, folder: Path
 ) -> Iterator[Finding]:
-    """Yield a note for each package that --upgrade-package also moved, naming the package that needed the move."""
+    """Yield a note for each package that changed as a side effect of --upgrade-package, with the cause."""
     upgraded = {name_of(line) for line in request.requirements if line.temporary and line.constraint}
     moved = [
         package for package in stack.packages if upgraded and before.get(package.name) != package.version

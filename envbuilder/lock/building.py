@@ -1,4 +1,4 @@
-"""Which packages may run their build scripts, and what those scripts may see."""
+"""Decide which packages may run their build scripts, and hide secrets from those scripts."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +39,10 @@ def without_secret_variables(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def signed_proxies(env: Mapping[str, str]) -> dict[str, object]:
-    """Return the proxy variables in `env` as uv's settings if any has a login, so that build scripts cannot read it."""
+    """Return the proxy variables in `env` as uv's settings if any proxy has a login, or else return nothing.
+
+    Build scripts inherit uv's environment but not its settings, so this hides the login from them.
+    """
 
     def stated(*names: str) -> str:
         return next((env[key] for name in names for key in (name, name.lower()) if env.get(key)), "")
@@ -53,7 +56,10 @@ def signed_proxies(env: Mapping[str, str]) -> dict[str, object]:
 
 
 def build_limits(date: str | None) -> list[str]:
-    """Return limits on the tools that build a date's source releases. setuptools 82 removed their pkg_resources."""
+    """Return constraints on the build tools, for a lock of the releases of `date`.
+
+    Older source releases import pkg_resources, which setuptools 82 removed.
+    """
     return ["setuptools<82"] if date and date < "2026-02" else []
 
 

@@ -66,7 +66,10 @@ def changed_inputs(lock: Lock, target: Target, request: Request) -> list[str]:
 
 
 def losses(before: Lock, after: Lock) -> list[Finding]:
-    """Warn about what the last lock asked for and the new one does not, since a flag replaces the stored value."""
+    """Warn about each package or setting that the last lock asked for and the new one does not.
+
+    A flag replaces the stored value and does not add to it, so users can drop something by accident.
+    """
     kept = {requirement_name(line.requirement) or line.requirement for line in after.request.requirements}
     lines = (line.requirement for line in before.request.requirements)
     dropped = [text for text in lines if (requirement_name(text) or text) not in kept]

@@ -1,4 +1,4 @@
-"""Hold the imports of the user's code against the files of the packages that should supply them."""
+"""Check that the packages' files include the modules that the user's code imports."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ from envbuilder.rules.demands import name_of
 from envbuilder.wheels.distribution import Distribution, Unreadable
 from envbuilder.wheels.index import Index
 
-_MOST_OFFERS = 40  # whose lists of files are fetched
+_MOST_OFFERS = 40  # the most packages of `Request.offered` whose lists of files are fetched
 _MOST_NAMED = 10  # modules in one message
 
 
@@ -31,7 +31,11 @@ def holds(distribution: Distribution, module: str) -> bool | None:
 
 
 def with_suppliers(request: Request, index: Index, matrix: Matrix) -> Request:
-    """Keep an added package only if it holds its module, and add an offered one that holds a module nobody claims."""
+    """Correct the packages that were added for the code's imports, by reading their lists of files.
+
+    An added package is dropped if it lacks the module that it was added for. If no requirement supplies an imported
+    module, a package from `request.offered` that contains the module is added.
+    """
 
     def release(line: UserRequirement) -> Distribution | None:
         name, parsed = name_of(line), parse_requirement(line.requirement)
@@ -79,7 +83,10 @@ def with_suppliers(request: Request, index: Index, matrix: Matrix) -> Request:
 def import_findings(
     request: Request, packages: Sequence[Package], index: Index, folder: Path, said: Sequence[Finding]
 ) -> Iterator[Finding]:
-    """Name the packages that were added for the code, and each import that nothing supplies, unless that is `said`."""
+    """Yield a note on the packages that were added for the code, and findings for imports that no package supplies.
+
+    `said` has the findings that are already reported. A missing module that is among them is not reported again.
+    """
     if not request.code:
         return
     added = list(dict.fromkeys(name_of(line) or "" for line in request.requirements if line.added))

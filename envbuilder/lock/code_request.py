@@ -16,20 +16,24 @@ from envbuilder.repository.discover import Repository
 
 
 def with_code(request: Request, matrix: Matrix, folder: Path | None, *, take: bool, dated: bool) -> Request:
-    """With `take`, the repository's own files are taken. With `dated`, code that has lain still gets a date."""
+    """Add to the request the requirements, settings and date that come from the code's repository.
+
+    With `take`, the repository's own requirements files are used. With `dated`, code that has not changed for a long
+    time is resolved as of the day of its last commit.
+    """
     repository = Repository(request.code, matrix, take)
     files = repository.files.values()
     if dated and not request.as_of and (day := _locked_day(folder, repository)):
         note = Finding(
             code="dated",
             severity="note",
-            message=f"the code last changed on {day}, so open versions start from that day",
+            message=f"the code last changed on {day}, so packages with no pin start from their versions of that day",
             remedy="`--as-of today` takes the newest that fit.",
         )
         request = replace(
             request, as_of=f"{day}T23:59:59Z", dated_by_commit=True, findings=(*request.findings, note)
         )
-    # A file's main index and its build of torch suit its authors' site and GPU, and are not taken.
+    # A file's default index and torch build are ignored: they suit only its authors' site and GPU.
     ranges = filter(None, (request.python_range, *(file.python for file in files)))
     warnings = (finding for file in files for finding in file.findings if finding.severity != "note")
     request = replace(
@@ -51,7 +55,10 @@ def with_code(request: Request, matrix: Matrix, folder: Path | None, *, take: bo
 
 
 def _locked_day(folder: Path | None, repository: Repository) -> str | None:
-    """Return the day of the code. A lock keeps its first answer, so that neither a commit nor time moves every pin."""
+    """Return the day as of which to resolve the code's packages, or None for today.
+
+    The last lock's choice is kept, so that a new commit or the passing of time does not change every pin.
+    """
     with suppress(BadInput):
         last = read_lock(folder).request if folder and (folder / LOCK_NAME).exists() else None
         if last and last.code and (last.dated_by_commit or not last.as_of):

@@ -1,4 +1,4 @@
-"""Build the refusal of a request, with a change to the user's requirements that was checked to work."""
+"""Build the error for a request that cannot be locked, with a change to the user's requirements that was checked to work."""
 
 import dataclasses
 import re
@@ -31,7 +31,7 @@ def refusal_for(search: Search, failure: Refused | Unsolved | Blocked) -> Refuse
 
 
 def changes_for(search: Search, failure: Exception) -> Changes:
-    """Return changes to the user's own lines with which the request resolves and passes. Empty if none were found."""
+    """Return changes to the user's requirements with which the request resolves with no errors. Empty if none is found."""
     if isinstance(failure, Unsolved):
         named = [line for line in failure.resolution.lines if _mentions(failure.failure.message, line)]
         return next(_solutions(search, failure, named), {})
@@ -45,7 +45,7 @@ def changes_for(search: Search, failure: Exception) -> Changes:
 
 
 def _refusal_of_errors(search: Search, failure: Blocked) -> Refused:
-    """Return the refusal of a request that resolves, and has errors that only the user's own pins keep there."""
+    """Return the refusal of a request that resolves, but has errors that the repair loop could not fix."""
     attempt, changes = failure.attempt, changes_for(search, failure)
     steps = [
         f"{without_credentials(line.requirement)} ({line.origin}) to {text}" for line, text in changes.items()
@@ -87,7 +87,11 @@ def _refusal_of_conflict(search: Search, unsolved: Unsolved) -> Refused:
 
 
 def _solutions(search: Search, unsolved: Unsolved, named: Sequence[UserRequirement]) -> Iterator[Changes]:
-    """Yield changes that work: of one line that uv names, then of any lines, and then without one of those named."""
+    """Yield changes to the user's requirements that resolve with no errors, the smallest first.
+
+    `named` has the requirements that uv's error mentions. The tries are: loosen one of `named`, loosen all of the
+    user's requirements, and remove one of `named`.
+    """
     old = unsolved.resolution
     lines = old.request.requirements
     limited = [line for line in named if without_range(line) != line][:_MOST_TRIES]
@@ -114,7 +118,7 @@ def _solutions(search: Search, unsolved: Unsolved, named: Sequence[UserRequireme
 
 
 def _changes(attempt: Attempt, dropped: UserRequirement | None = None) -> Changes:
-    """Return the user's lines that an attempt's versions do not meet, each with the text that they do meet."""
+    """Map each of the user's requirements that the attempt's versions break to a replacement that they meet."""
     pins, resolution = attempt.solution.pins, attempt.resolution
     moves = {requirement_name(text): text for text in attempt.moves}
     changes: Changes = {}
@@ -132,7 +136,7 @@ def _changes(attempt: Attempt, dropped: UserRequirement | None = None) -> Change
 
 
 def _shortened(line: str) -> str:
-    """Cut the middle out of a line of uv's, which may list every release of a package."""
+    """Cut the middle out of a long line of uv's error, which may list every release of a package."""
     half = _LONGEST_LINE // 2
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} [...] {line[-half:]}"
 

@@ -1,4 +1,4 @@
-"""The releases and commits of a date."""
+"""Find the release of a package, or the commit of a git repository, that was the newest on a date."""
 
 import re
 import subprocess
@@ -29,7 +29,7 @@ def files_by_release(index: Index, name: str) -> dict[Version, list[Link]]:
 
 
 def releases_of(index: Index, name: str, spec: str) -> dict[str, str]:
-    """Return when each release in a range was first uploaded, for any Python, oldest first. "" is unknown."""
+    """Map each release in the range `spec`, oldest first, to the time of its first upload, or to "" if unknown."""
     return {
         str(number): min(link.upload_time or "" for link in links)
         for number, links in files_by_release(index, name).items()
@@ -39,14 +39,14 @@ def releases_of(index: Index, name: str, spec: str) -> dict[str, str]:
 
 
 def release_at(index: Index, name: str, spec: str, date: str | None) -> str | None:
-    """Return the newest release in a range on that date. If there was none yet, the first that came."""
+    """Return the newest release in the range `spec` on `date`. If none existed yet, return the first later one."""
     releases = releases_of(index, name, spec)
     then = [number for number, uploaded in releases.items() if not date or uploaded <= date]
     return then[-1] if then else next(iter(releases), None)
 
 
 def at_commit_of(date: str, line: UserRequirement, uv: Uv) -> UserRequirement:
-    """Return a git requirement that names no branch or commit with the last commit before the date."""
+    """Pin a git requirement that names no branch or commit to the last commit before `date`."""
     url = re.search(r"git\+(\S+)", line.requirement)
     repository, ref, fragment = split_git_url(url[1]) if url else ("", "", "")
     if not url or ref:

@@ -29,7 +29,7 @@ _COMES_WITH_TORCH = ("nvidia-", "cuda-", "triton")
 
 @dataclass
 class Departures:
-    stack: Stack  # resolved
+    stack: Stack  # with its resolved packages
     request: Request  # as the user made it
     target: Target
     matrix: Matrix
@@ -40,9 +40,10 @@ class Departures:
     def from_date(
         self, period: Mapping[str, str], kept: Mapping[str, str], stated: Collection[str]
     ) -> Iterator[Finding]:
-        """Yield a note for each package that is newer than it was on the date, unless the last lock had it already.
+        """Yield a note for each package that is newer than it was on the request's date, unless the last lock had it.
 
-        The `stated` packages have their version in `period` from the repository's files.
+        `period` has the versions of that date, and `kept` those of the last lock. For the packages in `stated`, the
+        version in `period` comes from the repository's files and not from the date.
         """
         pins, day = self.stack.pins, str(self.request.as_of)[:10]
         newer = [
@@ -66,7 +67,7 @@ class Departures:
             yield Finding(code="newer-than-date", severity="note", message=message, packages=tuple(rest))
 
     def from_pins(self) -> Iterator[Finding]:
-        """Yield a warning for each of the user's requirements that --relax has set aside."""
+        """Yield a warning for each of the user's requirements that --relax has overridden."""
         request, stack = self.request, self.stack
         for line in self.unmet_lines:
             name, parsed = name_of(line) or "", parse_requirement(line.requirement)
@@ -78,7 +79,7 @@ class Departures:
         needs = f"{self.target.label} needs {stack.build.label}"
         if request.python_range and stack.python not in pythons_in(request.python_range):
             yield _moved(
-                f"Python {request.python_range} -> {stack.python}: {needs}, which has no such Python"
+                f"Python {request.python_range} -> {stack.python}: {needs}, which has no wheel for such a Python"
             )
         if request.variant and request.variant != stack.build.variant:
             yield _moved(f"torch's build {request.variant} -> {stack.build.variant}: {needs}")
@@ -103,7 +104,7 @@ class Departures:
         return spec.partition("+")[0] if follows_torch(name_of(line) or "", self.matrix) else spec
 
     def why_not(self, name: str, old: str) -> str:
-        return next(self._reasons(name, old), "no set of releases was found that has it and fits")
+        return next(self._reasons(name, old), "no working set of packages was found with that version")
 
     def _reasons(self, name: str, old: str) -> Iterator[str]:
         stack = self.stack

@@ -18,7 +18,7 @@ from envbuilder.rules.select import select
 class Explanation(Value, frozen=True, kw_only=True):
     target: Target
     winner: Stack | None
-    findings: tuple[Finding, ...]  # on the winner, or the refusal
+    findings: tuple[Finding, ...]  # about the winner, or about why no stack fits
     losers: tuple[Loser, ...]
     upgrades: tuple[Upgrade, ...]
 

@@ -1,4 +1,4 @@
-"""Judge a prebuilt wheel of a torch extension by its libraries and metadata, or failing those by its name."""
+"""Check a prebuilt wheel of a torch extension by its libraries and metadata, or by its name if those are unreadable."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,16 +22,16 @@ _MOST_LIBRARIES = 8
 
 
 class Label(NamedTuple):
-    """What the local version in a wheel's name says that it was built for."""
+    """The CUDA, torch and C++ ABI that a wheel was built for, according to the local version in its file name."""
 
     cuda_major: int
     torch: tuple[int, ...]
     new_abi: bool | None
 
     def names(self, build: TorchBuild) -> bool:
-        """Return whether the label matches this build's CUDA and torch series.
+        """Return whether the label matches this build's CUDA major version and torch minor version.
 
-        Its ABI is ignored: labels get it wrong.
+        The label's C++ ABI is ignored, because it is sometimes wrong.
         """
         return build.cuda is not None and (self.cuda_major, self.torch) == (
             build.cuda.major,
@@ -41,7 +41,7 @@ class Label(NamedTuple):
 
 class WheelFit(NamedTuple):
     fault: str | None
-    glibc: Dotted | None  # the oldest that it loads on
+    glibc: Dotted | None  # the oldest glibc on which the wheel loads
 
 
 def label_of(file: str) -> Label | None:
@@ -64,7 +64,7 @@ def judge_wheel(wheel: Distribution, build: TorchBuild, triton: str | None, targ
     """Check an extension's wheel against a torch build, the `triton` version that comes with it, and the target."""
     libraries: list[Library] = []
     requirements: list[str] = []
-    with suppress(Unreadable):  # its name then decides, and the proof reports it as unread
+    with suppress(Unreadable):  # the wheel is then judged by its name, and the proof reports it as unread
         requirements = wheel.requirements()
         paths = sorted(filter(is_library, wheel.files()), key=lambda path: (path.count("/"), path))
         libraries = [found for path in paths[:_MOST_LIBRARIES] if (found := read_library(wheel, path))]

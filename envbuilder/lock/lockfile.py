@@ -25,7 +25,7 @@ def read_lock(place: Path) -> Lock:
 
 
 def vouched(lock: Lock, folder: Path) -> Lock:
-    """Drop a lock's claim to have been run or proved if its packages have been edited since."""
+    """Return the lock without its record of being tested or proved, if its packages have been edited since then."""
     if lock.proved and lock.proved != digest(lock.packages):
         lock = replace(lock, proved=None, proof=None)
     if lock.stack.evidence == "derived":

@@ -53,7 +53,7 @@ class Online:
     folder: Path
     previous: Lock | None
     progress: Progress
-    stated: Request  # `request` before any pin was opened for --relax
+    stated: Request  # the request as the user made it, before --relax removed any version range
 
     def settle(self, verdict: Verdict, target: Target) -> Outcome:
         """Resolve and repair the chosen stack.
@@ -99,7 +99,7 @@ class Online:
         """Return whether a package would be built from source only because its wheel needs a newer glibc."""
         index, with_image_glibc = self.resolver_for(stack, target).index, self._with_image_glibc(target)
         wheels = (file for package in stack.packages for file in wheels_beside(package, index))
-        with suppress(Unreachable):  # the lock that is already made will do
+        with suppress(Unreachable):  # the lock that is already made is good enough
             return any(wheel_rank(file, with_image_glibc, stack.python) is not None for file in wheels)
         return False
 
@@ -119,7 +119,10 @@ class Online:
         )
 
     def _with_pins_moved(self, stack: Stack, target: Target, failure: Exception) -> Outcome | None:
-        """Return the outcome after the changes to the user's own lines that the refusal would have advised."""
+        """Resolve again after changing the user's requirements as the refusal would advise, for --relax.
+
+        Return None if no such change works.
+        """
         if not (changes := changes_for(self.search, failure)):
             return None
         old = self.request.requirements
@@ -184,7 +187,11 @@ class Online:
         kept: Mapping[str, str],
         period: Mapping[str, str] = {},
     ) -> tuple[Stack, Request, list[Finding]]:
-        """Return the stack and the request with a Python for which the held-back releases have wheels."""
+        """Choose a Python for which the old releases that the request needs have wheels.
+
+        Return the stack and the request for that Python, and a note if the Python changed. `kept` has the versions to
+        keep from the last lock, and `period` has the versions of the request's date.
+        """
         locked_before = self.previous and kept and self.previous.stack.python == stack.python
         if not request.requirements or locked_before or (request.python and not request.relax):
             return stack, request, []
@@ -241,7 +248,10 @@ class Online:
 
 
 def _may_be_glibc(failure: Exception, request: Request) -> bool:
-    """Return whether a newer glibc is worth a second search. Old releases fail for other reasons, and slowly."""
+    """Return whether a failure may be due to an old glibc, so that a second search with a newer one is worthwhile.
+
+    A request for old releases usually fails for other reasons and is slow to search, so its error must point to glibc.
+    """
     if not request.anchors:
         return True
     if isinstance(failure, Blocked):

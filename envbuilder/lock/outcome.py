@@ -11,7 +11,7 @@ from envbuilder.core.stack import Verdict
 
 class Outcome(NamedTuple):
     verdict: Verdict
-    target: Target  # with its glibc raised, where ours was a wrong guess
+    target: Target  # with a newer glibc, if the assumed one was too old for the packages
     caps: tuple[Cap, ...] = ()
     coverage: Coverage | None = None  # of the proof, if one was made
 

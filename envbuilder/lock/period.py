@@ -1,4 +1,4 @@
-"""What a dated request resolved to on its date, with no regard for the GPU."""
+"""Resolve a request as it would have resolved on its --as-of date, ignoring the GPU."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,13 +24,15 @@ from envbuilder.wheels.index import Index
 
 
 class Period(NamedTuple):
-    """It is empty for a request with no date, and where the date had no solution."""
+    """The Python and the packages that a request resolved to on its date.
+
+    It is empty if the request has no date, or had no solution on that date.
+    """
 
     python: Dotted | None = None
     packages: tuple[Package, ...] = ()
-    stated: tuple[
-        tuple[str, str], ...
-    ] = ()  # versions in the repository's files, which count before the date's
+    # Versions from the repository's files, which override those of the date.
+    stated: tuple[tuple[str, str], ...] = ()
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -46,7 +48,11 @@ def period_of(
     matrix: Matrix,
     resolver_for: Callable[[Stack, Target], Resolver],
 ) -> Period:
-    """Raises if a date that the user gave cannot be kept. A commit's date gives way."""
+    """Resolve the request as of its date.
+
+    Raise if the date came from the user and cannot be honoured. If it came from the code's last commit, return a
+    `Period` with no packages instead.
+    """
     if not request.as_of:
         return Period()
     resolver = resolver_for(stack, target)
@@ -57,7 +63,7 @@ def period_of(
                 "Name another index with --index-url, or leave out --as-of and UV_EXCLUDE_NEWER.",
                 code="no-upload-times",
             )
-        message = "this index gives no upload times, so only the packages that the matrix tracks keep to the code's date"
+        message = "this index gives no upload times, so only the packages that the matrix tracks use the code's date"
         return Period(findings=(Finding(code="no-upload-times", severity="warning", message=message),))
     resolver.progress(f"Resolving the request as of {request.as_of}")
     dated, failures = dict(releases_at(request.as_of, matrix)), []
@@ -85,7 +91,7 @@ def period_of(
 
 
 def _has_upload_times(index: Index) -> bool:
-    with suppress(Unreadable):  # uv says why, in a moment
+    with suppress(Unreadable):  # uv reports the cause when it runs next
         links = index.releases("transformers").values()
         return not links or any(link.upload_time for link in links)
     return True

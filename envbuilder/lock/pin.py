@@ -37,16 +37,17 @@ def pin(
     progress: Progress = silent,
     opened: Request | None = None,
 ) -> tuple[Lock, list[Finding]]:
-    """Versions of a `previous` lock are kept where they can be. Paths are stored relative to `folder`.
+    """Make the lock for the chosen stack, and return it with its findings.
 
-    `opened` is the request with the pins opened that --relax must move. It is resolved, and `request` is stored.
+    Versions of a `previous` lock are kept where possible. Paths are stored relative to `folder`. With --relax, `opened`
+    is the request without the version ranges that cannot work: `opened` is then resolved, and `request` is stored.
     """
     stated = sources.torch_index_url or request.torch_index_url or (previous and previous.stack.torch_index)
     torch_index = root_of(expanded(stated or OFFICIAL))
     name_token(torch_index, "ENVBUILDER_TORCH_INDEX_TOKEN")
-    # A resolved lock that was made with no proof, or with some of its packages unreadable, is put to it again.
+    # Run the proof again if the last lock was made without it, or if some of its packages were unreadable.
     earlier = previous.coverage if previous and previous.proved and previous.proof else None
-    # So is any lock for code, which may have changed.
+    # Also run it again for any lock with --code, since the code may have changed.
     unproved = request.proof and (
         bool(request.code)
         or (verdict.stack.evidence == "derived" and (not earlier or bool(earlier.unreadable)))
@@ -92,7 +93,7 @@ def pin(
         and previous.packages
         and (previous.base_image, previous.request.base_image) == (lock.base_image, request.base_image)
     ):
-        lock = replace(lock, base_pin=previous.base_pin)  # it stays until --upgrade
+        lock = replace(lock, base_pin=previous.base_pin)  # the base image's digest is kept until --upgrade
     return lock, [*verdict.findings, *package_notes(lock)]
 
 

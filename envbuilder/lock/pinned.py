@@ -28,18 +28,18 @@ from envbuilder.verify.question import Question
 from envbuilder.wheels.distribution import Absent, Distribution
 from envbuilder.wheels.index import Index
 
-MAX_NAMED_FOR_LESSER_ADVICE = 8  # packages that the user names
+MAX_NAMED_FOR_LESSER_ADVICE = 8  # with more packages named by the user, no fix is sought for minor warnings
 _WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # each build of torch brings its own of these
 
 
 @dataclass
 class Examiner:
-    """Judges sets of packages for one machine. `rules` returns the matrix's findings for a set's versions."""
+    """Resolves and judges sets of packages for one machine. `rules` returns the matrix's findings for such a set."""
 
     python: Dotted
     target: Target
     matrix: Matrix
-    sources: Sources  # complete already
+    sources: Sources  # already filled in by `sources.complete`
     rules: Callable[[Mapping[str, str]], Sequence[Finding]]
     torch_index: str | None = None  # the URL of torch's variant, unless torch is the default index's
     find_links: Sequence[str] = ()
@@ -48,7 +48,8 @@ class Examiner:
 
     @cached_property
     def index(self) -> Index:
-        target = replace(self.target, glibc=None)  # the rules speak of a glibc that is too old
+        # The rules, and not the index, report a glibc that is too old.
+        target = replace(self.target, glibc=None)
         return Index(
             self.sources, self.python, target, torch_index=self.torch_index, find_links=self.find_links
         )
@@ -64,9 +65,9 @@ class Examiner:
         question: Question,
         ruled: Sequence[Finding] | None = None,
     ) -> "PinnedSet":
-        """Judge a set by the rules and the proof.
+        """Judge a set of packages by the rules and the proof. Raises `Unavailable` if the index fails.
 
-        `lines` are the user's requirements. Raises `Unavailable` if the index fails.
+        `lines` are the user's requirements, by name. `ruled` has the rules' findings, if the caller has them already.
         """
         proof = self.prover.prove(list(distributions.values()), question)
         ruled = self.rules(_versions(distributions)) if ruled is None else ruled
@@ -88,10 +89,11 @@ class Examiner:
         limits: Sequence[str] = (),
         insist: bool = True,
     ) -> dict[str, Distribution] | None:
-        """Return `known` with what an installer would add to it or change in it, or None if uv finds no solution.
+        """Return the packages in `known` with what an installer would add or change, or None if uv finds no solution.
 
-        The `pinned` keep their versions, and the rest keep theirs where they can. With `insist`, pins that exclude each
-        other are kept too. Nothing is built: a package with no wheel on the index stays, and brings what it requires.
+        The packages named in `pinned` keep their versions, and the others keep theirs where possible. `limits` are
+        extra constraints. With `insist`, pins that conflict with each other are kept too. Nothing is built: a pinned
+        package with no wheel on the index stays as it is, and only its dependencies are resolved.
         """
         asked, left_out, pins, preferences = [], [], [], {}
         for name, text in lines.items():
@@ -160,10 +162,9 @@ class PinnedSet(Candidate):
     question: Question
     findings: Sequence[Finding]
     proof: Proof
-    required: tuple[str, ...] = ()  # the moves that have led here
-    accepted: frozenset[tuple[object, ...]] = (
-        frozenset()
-    )  # the errors that no move can clear, by `subject_of`
+    required: tuple[str, ...] = ()  # the requirements that the repair loop has added so far
+    # The errors that no change of versions can fix, as keys from `subject_of`.
+    accepted: frozenset[tuple[object, ...]] = frozenset()
 
     @property
     def versions(self) -> dict[str, str]:
@@ -174,7 +175,11 @@ class PinnedSet(Candidate):
         return [finding for finding in super().blockers if subject_of(finding) not in self.accepted]
 
     def for_trials(self) -> "PinnedSet":
-        """Return a large project's set without its lesser warnings, which take too long to find again in each trial."""
+        """Return this set of packages in a form that is quick to judge, since the repair loop judges it after each change.
+
+        If the user names many packages, this drops the warnings that come only from reading each package's whole public
+        API, and turns that reading off. A smaller set is returned unchanged.
+        """
         if len(self.question.named) <= MAX_NAMED_FOR_LESSER_ADVICE:
             return self
         lesser = {
@@ -186,9 +191,10 @@ class PinnedSet(Candidate):
         return dataclasses.replace(self, findings=findings, question=replace(self.question, explore=False))
 
     def may_move(self, name: str, finding: Finding) -> bool:
-        """Return whether a repair may change this package.
+        """Return whether a repair may change the version of package `name` to fix `finding`.
 
-        torch changes only for an error, and only on the default index.
+        torch may change only to fix an error. torch and its extensions may change only if they come from the default
+        index.
         """
         line = parse_requirement(self.lines.get(name, name))
         if name == "python" or not line or line.url:
@@ -217,7 +223,10 @@ class PinnedSet(Candidate):
         return self.with_requirements([text for move in moves for text in move.requirements])
 
     def with_requirements(self, requirements: Sequence[str]) -> "PinnedSet | None":
-        """Return the nearest set that meets these too, judged. None if there is none, or if it is this one."""
+        """Resolve and judge the nearest set of packages that also meets `requirements`.
+
+        Return None if there is no such set, or if no version would change.
+        """
         required = tuple(dict.fromkeys((*self.required, *requirements)))
         self.examiner.progress(f"Trying {', '.join(requirements)}")
         found = self.resolved_with(required)
@@ -227,7 +236,7 @@ class PinnedSet(Candidate):
         return dataclasses.replace(judged_again, required=required, accepted=self.accepted)
 
     def resolved_with(self, required: Sequence[str]) -> dict[str, Distribution] | None:
-        """Return the nearest set that meets these requirements, not yet judged. None if there is none."""
+        """Return the nearest set of packages that meets `required`, not yet judged. Return None if there is none."""
         moving = {requirement_name(text) or "" for text in required}
         names = dict.fromkeys((*self.lines, *self.distributions, *sorted(moving)))
         lines = {name: _opened(self.lines.get(name, name)) for name in names}
@@ -247,12 +256,15 @@ class PinAdvice(Value, frozen=True, kw_only=True):
     """Changes to the user's requirements that were resolved and judged together, and the findings that they fix."""
 
     requirements: tuple[str, ...]
-    versions: dict[str, str]  # of the whole set afterwards
+    versions: dict[str, str]  # of every package, after the changes
     cleared: tuple[Finding, ...]
 
 
 def advise(start: PinnedSet, required: Sequence[str] = ()) -> PinAdvice | None:
-    """Return the changes that clear the most and bring no new error, or None. `required` must be met in any case."""
+    """Return the changes of versions that fix the most findings and add no error, or None if there are none.
+
+    The changes always meet the requirements in `required`.
+    """
     start = start.for_trials()
     stuck = frozenset(subject_of(finding) for finding in start.blockers if not _has_a_way(start, finding))
     first = dataclasses.replace(start, accepted=stuck)
@@ -281,12 +293,12 @@ def advise(start: PinnedSet, required: Sequence[str] = ()) -> PinAdvice | None:
 
 
 def subject_of(finding: Finding) -> tuple[object, ...]:
-    """Return what a finding is about, which stays the same when versions move."""
+    """Return a key for what a finding is about. The key stays the same when the packages' versions change."""
     return finding.code, finding.severity, frozenset(finding.packages)
 
 
 def _has_a_way(start: PinnedSet, finding: Finding) -> bool:
-    """Return whether other versions could clear an error. An old driver or a wrong build of torch stays as it is."""
+    """Return whether other versions of the packages could fix an error. They cannot fix an old driver, for example."""
     if (problem := start.problem_of(finding)) and (
         problem.breaks or problem.fits or finding.code == "missing-extra"
     ):
@@ -296,7 +308,7 @@ def _has_a_way(start: PinnedSet, finding: Finding) -> bool:
 
 
 def _merged(requirements: Sequence[str]) -> list[str]:
-    """Return one requirement for each package. Of two caps or two floors, the later is the stricter."""
+    """Merge the requirements into one for each package. Of two upper or two lower bounds, the later one is kept."""
     clauses: dict[str, dict[str, str]] = {}
     for line in filter(None, map(parse_requirement, requirements)):
         own = clauses.setdefault(requirement_name(line.name) or "", {})
@@ -308,7 +320,7 @@ def _merged(requirements: Sequence[str]) -> list[str]:
 
 
 def _opened(text: str) -> str:
-    """Return a requirement without its range, which a move may leave."""
+    """Return a requirement without its version range, so that a repair may choose a version outside that range."""
     line = parse_requirement(text)
     return f"{line.name}{_extras(line.extras)}" if line and not line.url else text
 

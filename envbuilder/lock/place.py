@@ -16,7 +16,10 @@ target_option = click.option(
 
 
 def lock_place(place: Path, target: str | None = None) -> Path:
-    """Return the lock's folder: `place` itself, or in a project with `targets` that of the named or best-fitting one."""
+    """Return the folder of the lock to use, which is `place` unless the project has `targets`.
+
+    With `targets`, it is the subfolder of `target`, or else of the target that best fits this machine.
+    """
     # .venv holds a copy of the lock.
     if target is None and (not place.is_dir() or not any(place.glob(f"[!.]*/{LOCK_NAME}"))):
         return place

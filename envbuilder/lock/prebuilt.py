@@ -1,4 +1,4 @@
-"""Find wheels of the packages that would otherwise be compiled, and a torch that has them."""
+"""Find prebuilt wheels of the packages that would otherwise be compiled, and a torch version for which they exist."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +30,7 @@ from envbuilder.rules.select import Selector, select
 from envbuilder.wheels.distribution import Unreadable
 from envbuilder.wheels.index import Link, version_of_file
 
-_PAGES_AT_ONCE = 8  # of a project's releases
+_PAGES_AT_ONCE = 8  # how many release pages of a project are fetched together
 _MOST_STACKS = 160
 
 
@@ -52,18 +52,18 @@ class Prebuilt:
         self.resolver_for, self.progress = resolver_for, progress
         self.findings: list[Finding] = []
         self.glibc_floors: dict[str, Dotted] = {}  # of the chosen wheels, by package
-        self._failed: set[str] = set()  # pages
-        self._lost: dict[str, None] = {}  # the reasons for those
+        self._failed: set[str] = set()  # the pages that could not be fetched
+        self._lost: dict[str, None] = {}  # the error messages for those pages
         self._unfit: dict[str, dict[str, str]] = {}  # why each wheel was passed over, by package and file
-        # A glibc that is only assumed gives way to a wheel, as far as the image's own.
+        # If the target's glibc is only assumed, accept wheels that need a newer one, up to that of the base image.
         limit = matrix.images["base"].glibc if target.glibc_assumed else glibc_of(target, matrix)
         self._platform = replace(target, glibc=limit)
 
     def choose(self, stack: Stack, kept: Mapping[str, str]) -> tuple[Stack, Request]:
-        """Choose prebuilt wheels and a torch that has them. Return the stack, and the request with the wheels' URLs.
+        """Choose prebuilt wheels and a torch that they fit. Return the stack, and the request with the wheels' URLs.
 
-        The target's glibc is raised to what the wheels need. A stack that is `kept` from the last lock is not
-        changed.
+        An assumed glibc in `self.target` is raised to what the wheels need. `kept` has the last lock's versions: if the
+        stack's torch is among them, no other torch is searched for wheels.
         """
         self.demands = demands_of(self.request, self.target, stack.python, self.matrix)
         compiled = {row.package for row in self.matrix.needs if row.nvcc}
@@ -165,7 +165,10 @@ class Prebuilt:
         )
 
     def _compilable(self, name: str, stack: Stack, request: Request) -> tuple[Stack, Request]:
-        """Return the request limited to the releases whose source suits this torch, or else with another torch."""
+        """Make sure that package `name` can be compiled with the stack's torch, and return the stack and the request.
+
+        Releases that cannot be compiled with that torch are excluded. If that is not enough, another torch is chosen.
+        """
         releases = self._releases(name)
         needs = {number: need_of(name, Pins(versions={name: number}), self.matrix) for number in releases}
         unsuited = [
@@ -227,7 +230,7 @@ class Prebuilt:
                 f"--prebuilt {asked!r} is not a known source of wheels",
                 f"Give {known}, none, or an index's URL.",
             )
-        # A site behind a mirror has not asked us to call anyone else.
+        # A site that uses a mirror may not want other servers contacted, so do that only on request.
         group = asked or (None if self.index.sources.index_url else "releases")
         pages = [row.page for row in rows if row.group == group and name in (row.packages or (name,))]
         general += [
@@ -242,7 +245,10 @@ class Prebuilt:
         return general, by_release
 
     def _batches(self, name: str, build: TorchBuild, kept: str) -> Iterator[list[Link]]:
-        """Yield the published wheels a few releases at a time, and stop once they are all for an older torch."""
+        """Yield the published wheels a few releases at a time, and stop once a batch is all for an older torch.
+
+        The release `kept`, which was locked before, comes first.
+        """
         releases = sorted(self._releases(name), key=lambda number: number != kept)
         general, by_release = self._pages(name, build, releases)
         for start in range(0, len(by_release) or 1, _PAGES_AT_ONCE):

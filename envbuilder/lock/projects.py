@@ -1,4 +1,4 @@
-"""The repository's own projects among a lock's packages."""
+"""Add the repository's own installable projects to a lock's packages, or remove them."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Build the question that the proof is asked about a lock's packages."""
+"""Build the `Question` that tells the proof what to check in a lock's packages."""
 
 from collections.abc import Sequence
 

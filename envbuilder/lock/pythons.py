@@ -30,7 +30,10 @@ class PythonChooser:
     index: Index
 
     def wanted(self, stack: Stack) -> dict[str, str]:
-        """Return the releases that the request's ranges and date hold back, with what the tracked ones require."""
+        """Return the old releases that the request's version ranges and date require, by package name.
+
+        For an old transformers or datasets, the result also has the old releases that it depends on.
+        """
         demands = demands_of(self.request, self.target, stack.python, self.matrix)
         anchors, date = self.request.anchors, self.request.as_of
 
@@ -70,7 +73,10 @@ class PythonChooser:
         return not wheels or any(wheel_rank(file, platform, python) is not None for file in wheels)
 
     def with_pins_moved(self, request: Request, names: Collection[str], python: Dotted) -> Request:
-        """Return the request with each of these pins opened, to be near the first later release that has a wheel."""
+        """Return the request without its version ranges on `names`, whose wanted releases do not support `python`.
+
+        Each of these packages then prefers its first later release that supports `python`.
+        """
         lines = [line for line in request.requirements if name_of(line) in names]
         request = opened(request, lines, self.matrix)
         anchors = request.anchors
@@ -82,7 +88,10 @@ class PythonChooser:
         return replace(request, preferred=tuple(anchors.items()))
 
     def better(self, stack: Stack, releases: Mapping[str, str]) -> tuple[Stack, Request, Finding] | None:
-        """Return the stack with the nearest Python that needs the fewest builds from source, if it is another."""
+        """Find the nearest Python for which more of `releases` have wheels than for the stack's own Python.
+
+        Return the new stack and request with a note for the user, or None if no Python is better.
+        """
         if self.request.python or not (lacking := self.lacking(releases, stack.python)):
             return None
         allowed = pythons_in(f">={OLDEST_PYTHON},{self.request.python_range or ''}")

@@ -1,4 +1,4 @@
-"""Lock a request whose own pins cannot run on the target, or refuse it with the moves that would make it run."""
+"""Handle a request whose own pins cannot run on the target: change the pins with --relax, or else list the changes."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,10 @@ Pin = Callable[..., tuple[Lock, list[Finding]]]
 
 
 def relaxed_lock(target: Target, request: Request, matrix: Matrix, pin: Pin) -> tuple[Lock, list[Finding]]:
-    """With --relax, return the lock. Without it, make the same lock, and raise a refusal that lists its moves."""
+    """Lock the request after changing the fewest of the user's pins, and return that lock if --relax was given.
+
+    Without --relax, the lock is made only to learn which pins would change, and `Refused` is raised with that list.
+    """
     offline = not request.relax and os.environ.get("ENVBUILDER_OFFLINE", "0") not in ("", "0")
     if offline or not (found := relaxed(target, request, matrix)):
         raise refusal(target, request, matrix)

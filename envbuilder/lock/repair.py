@@ -1,4 +1,4 @@
-"""Adapt a lock's resolutions for the repair loop: where the search starts, and what each move costs."""
+"""Adapt `lock` to the repair loop: which resolutions the search starts from, and which versions it may change."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,7 +32,7 @@ from envbuilder.wheels.index import Index
 
 
 class Unsolved(Exception):
-    """uv found no solution from any starting point. `failure` is its explanation for the first."""
+    """uv found no solution for any stack that was tried. `failure` is uv's explanation for the chosen stack."""
 
     def __init__(self, resolution: Resolution, failure: NoSolution) -> None:
         self.resolution, self.failure = resolution, failure
@@ -61,7 +61,10 @@ class Search:
     def best(
         self, stack: Stack, target: Target, request: Request, preferences: Mapping[str, str]
     ) -> "Attempt":
-        """Return the first start that can be repaired. Raises `Unsolved` or `Blocked`."""
+        """Repair each starting resolution in turn, and return the first result that has no errors.
+
+        Raises `Unsolved` if nothing resolves, and `Blocked` if every result still has errors.
+        """
         loop, tried = Loop(), []
         for start in self._starts(self.resolution(stack, target, request, preferences)):
             tried.append(loop.repair(start))
@@ -71,7 +74,8 @@ class Search:
 
     def _starts(self, resolution: Resolution) -> Iterator["Attempt"]:
         """Yield the resolutions to start from, each made only when the one before has failed."""
-        # To keep our torch, uv would go back through a package's releases, slowly, to one that leaves torch open.
+        # Try the torch that the newest releases need first. Otherwise uv would search slowly through a package's old
+        # releases for one that accepts the stack's torch.
         first_lock, newest = "torch" not in resolution.kept, None
         if first_lock and (newest := self._for_the_newest(resolution)):
             yield newest
@@ -97,7 +101,7 @@ class Search:
         )
 
     def attempt(self, resolution: Resolution) -> "Attempt":
-        """Resolve one candidate and judge the result. Raises `NoSolution` if uv finds none."""
+        """Resolve one candidate stack and judge the result. Raises `NoSolution` if uv finds no solution."""
         solution = resolution.run()
         verdict = resolution.verdict(solution.packages)
         return Attempt(self, resolution, solution, *self.judge(verdict, solution.packages, resolution.target))
@@ -105,7 +109,7 @@ class Search:
     def judge(
         self, verdict: Verdict, packages: Sequence[Package], target: Target
     ) -> tuple[Verdict, Proof | None]:
-        """Add the proof's findings to the rules' verdict. A set that the rules refuse is not read at all."""
+        """Add the proof's findings to the rules' verdict. If the rules already found an error, the proof is skipped."""
         verdict = replace(verdict, findings=tuple(judged(verdict.findings, (), self.request.ignore)))
         if verdict.blockers or not self.request.proof:
             return verdict, None
@@ -139,11 +143,14 @@ class Search:
             return None
 
     def steered(self, failed: Resolution) -> "Attempt | None":
-        """Return an attempt on the torch that uv finds for the request."""
+        """Resolve again with the torch version that uv picks when torch is not pinned. Return None if that fails."""
         return self._on_torch(failed, lambda: (torch := failed.other_torch()) and f"=={torch}")
 
     def _on_torch(self, failed: Resolution, find: Callable[[], str | None]) -> "Attempt | None":
-        """Return an attempt on the best stack whose torch meets the range that is found, unless the user has named one."""
+        """Resolve again on the best stack whose torch is in the version range that `find` returns.
+
+        Return None if that fails, or if the user chose torch with --torch or --stack.
+        """
         request = failed.request
         if request.torch or request.stack or not (spec := find()):
             return None
@@ -167,8 +174,8 @@ class Attempt(Candidate):
     verdict: Verdict
     proof: Proof | None
     caps: tuple[Cap, ...] = ()
-    moves: tuple[str, ...] = ()  # every requirement that has led here
-    may_change_pins: bool = False  # the user's own pins may move, to find what to advise
+    moves: tuple[str, ...] = ()  # the requirements that the repair loop has added so far
+    may_change_pins: bool = False  # the repair may change the user's own pins, to learn what to advise
 
     @property
     def findings(self) -> Sequence[Finding]:  # type: ignore[override]
@@ -186,7 +193,7 @@ class Attempt(Candidate):
             return False
         mild = finding not in self.blockers and (finding.code == "hf-mismatch" or self.problem_of(finding))
         if self.search.request.as_of and mild and name in self.solution.pins and not finding.file:
-            return False  # a dated lock leaves its date only for an error, or for the user's own code
+            return False  # a dated lock takes other releases only for an error, or for the user's own code
         demands = self.resolution.demands
         own = self.may_change_pins and finding in self.blockers and name != "torch"
         return name not in demands.foreign and (own or not demands.exact(name))
@@ -206,9 +213,8 @@ class Attempt(Candidate):
         if finding not in self.blockers:
             return ways[:1]
         name = finding.packages[0] if finding.packages else ""
-        return ways or (
-            [(f"{name}=={picks[name]}",)] if name in picks else []
-        )  # the pick that suited the GPU
+        # The version that the rules chose for this GPU.
+        return ways or ([(f"{name}=={picks[name]}",)] if name in picks else [])
 
     def moved(self, moves: Sequence[Move]) -> "Attempt | None":
         old, pins, matrix = self.resolution, self.solution.pins, self.search.matrix
@@ -221,7 +227,7 @@ class Attempt(Candidate):
         self.search.progress(f"Trying {', '.join(texts)}")
         own = self.search.request.requirements
         moving = set(map(requirement_name, texts))
-        # First only the pins that are moved give way, and then any that stands against them.
+        # First loosen only the user's pins on the packages that change. If that fails, loosen all of their pins.
         loosenings = (
             [[line for line in own if name_of(line) in moving], own] if self.may_change_pins else [[]]
         )
@@ -231,7 +237,8 @@ class Attempt(Candidate):
                 break
         else:
             return None
-        # The stack itself accounts for a tracked package that a rule moves.
+        # Record why each version was limited. A rule's change to a package that the matrix tracks needs no record,
+        # since the stack explains it.
         caps = [
             Cap(requirement=text, reason=move.finding.message, packages=move.finding.packages)
             for move in moves
@@ -263,7 +270,7 @@ class Attempt(Candidate):
 
 
 def without_range(line: UserRequirement) -> UserRequirement:
-    """Return one of the user's lines with any version allowed. torch's stays, since it decides the stack."""
+    """Return a user's requirement without its version range. The range on torch is kept, since it decides the stack."""
     requirement = parse_requirement(line.requirement)
     if not requirement or requirement.url or name_of(line) == "torch":
         return line

@@ -1,6 +1,6 @@
-"""The flags that say what is wanted, and the `Request` that they and their files make.
+"""The flags that say what to install, and the `Request` that is built from them and from the files that they name.
 
-A new flag is one field of `RequestFlags`. It is then an option of every command that locks and a key of
+To add a flag, add one field to `RequestFlags`. It becomes an option of every command that locks and a key of
 envbuilder.yaml, and its value goes to the field of the same name in `Request`.
 """
 
@@ -54,7 +54,11 @@ class RequestFlags(Value, frozen=True, kw_only=True):
     ] = None
     prefer: Annotated[
         Literal["proven", "newest"] | None,
-        option("--prefer", type=Choice(["proven", "newest"]), help="[default: proven]"),
+        option(
+            "--prefer",
+            type=Choice(["proven", "newest"]),
+            help="Take a tested stack where one fits, or the newest.  [default: proven]",
+        ),
     ] = None
     strict_driver: Annotated[
         bool | None,
@@ -79,7 +83,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         option(
             "--relax/--no-relax",
             default=None,
-            help="Move your own pins where they cannot work, as little as possible, and list each move.",
+            help="Change those of your pins that cannot work, as little as possible, and list each change.",
         ),
     ] = None
     requirements: Annotated[
@@ -213,9 +217,10 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         known: Model | None = None,
         anew: bool = False,
     ) -> Request:
-        """Read the files that the flags name. A model that is `known` from an earlier lock is not asked of the Hub.
+        """Parse the flags, read the files that they name, and return the request.
 
-        Code keeps the date of the lock in `folder`, unless the lock is made `anew`.
+        `known` is the last lock's model: if --model still names it, the Hub is not contacted. With --code, the request
+        keeps the date of the lock in `folder`, unless `anew` is set.
         """
         torch, local = _torch(self.torch) if self.torch is not None else (None, None)
         variant = _variant(self.cuda) if self.cuda is not None else local
@@ -279,7 +284,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
             return known if self.model else None
         from envbuilder.hub.models import find_model
 
-        # A local one goes by the same name in every copy of the project.
+        # Name a local model by its relative path, which is the same in every copy of the project.
         name = os.path.relpath(self.model) if os.path.isabs(self.model) else self.model  # noqa: PTH117
         return find_model(name, matrix, endpoint=sources.hf_endpoint if sources else None, progress=progress)
 
@@ -295,7 +300,7 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         for name, file in files.items():
             if file.variant and file.variant_optional and not request.variant:
                 message = f"its extra index of {file.variant} builds is left out: the GPU and driver decide torch's build"
-                remedy = f"To insist on it, give --cuda {file.variant}."
+                remedy = f"To require that build, give --cuda {file.variant}."
                 findings.append(
                     Finding(code="index-ignored", severity="note", message=message, remedy=remedy, file=name)
                 )

@@ -38,7 +38,8 @@ class Resolution:
         self.demands = selector.demands(stack.python)
         self.lines = [line for line in self.request.requirements if applies(line, self.target, stack.python)]
         self.kept, self.preferences = preferences, {**preferences, **stack.pins}
-        # uv settles packages in the order given. The user's own lead, unless they are new to a lock that has pins.
+        # uv resolves packages in the order given. The user's own go first, except those that are new to an existing
+        # lock.
         own = {name_of(line) for line in self.lines} - self.matrix.tracked.keys()
         self.leading = own & preferences.keys() if "torch" in preferences else own
 
@@ -51,7 +52,11 @@ class Resolution:
         return self._nearest(solution) if self.request.anchors else solution
 
     def _nearest(self, solution: Solution) -> Solution:
-        """Where an anchored version does not fit, uv takes the newest. Take the oldest after the anchor instead."""
+        """Move each package that cannot have its wanted old version to the oldest later release that fits.
+
+        The wanted versions are `Request.anchors` and those of the request's date. uv alone would take the newest
+        release.
+        """
         index, anchors, date = self.resolver.index, self.request.anchors, self.request.as_of
         floors = {}
         for package in solution.packages:
@@ -88,13 +93,13 @@ class Resolution:
         for floors in dict.fromkeys((self._ceilings() or self._floors(), ())):
             with suppress(NoSolution):
                 return self.solve(self.lines, *floors, ranges=True)
-        # A range may be narrower than the rules need, and uv's account is clearer without them.
+        # The matrix's ranges may be narrower than the rules need, and uv's error message is clearer without them.
         return self.solve(self.lines)
 
     def _ceilings(self) -> tuple[str, ...]:
-        """Cap the user's packages at their `as_of` versions.
+        """Return constraints that cap the user's packages at their versions of the request's date.
 
-        Where those do not fit, uv would otherwise take the newest.
+        Without the caps, uv would take the newest release of each package whose dated version does not fit.
         """
         own = {name_of(line) for line in self.lines} - self.matrix.tracked.keys()
         dated = (name for name, _ in self.request.preferred if name in own and self.request.as_of)
@@ -104,7 +109,10 @@ class Resolution:
         return tuple(f"{name}<={self.kept[name].partition('+')[0]}" for name in allowed)
 
     def _floors(self) -> tuple[str, ...]:
-        """Turn caps such as `gradio<=5.50.0` into floors too, or uv may go back years to keep another package new."""
+        """Return a lower bound for each upper bound that a requested package declares, such as `gradio<=5.50.0`.
+
+        Without it, uv may take a release that is years old in order to keep another package new.
+        """
         settled = {*self.matrix.tracked, *self.kept, *map(name_of, self.lines)}
         floors = [
             f"{name}>={version(clause.version).major}.{version(clause.version).minor}"
@@ -113,7 +121,7 @@ class Resolution:
             for clause in specifier(spec)
             if clause.operator == "<=" and name not in settled
         ]
-        # So that no package that the user wants gives way to them.
+        # Also bound the requested packages, so that uv does not downgrade them to meet those lower bounds.
         wanted = [f"{name}>={number}" for name, (number, _) in self._newest.items()]
         return (*floors, *wanted) if floors else ()
 
@@ -152,13 +160,15 @@ class Resolution:
         return self.resolver.solve(self._with_needs(problem, self.demands.packages, self.stack.pins))
 
     def other_torch(self, spec: str = "") -> str | None:
-        """Find another torch version in `spec` with which the request resolves, since a package may require its own."""
+        """Return another torch version in `spec` with which the request resolves, or None.
+
+        One of the user's packages may require a torch other than the stack's.
+        """
         with suppress(NoSolution):
             problem = self._problem(self.lines).limited(f"torch{spec}")
             pins, ours = self.resolver.solve(problem).pins, self.stack.build.version
-            if "torch" in self.request.anchors and version(pins["torch"]) > version(
-                ours
-            ):  # uv took the newest
+            # uv took the newest.
+            if "torch" in self.request.anchors and version(pins["torch"]) > version(ours):
                 others = {name: pin for name, pin in pins.items() if name != "torch"}
                 next_one = replace(problem.limited(f"torch>={ours}"), preferences=others, lowest=True)
                 pins = self.resolver.solve(next_one).pins
@@ -175,9 +185,9 @@ class Resolution:
         return "" if allows(spec, self.stack.build.version) else spec
 
     def rules_out(self, solution: Solution, holders: Collection[str], *requirements: str) -> bool:
-        """Return whether the metadata of one of `holders` excludes these requirements.
+        """Return whether the metadata of one of the packages named in `holders` excludes one of `requirements`.
 
-        uv takes seconds to say the same.
+        This is a shortcut: uv takes seconds to find the same conflict.
         """
         index, lines = self.resolver.index, list(filter(None, map(parse_requirement, requirements)))
         declared = (
@@ -278,7 +288,8 @@ class Resolution:
 
     def _optional_changes(self, solution: Solution, tried: set[object]) -> Iterator[ResolverInput]:
         problem, found = solution.problem, solution.pins
-        # uv will go back years in datasets to keep the newest fsspec. A pick yields only to the user's own packages.
+        # uv would take a datasets that is years old to keep the newest fsspec. So insist on each version that the rules
+        # chose, unless that would downgrade one of the user's own packages.
         own = {name_of(line) or "" for line in self.lines} - self.stack.pins.keys() - self.demands.foreign
         floors = {name: f"{name}>={found[name]}" for name in sorted(own & found.keys())}
         for name, pin in self.stack.pins.items():
@@ -296,7 +307,7 @@ class Resolution:
                         yield problem.limited(f"{name}{spec}", *floors.values())
         sources = [package for package in solution.packages if package.source_only and package not in tried]
         tried.update(sources)
-        # Source beside wheels for other systems means a long compile, where an older release would just install.
+        # A release with wheels only for other systems means a long compile, so try an older one that has a wheel.
         if unbuilt := {package.name for package in sources if wheels_beside(package, self.resolver.index)}:
             kept = (floor for name, floor in floors.items() if name not in unbuilt)
             lifted = [text for text in self._ceilings() if requirement_name(text) in unbuilt]

@@ -38,10 +38,11 @@ class ResolverInput:
     lines: Sequence[str]  # as in a requirements file
     constraints: Sequence[str] = ()
     preferences: Mapping[str, str] = field(default_factory=dict)
-    routed: Mapping[str, str] = field(default_factory=dict)  # name and range of what torch's index supplies
+    # The packages to take from the torch index, with ranges.
+    routed: Mapping[str, str] = field(default_factory=dict)
     only_binary: frozenset[str] = frozenset()
-    before: str | None = None  # only files that were uploaded by then
-    overrides: Sequence[str] = ()  # these replace whatever any package requires of theirs
+    before: str | None = None  # use only the files that were uploaded by this time
+    overrides: Sequence[str] = ()  # each replaces every other requirement on the same package
     lowest: bool = False  # each of `lines` that has no preference gets its oldest allowed release
 
     def limited(self, *constraints: str) -> "ResolverInput":
@@ -96,8 +97,8 @@ class Resolver:
             "build_constraint_dependencies": build_limits(date),
         }
         if build and build.rocm:
-            # It needs packages that only its own index has. As the default, that index comes last, and so
-            # shadows nothing. It answers 403 for what it lacks.
+            # A ROCm build needs packages that only its own index has. uv searches the default index last, so as the
+            # default it hides no other index's packages. It answers 403 for a package that it lacks.
             self._index |= {"explicit": False, "default": True, "ignore-error-codes": [403]}
             others = (*uv.sources.extra_indexes, uv.sources.index_url or default_index())
             self._settings["index"] = [*({"url": url} for url in others), self._index]
@@ -107,7 +108,8 @@ class Resolver:
         packages = [self._package(entry, (), "") for entry in entries]
         if self._sdists.learn(packages, self.lock_folder):
             return self.solve(problem)
-        require_wheels(packages, self.uv.sources)  # uv resolves a source whose metadata it can read unbuilt
+        # uv lets a source release pass if its metadata needs no build.
+        require_wheels(packages, self.uv.sources)
         return Solution(problem, packages, entries)
 
     def finish(self, solution: Solution) -> list[Package]:

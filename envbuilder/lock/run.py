@@ -55,11 +55,11 @@ class Locked(Value, frozen=True, kw_only=True):
     why: str = ""
     findings: tuple[Finding, ...] = ()
     moved: tuple[VersionChange, ...] | None = None  # None where there was no lock before
-    is_edit: bool = False  # `add`, `remove` or `run` changed a lock whose findings the user has seen
+    is_edit: bool = False  # `add`, `remove` or `run` changed a lock whose findings the user has already seen
 
     @property
     def news(self) -> list[Finding]:
-        """The findings to print. After an edit, those about packages that did not move are not repeated."""
+        """The findings to print. After an edit, findings about packages whose versions did not change are left out."""
         if not self.is_edit or self.moved is None:
             return list(self.findings)
         moved = {move.package for move in self.moved}
@@ -141,9 +141,9 @@ class LockOptions(Value, frozen=True, kw_only=True):
     pylock: bool | None = None
     conda_lock: bool | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # the versions of the project's other targets
-    merged: bool = False  # the settings hold the stored request already
+    merged: bool = False  # the flags are already merged with the stored request
     is_edit: bool = False  # see `Locked.is_edit`
-    save: bool = True  # envbuilder.yaml is written beside the lock
+    save: bool = True  # whether to write envbuilder.yaml beside the lock
 
 
 class Draft(Value, frozen=True, kw_only=True):
@@ -338,7 +338,10 @@ def unmet_flags(
     *,
     merged: bool = False,
 ) -> list[str]:
-    """List the ways in which the lock differs from what the flags and the stored request ask for."""
+    """List the ways in which the lock differs from what the flags and the stored request ask for.
+
+    `merged` means that `flags` already includes the stored request.
+    """
     settings = flags if merged else flags.over_stored(folder)
     # With no target named, the lock's own is meant: CI has no GPU to detect.
     target, request = lock.target, lock.request

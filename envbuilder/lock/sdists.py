@@ -1,4 +1,4 @@
-"""Tell uv what the source releases of torch's extensions require. It cannot build them to find out without torch."""
+"""Tell uv what the source releases of torch's extensions require. uv cannot find out, since their builds need torch."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from envbuilder.wheels.index import Index
 
 
 class SdistRequirements:
-    """The requirements of source releases, as uv's `dependency-metadata`: guessed from the matrix, or read."""
+    """The requirements of source releases, as uv's `dependency-metadata`: first guessed from the matrix, then read."""
 
     def __init__(self, matrix: Matrix, index: Index) -> None:
         self._guesses = {row.package: list(row.requires) for row in matrix.needs if row.requires}
@@ -32,7 +32,7 @@ class SdistRequirements:
             name, number = package.name, package.version
             if name in self._guesses and number and package.file and (name, number) not in self._read:
                 self._read.add((name, number))
-                with suppress(Unreadable):  # the guess stands, and the proof reports the file as unread
+                with suppress(Unreadable):  # keep the guess; the proof reports the file as unread
                     release = self._index.locked(package, lock_folder)
                     lines = release.requirements()
                     if lines and sorted(lines) != sorted(self._guesses[name]):

@@ -1,4 +1,4 @@
-"""envbuilder.yaml: the flags of `lock`, kept so that a bare `lock` repeats them."""
+"""Read and write envbuilder.yaml, which stores the flags of `lock` so that `lock` with no flags repeats them."""
 
 import os
 import re
@@ -52,7 +52,7 @@ class Settings(Value, frozen=True, kw_only=True):
     container: bool | None = None
     mirror: str | None = None
     sources: Sources = Sources()
-    targets: "dict[str, Settings]" = {}  # noqa: RUF012 (what each machine of a project has of its own)
+    targets: "dict[str, Settings]" = {}  # noqa: RUF012 (the settings that are specific to each machine of a project)
 
     def over(self, stored: "Settings") -> "Settings":
         """Fill in what these flags leave out from `stored`.

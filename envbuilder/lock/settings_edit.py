@@ -12,9 +12,9 @@ from envbuilder.lock.settings import Settings, dump_settings, read_settings, set
 
 
 def edited_settings(path: Path, settings: Settings, *, fresh: bool = False) -> bytes:
-    """Return envbuilder.yaml with the new settings.
+    """Return the contents of envbuilder.yaml with the new settings.
 
-    Comments, mirrors, encoding and (unless `fresh`) `targets` stay.
+    The file keeps its comments, mirrors and encoding. It also keeps its `targets`, unless `fresh` is set.
     """
     if not path.is_file():
         return dump_settings(settings, path.parent).encode()
@@ -44,7 +44,7 @@ def _edited(path: Path, settings: Settings, fresh: bool) -> bytes:
                 document.delete(key)
             else:
                 document.set(key, after)
-        # An alias, for one, makes a line mean more than it says.
+        # Read the result back, since YAML features such as aliases can make an edit of one line change other values.
         written = settings_of(parse_yaml(plain_spaces(document.text), path) or {}, path)
         if stored_keys(written, path.parent) == new and (
             fresh or written.targets == read_settings(path).targets

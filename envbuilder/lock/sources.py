@@ -112,7 +112,7 @@ def complete(sources: Sources) -> Sources:
         *uv.extra_index_url,
         *pip.get("extra-index-url", "").split(),
     ]
-    # A local folder is of no use to a lock's other readers, and a torch index would shadow the default.
+    # Skip local folders, which the lock's other users lack, and torch indexes, which would hide the default index.
     shared = [url for url in extras if url.startswith("http") and not is_torch_index(url)]
     for url in (default, *shared):
         if url and "://" in url:
@@ -222,7 +222,8 @@ def _uv_table(path: Path) -> dict[str, Any]:
     if not os.access(path, os.R_OK):
         return {}
     text = read_text(path)
-    if path.name == "pyproject.toml" and "tool.uv" not in text:  # its faults are not ours to report
+    # Do not report errors in a file with no uv settings.
+    if path.name == "pyproject.toml" and "tool.uv" not in text:
         return {}
     table = parse_toml(text, path)
     if path.name == "pyproject.toml":

@@ -11,7 +11,7 @@ from envbuilder.core.urls import path_of, without_credentials
 
 
 def stored_request(request: Request, folder: Path) -> Request:
-    """Remove what differs between two people who ask for the same: credentials, absolute paths and line numbers."""
+    """Return the request without what varies by user or machine, such as credentials, absolute paths and line numbers."""
 
     def relative(path: str | Path) -> str:
         return f"./{Path(os.path.relpath(path, folder.absolute())).as_posix()}"

@@ -19,7 +19,7 @@ from envbuilder.rules.select import select
 
 
 def settings_by_target(settings: Settings) -> dict[str, Settings]:
-    """Return each target's full settings. Its own keys override the project's, but its packages are added to them."""
+    """Return each target's full settings. A target's keys override the project's, but its packages are added."""
     shared = replace(settings, targets={})
     found = {}
     for name, own in settings.targets.items():
@@ -76,9 +76,9 @@ def _pins_before(folder: Path, names: list[str], options: LockOptions) -> dict[s
 
 
 def _shared_versions(lock: Lock) -> dict[str, str]:
-    """Return the versions that other targets should prefer.
+    """Return the lock's versions that the project's other targets should prefer.
 
-    None from torch below 2.6, or one old GPU holds all back.
+    A lock with a torch below 2.6 gives none, so that one old GPU does not keep every target on old versions.
     """
     if version(lock.stack.torch).release < (2, 6):
         return {}

@@ -1,4 +1,4 @@
-"""--upgrade-package: move the named packages, and only what must move with them."""
+"""--upgrade-package: upgrade the named packages, and change other packages only where that is required."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar

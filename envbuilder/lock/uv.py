@@ -55,13 +55,13 @@ class Uv:
 
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder, self.sources = folder, sources
-        self._signed: dict[str, None] = {}  # each server's root, with its login
-        self._secret: dict[Path, str] = {}  # the text of the files that are not written
-        self._copies: dict[str, Path] = {}  # of the git repositories that need a credential
+        self._signed: dict[str, None] = {}  # the root URL of each server that has a login, with that login
+        # The text of the input files that hold secrets, which uv reads from pipes.
+        self._secret: dict[Path, str] = {}
+        self._copies: dict[str, Path] = {}  # local clones of the git repositories that need a credential
         self._announced: set[str] = set()
-        self._builders: dict[
-            Dotted, Path
-        ] = {}  # an environment of each Python that a build script has needed
+        # An environment of each Python that a build script has needed.
+        self._builders: dict[Dotted, Path] = {}
         self.configure()
 
     def configure(self, **settings: Any) -> None:
@@ -70,7 +70,7 @@ class Uv:
         config: dict[str, Any] = {
             **self.sources.uv_settings,
             "allow-insecure-host": list(self.sources.insecure_hosts),
-            # An index that has a name but no fitting version passes it on, as pip's users expect.
+            # If an index has a package but no fitting version, try the next index, as pip's users expect.
             "index-strategy": "unsafe-first-match",
             "index": indexes,
             **{key.replace("_", "-"): value for key, value in settings.items()},
@@ -87,7 +87,7 @@ class Uv:
     def file(self, name: str, lines: Sequence[str]) -> Path:
         """Write an input file for uv, and return the path to give to `run`.
 
-        One that holds a secret becomes a pipe.
+        A file that holds a secret is not written to disk: `run` passes its text through a pipe.
         """
         text = self._unsigned("".join(f"{line}\n" for line in lines))
         return self._keep(name, text, secret=name.endswith(".txt") and without_credentials(text) != text)
@@ -111,9 +111,11 @@ class Uv:
         return without_login(text)
 
     def _config_file(self, proxies: Mapping[str, object]) -> Path:
-        """Write uv.toml.
+        """Write uv.toml, and return its path.
 
-        Each login gets an explicit index: it serves no package, but uv uses its login for that server.
+        Logins are removed from the URLs in uv's input files, so this file must supply them. Each server with a login is
+        listed as an `explicit` index. uv takes no packages from such an index, but sends its login with every request
+        to the same server.
         """
         config = {key: value for key, value in self._config.items() if key != "index"}
         config["find-links"] = [self._unsigned(link) for link in config.get("find-links", ())]
@@ -141,7 +143,11 @@ class Uv:
     def run_for(
         self, python: Dotted, *arguments: str | Path, progress: Progress = silent, env: Mapping[str, str] = {}
     ) -> None:
-        """Run a command for a lock's Python, which need not be installed unless a build script fails on ours."""
+        """Run a uv command for a lock whose Python version is `python`.
+
+        Build scripts first run on envbuilder's own interpreter, so `python` need not be installed. If one fails there,
+        the command is run again on `python`.
+        """
         try:
             self.run(
                 *arguments, "--python", self._builders.get(python, sys.executable), progress=progress, env=env
@@ -165,7 +171,7 @@ class Uv:
     def create_venv(self, venv: Path, python: str, version: Dotted, progress: Progress) -> None:
         """Create a virtual environment. `python` is a path, or a version that uv finds or downloads."""
         try:
-            # pyenv's shims answer only for the versions that are selected. Our own Python is the last resort.
+            # pyenv's shims run only the versions in PYENV_VERSION. envbuilder's own Python goes last on PATH.
             path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).resolve().parent)])
             self.run(
                 "venv", "--no-project", "--allow-existing", "--python", python, venv,
@@ -186,7 +192,7 @@ class Uv:
         """Run uv once. Return its error output if it failed, and None if it succeeded."""
         env = {**self._environment(), **added}
         proxies = {}
-        if arguments[0] != "venv":  # which runs no script, and may need a login to fetch Python
+        if arguments[0] != "venv":  # `uv venv` runs no build script, and may need a login to fetch Python
             proxies = signed_proxies(env)
             env = without_secret_variables(env)
         env = with_git_rewrites(env, {url: copy.as_uri() for url, copy in self._copies.items()})
@@ -249,9 +255,9 @@ class Uv:
         return self._copies[repository]
 
     def _require_access(self, package: str) -> None:
-        """Raise the real error if an index refuses the login or is not an index.
+        """Raise the real error if an index refuses the login, or if its URL is not an index.
 
-        uv only says that the package is missing.
+        In both cases, uv says only that the package is missing.
         """
         from envbuilder.core.network import Unreachable, list_files, open_session, require_index
 

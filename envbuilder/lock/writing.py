@@ -22,7 +22,7 @@ TARGETS_NAME = ".envbuilder-targets"
 
 @contextmanager
 def project_turn(folder: Path, progress: Progress) -> Iterator[None]:
-    """Keep other commands out of the lock's folder, and out of the current folder if envbuilder.yaml is there."""
+    """Make other envbuilder commands wait for the lock's folder, and for the current folder if it has envbuilder.yaml."""
     with (
         taking_turns(Path() if Path(SETTINGS_NAME).is_file() else folder, progress),
         taking_turns(folder, progress),
@@ -47,9 +47,10 @@ def written_targets(folder: Path) -> list[str]:
 def write_drafts(
     drafts: Mapping[str, Draft], folder: Path, first: Mapping[Path, bytes] = {}
 ) -> dict[str, Locked]:
-    """Write the locks and the user's files in `first`, all or none.
+    """Write the drafted locks and their files into `folder`. If any write fails, no file is changed.
 
-    `drafts` is keyed by target, or by "" for one lock.
+    `drafts` is keyed by target name, or by "" for a project with one lock. `first` has new contents for the user's own
+    files, such as an edited envbuilder.yaml, which are written before the locks.
     """
     files = {str(path.absolute()): data for path, data in first.items()}
     owned = [*files, SETTINGS_NAME, *(str(Path(name, LOCK_NAME)) for name in drafts)]
@@ -62,7 +63,7 @@ def write_drafts(
         ).encode()
     last = written_targets(folder)
     if last and "" in drafts and (drafts[""].fresh or Settings().over_stored(folder).targets):
-        last = []  # flags set the targets aside for this one run
+        last = []  # flags override the targets for this run only, so keep the targets' files
     places = dict.fromkeys(["", *drafts, *last])
     optional = [str(Path(name, file)) for name in places for file in OUTPUTS]
     force = any(draft.force for draft in drafts.values())

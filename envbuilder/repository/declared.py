@@ -28,20 +28,21 @@ _README = re.compile(r"(readme|install(ation)?)([_.-]\w+)?(\.(md|rst|txt))?")
 class Declarations:
     """What a repository says about its packages."""
 
-    # By path. These are installed whole.
+    # The files whose packages are all installed, by path.
     taken: dict[str, Listed] = field(default_factory=dict)
-    # From other requirements files and from extras. One is installed only if the code imports it.
+    # Requirements from other files and from extras. Each is installed only if the code imports its package.
     offered: list[UserRequirement] = field(default_factory=list)
     instructions: list[Instructions] = field(default_factory=list)
     python: str | None = None  # of .python-version
     python_hint: str | None = None  # the Python that the authors used, according to a README or a conda file
-    files: list[Path] = field(default_factory=list)  # all that were read
+    files: list[Path] = field(default_factory=list)  # every file that was read
     findings: list[Finding] = field(default_factory=list)
 
     def read_folders(self, folders: Sequence[Path], *, take: bool, topics: Iterable[str] = ()) -> None:
-        """Read the folders from a script's own up to the repository's top. The nearest that declares anything counts.
+        """Read the declarations in `folders`, which go from a script's own folder up to the repository's root.
 
-        An extra that is named as one of the `topics`, such as "train", is taken too.
+        With `take`, the packages of the nearest folder that lists any go into `taken`, with each extra whose name is in
+        `topics`, such as "train". The packages of every file go into `offered`.
         """
         for folder in folders:
             files = {path.name.lower(): path for path in _files_in(folder)}
@@ -69,7 +70,7 @@ class Declarations:
                 self.python = stated and stated[1]
 
     def take(self, path: Path, topics: Iterable[str] = ()) -> bool:
-        """Return whether the file lists any package."""
+        """Add a file to `taken`, with its extras that are named in `topics`. Return whether it lists any package."""
         listed = self._read(path, [name for name in extras_of(path) if name.lower() in topics])
         if listed and listed.requirements:
             self.taken.setdefault(str(path), listed)

@@ -25,7 +25,11 @@ from envbuilder.wheels.code import Code, repository_of
 
 @dataclass
 class Repository:
-    """With `take` off, the user has named the files with -r, and the repository's own only suggest packages."""
+    """The user's code at `paths`, and the packages that its repository declares.
+
+    `take` says whether to install the declared packages. It is off if the user named files with -r. The repository's
+    own files then only suggest packages for the code's imports.
+    """
 
     paths: Sequence[str]
     matrix: Matrix
@@ -53,7 +57,7 @@ class Repository:
         return self.declared.taken
 
     def last_commit(self) -> str | None:
-        """Return the day since which neither the code nor its declared packages have changed, if that is long ago."""
+        """Return the day on which the code or its requirements files last changed, or None if that is recent or unknown."""
         included = (path for listed in self.files.values() for path in listed.files)
         return still_since(self.root, [*map(Path, (*self.code.files(), *self.files)), *included])
 
@@ -79,7 +83,7 @@ class Repository:
                     self.import_paths[str(home)] = None
 
     def _install(self, folder: Path) -> bool:
-        """Return whether the folder holds a project that can be installed without compiling."""
+        """Add the project in `folder` to those to install, unless it needs compiling. Return whether it was added."""
         if not (found := project_at(folder)):
             return False
         project, compiled = found
@@ -90,7 +94,7 @@ class Repository:
         return not compiled
 
     def complete(self, request: Request) -> Request:
-        """Return the request with what the code needs besides. Its own lines are those of -r and --with."""
+        """Return the request with the packages and projects that the code needs, added to those of -r and --with."""
         readable = (path for path in self.code.files() if path not in self.code.unreadable)
         text = "\n".join(self.code.read(path).decode(errors="replace") for path in readable)
         lines = RequestLines(
@@ -124,11 +128,11 @@ class Repository:
         )
 
     def _install_lines(self) -> tuple[list[UserRequirement], list[UserRequirement]]:
-        """Return the packages of the install commands that are taken whole, and then those of all install commands."""
+        """Return two lists from the install commands in READMEs and notebooks: the packages to install, and all packages."""
         own = {*self.projects, *([found[0].name] if (found := project_at(self.root)) else [])}
         named = (line for each in self.declared.instructions for line in each.requirements)
         lines = [line for line in named if name_of(line) not in own]
-        # A notebook's own commands are certain. A README's are taken only where nothing else declares.
+        # A notebook's own install commands always count. A README's count only if no other file lists packages.
         certain = [line for line in lines if line.file in self.code.notebooks]
         return (certain if certain or self.files else lines) if self.take else [], lines
 
@@ -142,7 +146,7 @@ class Repository:
         return tuple(found.values())
 
     def _projects_beside(self, given: Sequence[UserRequirement]) -> tuple[LocalProject, ...]:
-        """Return the projects to install, less those that the user has given as a folder, a URL or a version."""
+        """Return the projects to install, except those that the user has given as a folder, a URL or a version."""
         folders = filter(None, map(_local_folder, given))
         names = {*map(name_of, given), *(found[0].name for found in map(project_at, folders) if found)}
         return tuple(project for name, project in self.projects.items() if name not in names)
@@ -172,6 +176,9 @@ def _local_folder(line: UserRequirement) -> Path | None:
 
 
 def _is_lost(line: UserRequirement) -> bool:
-    """Return whether a line points to a path on its author's machine. If the code imports it, that is reported."""
+    """Return whether a requirement points to a path that does not exist, such as one on its author's machine.
+
+    Such a requirement is skipped. If the code imports its package, that import is reported as missing.
+    """
     path = _path_in(line)
     return bool(path and not os.path.exists(path))  # noqa: PTH110

@@ -1,4 +1,4 @@
-"""Which package holds a module, according to the matrix or to the repository's own words."""
+"""Find which package supplies a module, from the matrix or from the names of a repository's packages."""
 
 import re
 from collections.abc import Iterable
@@ -40,12 +40,15 @@ class KnownPackages:
         self.compiled = {row.package for row in matrix.needs if row.nvcc and not row.nvcc_at_run_time}
 
     def owner(self, module: str) -> str | None:
-        """`module` is dotted. "google.protobuf" has an owner, and "google" has none."""
+        """Return the package that supplies a module according to the matrix, or None.
+
+        `module` may be dotted: "google.protobuf" has an owner, and "google" has none.
+        """
         parts = module.split(".")
         return self.owners.get(".".join(parts[:2])) or self.owners.get(parts[0])
 
     def supplier(self, module: str, names: Iterable[str]) -> str | None:
-        """Return the one of these packages that, to judge by its name, holds the module."""
+        """Return the package in `names` that probably supplies the module, judging by names alone, or None."""
         exact = [self.owner(module), canonicalize_name(module.partition(".")[0])]
         names = list(names)
         alike = (name for name in names if _stem(name) in {_stem(each) for each in exact if each})

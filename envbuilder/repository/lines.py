@@ -1,4 +1,4 @@
-"""Turn what a repository declares, and what its code imports, into the lines of a request."""
+"""Turn what a repository declares, and what its code imports, into the requirements of a request."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,13 +15,16 @@ from envbuilder.repository.known import KnownPackages
 from envbuilder.rules.demands import follows_torch, name_of
 from envbuilder.wheels.code_imports import Import
 
-FREEZE_LINES = 30  # a file with this many exact pins, and little else, is a listing of someone's environment
+FREEZE_LINES = 30  # a file with this many exact pins, and little else, is taken for `pip freeze` output
 _COMES_WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")
 
 
 @dataclass
 class RequestLines:
-    """Collects the lines. Of two for one package, the first counts unless only the second limits the version."""
+    """Collects the requirements of a request.
+
+    If two files name the same package, the first that limits its version is used.
+    """
 
     matrix: Matrix
     known: KnownPackages
@@ -53,14 +56,14 @@ class RequestLines:
                 self.lines.append(line)
 
     def add_suggestions(self, lines: Iterable[UserRequirement]) -> None:
-        """Add a README's lines. The target decides torch's build, so a version of torch there is only preferred."""
+        """Add a README's requirements. The target decides torch, so a version of torch there is only a preference."""
         for line in lines:
             name = name_of(line) or ""
             if name not in self.names:
                 self.add_file([self._as_preference(line) if follows_torch(name, self.matrix) else line])
 
     def add_imported(self) -> None:
-        """Add the package of each import that no line supplies, if the repository or the matrix names that package."""
+        """Add a package for each import that no requirement supplies, if the repository or the matrix names one."""
         offers: dict[str, UserRequirement] = {}
         for line in self.offered:
             if (name := name_of(line)) and not _has_url(line) and not _is_limited(offers.get(name)):
@@ -84,7 +87,7 @@ class RequestLines:
                 pins = (_pin(line) for line in self.lines if name_of(line) == row.through)
                 if self._existed(row.id) and all(version(pin) >= version(row.since) for pin in pins if pin):
                     self._add_for(row.id, offers.get(row.id), through.file, through.line, None)
-        # For a package that the files leave open, a version in the README is the one that the authors used.
+        # If the requirements do not limit a package, prefer the version in the README, which the authors used.
         for name in self.names & offers.keys():
             if not any(_is_limited(line) for line in self.lines if name_of(line) == name):
                 self._as_preference(offers[name])
@@ -104,7 +107,7 @@ class RequestLines:
         return replace(line, requirement=re.sub(r"\s*===?\s*[^\s;]+", "", line.requirement, count=1))
 
     def _needed_of_freeze(self, lines: Sequence[UserRequirement]) -> list[UserRequirement]:
-        """Return the lines that the code needs. The versions of the others become preferences."""
+        """Return the lines of a `pip freeze` listing that the code needs. The other lines' versions become preferences."""
         names = [name for line in lines if (name := name_of(line))]
         imported = {self.known.supplier(module_of(item, self.known), names) for item in self.imports}
         indirect = {row.id for row in self.known.indirect}
@@ -119,7 +122,7 @@ class RequestLines:
                 self.offered.append(self._as_preference(line))
         message = (
             f"this file lists a whole environment: took the {len(needed)} of its {len(lines)} packages "
-            "that the code needs, and its versions for what those require"
+            "that the code needs, and used its versions for their dependencies"
         )
         self._note(
             "freeze", message, replace(lines[0], line=None), f"To take them all, give -r {lines[0].file}."
@@ -127,7 +130,10 @@ class RequestLines:
         return needed
 
     def _as_release(self, line: UserRequirement) -> UserRequirement:
-        """Replace the main branch of a tracked package with the first release that has the code of that time."""
+        """Replace a git requirement on the main branch of a package that the matrix tracks with a release.
+
+        The first release after the request's date is preferred, since it contains the main branch's code of that date.
+        """
         url = re.search(r"git\+(\S+)", line.requirement)
         repository, commit, _ = split_git_url(url[0]) if url else ("", "", "")
         place = repository.removeprefix("git+").lower().rstrip("/").removesuffix(".git")
@@ -154,7 +160,7 @@ class RequestLines:
         return replace(line, requirement=re.sub(r"\+[\w.]+", "", line.requirement))
 
     def _is_imported(self, name: str) -> bool:
-        """An import under a `try` or an `if` does not count."""
+        """Return whether the code imports package `name`. An import under a `try` or an `if` does not count."""
         modules = (module_of(item, self.known) for item in self.imports if not item.optional)
         return any(self.known.supplier(module, [name]) for module in modules)
 
@@ -196,7 +202,10 @@ def _is_limited(line: UserRequirement | None) -> bool:
 
 
 def _is_freeze(lines: Sequence[UserRequirement]) -> bool:
-    """A freeze lists what pip installed along the way, which nobody would write by hand."""
+    """Return whether the lines look like the output of `pip freeze`.
+
+    Such output is long, has almost no ranges, and lists indirect dependencies that nobody writes by hand.
+    """
     ranges = sum(_is_limited(line) and not (_pin(line) or _has_url(line)) for line in lines)
     along = {"certifi", "idna", "urllib3", "charset-normalizer", "six", "markupsafe"} & set(
         map(name_of, lines)

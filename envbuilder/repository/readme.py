@@ -29,7 +29,7 @@ _MAX_LINE = 2000
 
 @dataclass
 class Instructions:
-    """What the commands install. Only packages from the index count: a URL in a README is often one of several ways."""
+    """What the install commands ask for. URLs are ignored, since a URL in a README is often one of several options."""
 
     requirements: list[UserRequirement] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # given to -r
@@ -57,7 +57,7 @@ def read_instructions(lines: Iterable[str], path: Path) -> Instructions:
 
 
 def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Yield each line with those that continue it, under its own number."""
+    """Yield each line joined with its backslash continuations, and the number of its first line."""
     start, text = 1, ""
     for number, line in enumerate(lines, 1):
         text += plain_spaces(line).rstrip()
@@ -69,7 +69,7 @@ def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _arguments(text: str, folder: Path, files: list[Path]) -> Iterator[str]:
-    """Yield a command's arguments that are no options, and add those of -r to `files`."""
+    """Yield a command's positional arguments, and add the files that it gives to -r to `files`."""
     try:
         words = iter(shlex.split(text))
     except ValueError:

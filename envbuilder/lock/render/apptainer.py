@@ -1,4 +1,4 @@
-"""Render apptainer.def. It reads mirrors from the environment, since older Apptainers take no build arguments."""
+"""Render apptainer.def. The file reads mirrors from the environment, since older Apptainers take no build arguments."""
 
 import re
 

@@ -23,7 +23,7 @@ _SUBDIRS = {
 
 
 def conda_heading(lock: Lock) -> str:
-    """Return the conda lock's first line. It states all the solver's inputs, so an up-to-date file can be kept."""
+    """Return the conda lock's first line. It lists all of the solver's inputs, to show when a new solve is needed."""
     subdir = _SUBDIRS[lock.target.os, lock.target.machine]
     by_pip = zlib.crc32(" ".join(package.name for package in beside_conda(lock)).encode())
     return f"# {MARK} for {subdir}: {' '.join(_specs(lock))}; pip brings {by_pip:08x}\n"
@@ -73,7 +73,7 @@ def conda_lock(lock: Lock, channel: str | None) -> bytes:
     except exceptions.SolverError as error:
         raise Refused(
             f"conda's packages have no solution: {without_credentials(str(error))[:1500]}",
-            "Use --conda pip.",
+            "Use --conda pip, which takes only Python and pip from conda.",
             code="no-resolution",
         ) from None
     except (exceptions.GatewayError, exceptions.InvalidChannelError):

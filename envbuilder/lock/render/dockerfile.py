@@ -12,14 +12,15 @@ from envbuilder.lock.render.local_wheels import kept_name
 from envbuilder.lock.render.preload import PRELOAD_WHEEL
 from envbuilder.lock.render.requirements import HASHED, UNHASHED, comes_with_torch, groups, line_of, title
 
-# Slow to install, and seldom moved by one more requirement. Leaving one out costs only rebuild time.
+# These packages get an image layer of their own: they are slow to install, and a new requirement seldom changes them.
+# If one is missing from this list, rebuilds are only slower.
 _BULKY = (
     "bitsandbytes", "transformers", "tokenizers", "huggingface-hub", "peft", "accelerate", "datasets",
     "diffusers", "torchvision", "xformers", "numpy", "scipy", "pandas", "pyarrow", "sympy", "mpmath",
     "networkx", "setuptools", "pygments",
 )  # fmt: skip
 
-# Those that `envbuilder docker build` may fill with a credential.
+# The build arguments that `envbuilder docker build` may fill with a credential.
 _SITE_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_PROXY", "TORCH_INDEX", "DEBIAN_MIRROR")
 
 # The wheels for x86_64 and aarch64, as the index lists them.
@@ -45,7 +46,7 @@ def dockerfile(lock: Lock) -> str:
             ["gcc", "libc6-dev"] if image.needs_compiler else [],
             "Triton compiles a small C module on first use.",
         )
-    # Only the toolkit needs the GPUs, so that most files are the same for every host.
+    # Only the CUDA toolkit needs the list of GPUs. Without that list, the Dockerfile is the same for every host.
     capabilities = ";".join(
         map(str, lock.target.capabilities if lock.compiled or lock.toolkit_at_run_time else ())
     )
@@ -57,7 +58,7 @@ def dockerfile(lock: Lock) -> str:
         toolkit_at_run_time=lock.toolkit_at_run_time,
         compiled=lock.compiled,
         title=title(lock),
-        # By name, so that any mirror of the torch index can serve it.
+        # Listed by name and not by URL, so that any mirror of the torch index can serve them.
         torch_layer=[
             line_of(replace(package, url=None, extras=()))
             for package in lock.packages
@@ -80,7 +81,7 @@ def dockerfile(lock: Lock) -> str:
             "${" in (package.url or "") for package in lock.packages if not package.from_torch_index
         ),
         local=any(package.path for package in unhashed),
-        # The context has no .git, from which such a package would read its version.
+        # The build context has no .git folder, from which a local package may read its version.
         local_versions={
             re.sub(r"\W+", "_", package.name).upper(): package.version
             for package in unhashed

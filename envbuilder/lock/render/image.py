@@ -16,7 +16,7 @@ GKE_DRIVER = "/usr/local/nvidia"
 
 class ImageRecipe(Value, frozen=True, kw_only=True):
     base: str
-    variables: dict[str, str]  # a value may hold the variable's own name, for what the base gave it
+    variables: dict[str, str]  # a value may contain $NAME, for the value that the base image set
     labels: dict[str, str]
     links: dict[str, str]
     needs_compiler: bool
@@ -26,7 +26,8 @@ def describe(lock: Lock) -> ImageRecipe:
     stack = lock.stack
     variables, links = {"PATH": f"{VENV}/bin:$PATH"}, {}
     if stack.cuda:
-        # The cuDNN of these opens libcuda.so, which not every runtime brings (pytorch/pytorch#85773).
+        # The cuDNN of CUDA 11 builds opens libcuda.so, which not every container runtime provides
+        # (pytorch/pytorch#85773).
         if stack.cuda.major < 12:
             links[f"{HOME}/lib/libcuda.so"] = f"/usr/lib/{lock.target.machine}-linux-gnu/libcuda.so.1"
         variables |= {

@@ -15,15 +15,16 @@ def kept_name(file: str | None) -> str:
 
 
 def local_source(package: Package, folder: Path) -> Path:
-    """Return where a package that has a path is now. For a wheel, the copy beside the lock comes first."""
+    """Return the current path of a local package. For a wheel, the copy beside the lock is preferred."""
     copy = folder / kept_name(package.file)
     return (copy if package.is_local_wheel and copy.is_file() else folder / str(package.path)).resolve()
 
 
 def wheel_copies(lock: Lock, folder: Path) -> dict[str, bytes]:
-    """Return the lock's local wheels by their kept names, so that the lock's folder is complete on any machine.
+    """Return the contents of the lock's local wheels, keyed by the paths at which to copy them into the lock's folder.
 
-    A wheel that is missing or has changed is left out. Installing or building reports it.
+    The copies make that folder complete on any machine. A wheel that is missing or has changed is left out here, and is
+    reported later by the install or the image build.
     """
     copies = {}
     for package in lock.packages:

@@ -23,7 +23,7 @@ from envbuilder.lock.render.requirements import (
 )
 
 PYLOCK, CONDA_LOCK = "pylock.toml", "conda-explicit.txt"
-# A later lock may have no use for these, and one left behind would look current.
+# Files to delete when a new lock does not need them, since one that is left behind would look current.
 OPTIONAL = (
     UNHASHED,
     COMPILED,
@@ -63,7 +63,8 @@ def site_files(
 ) -> dict[str, bytes]:
     """Render the files that also depend on a site's mirrors.
 
-    If `conda` is None, a conda lock is only kept up to date.
+    `conda` says whether to write the conda lock; None means only if it exists already. With `anew`, conda's packages
+    are solved again even if their inputs have not changed.
     """
     files = {DEFINITION_NAME: definition(lock, sources)} if lock.target.os == "linux" else {}
     files |= wheel_copies(lock, folder)

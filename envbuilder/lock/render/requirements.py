@@ -1,4 +1,4 @@
-"""Render the requirements files. pip checks all of a file's hashes or none, so unhashed packages get their own."""
+"""Render the requirements files. pip checks all of a file's hashes or none, so unhashed packages get a separate file."""
 
 import re
 import shlex
