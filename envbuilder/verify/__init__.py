@@ -1,1 +1,1 @@
-"""The proof: would these packages import beside each other? docs/verify.md explains how it works."""
+"""The proof: check, by reading their code, that packages can be imported together. See docs/verify.md."""

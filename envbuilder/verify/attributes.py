@@ -36,7 +36,10 @@ _ABC_META = Standard("abc.ABCMeta")
 
 
 def class_binding(kind: Class, name: str, after: Class | None = None) -> Any:
-    """Return the binding of a name in a class or its bases. MISSING says only that no class body binds it."""
+    """Return the binding of a name in a class or its bases. With `after`, search only the bases that come after it.
+
+    MISSING means only that no class body binds the name. Other code may still set the attribute.
+    """
     lineage = kind.lineage
     if after:
         lineage = lineage[lineage.index(after) + 1 :] if after in lineage else [UNKNOWN]
@@ -46,12 +49,12 @@ def class_binding(kind: Class, name: str, after: Class | None = None) -> Any:
         if name in base.scope:
             return base.scope[name]
         if name == "__init__" and (base.node.decorator_list or base.metaclass not in (None, _ABC_META)):
-            return UNKNOWN  # a decorator or a metaclass may have made one
+            return UNKNOWN  # a decorator or a metaclass may have generated an __init__
     return MISSING
 
 
 def is_ordinary(kind: Class) -> bool:
-    """Return whether a class and all of its bases are known, and Python's usual rules hold for them."""
+    """Return whether every base of a class was analysed, and no metaclass other than ABCMeta is involved."""
     return all(type(base) is Class and base.metaclass in (None, _ABC_META) for base in kind.lineage)
 
 
@@ -143,7 +146,7 @@ class Attributes(Imports):
     # Modules
 
     def _module_attribute(self, module: Module, name: str) -> Any:
-        if module.state == "new":  # a submodule that the code takes to be imported already
+        if module.state == "new":  # the code assumes that this submodule is imported already
             try:
                 self.import_module(module.name)
             except Raised:
@@ -177,13 +180,13 @@ class Attributes(Imports):
         return module.computed[name]
 
     def _ask_hook(self, module: Module, name: str) -> Any:
-        """Return what a module's `__getattr__` gives for a name, or MISSING if it refuses the name."""
+        """Return what a module's `__getattr__` returns for a name, or MISSING if it raises AttributeError."""
         answer, unseen = self._call_hook(module, name), self._is_open(module, name)
         if not isinstance(answer, Raised):
             return Maybe(UNKNOWN) if answer is UNKNOWN or (unseen and type(answer) is not Module) else answer
         if unseen:
-            # Python asks the hook only for a name that the module lacks. That is certain of a name for which the hook
-            # has an answer of its own, as numpy's has for those that were removed.
+            # Python calls `__getattr__` only for a name that the module lacks, and this module may have unseen names.
+            # We trust the exception only if it is specific to this name, as numpy's are for its removed names.
             usual = self._call_hook(module, _UNHEARD_OF)
             if not isinstance(usual, Raised) or usual.site == answer.site:
                 return MISSING if self.world.module(f"{module.name}.{name}") else Maybe(UNKNOWN)
@@ -279,7 +282,7 @@ class Attributes(Imports):
         return self._bound(value, instance, kind, name)
 
     def _bound(self, value: Any, receiver: Any, kind: Class, name: str = "") -> Any:
-        """Return what a class's attribute is when it is read from the class or from an instance."""
+        """Return the value of a class attribute as read through `receiver`: bind a method, or evaluate a property."""
         on_instance = type(receiver) is Instance
         if type(value) is Function:
             return Partial(value, (receiver,)) if on_instance else value
@@ -307,7 +310,7 @@ class Attributes(Imports):
         return UNKNOWN
 
     def set_attribute(self, owner: Any, name: Any, value: Any) -> None:
-        """Follow `owner.name = value`. A value of MISSING deletes the attribute."""
+        """Simulate `owner.name = value`. A value of MISSING deletes the attribute."""
         if type(owner) is Standard:
             if type(name) is str and not self.world.read_only_before:
                 self.world.patched.add(f"{owner.path}.{name}".removeprefix("builtins."))
@@ -342,7 +345,7 @@ class Attributes(Imports):
 
 
 def lineage_of(kind: Class, bases: list[Any]) -> list[Any]:
-    """Return the order in which a class's attributes are looked up: of a base that comes twice, the later place."""
+    """Return a class and its bases in the order of attribute lookup. A base that occurs twice keeps its later position."""
     chain: list[Any] = [kind]
     for base in bases:
         if type(base) is Class:

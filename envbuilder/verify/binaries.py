@@ -1,4 +1,4 @@
-"""Can a package's compiled libraries load beside the others, and run on the target?"""
+"""Check that a package's compiled libraries can be loaded with the other packages, and can run on the target."""
 
 import re
 from collections import defaultdict
@@ -40,7 +40,7 @@ def _serves(archs: tuple[str, ...], gpu: Gpu) -> bool:
 class Binaries:
     """Checks the packages' compiled libraries.
 
-    Most manylinux wheels are skipped, since they were audited when built.
+    Most manylinux wheels are skipped, because auditwheel checked their libraries when they were built.
     """
 
     def __init__(self, packages: Iterable[PackageFiles], setting: Setting, *, named: Collection[str]) -> None:
@@ -51,9 +51,8 @@ class Binaries:
         self.in_part: dict[str, str] = {}
         self._numpy = NumpyAbi(self.packages.get("numpy"))
         self._paths: dict[str, list[str]] = defaultdict(list)
-        self._suppliers: dict[str, list[tuple[PackageFiles, str]]] = defaultdict(
-            list
-        )  # by a library's file name
+        # The packages and paths that supply each library, by the library's file name.
+        self._suppliers: dict[str, list[tuple[PackageFiles, str]]] = defaultdict(list)
         self._loaded: set[str] = set()
         for package in self.packages.values():
             for path in sorted(filter(is_library, package.files)):
@@ -61,7 +60,7 @@ class Binaries:
                 self._paths[package.name].append(path)
 
     def load_fault(self, module: Module) -> Fault | None:
-        """Return why a compiled module certainly cannot be imported."""
+        """Return the fault that makes the import of a compiled module fail, or None if no such fault can be proved."""
         package, path = module.package, module.path
         self._loaded.add(path)
         if package.name in quirks.CHOOSES_ITS_LIBRARY:
@@ -79,7 +78,7 @@ class Binaries:
         return next((fault for fault in faults if fault.provider or fault.code == "glibc-too-old"), None)
 
     def other_faults(self, package: PackageFiles) -> list[Fault]:
-        """Return the faults of libraries that a package may load later or by hand, one of each kind."""
+        """Return the faults of libraries that a package may load after its import, at most one for each finding code."""
         if package.name in quirks.CHOOSES_ITS_LIBRARY or not package.main_modules:
             return []
         try:
@@ -95,14 +94,17 @@ class Binaries:
             return []
 
     def _is_unaudited(self, package: PackageFiles) -> bool:
-        """Return whether a package may link libraries of other wheels, which no audit covers."""
+        """Return whether a package's libraries must be read, because they may link to libraries in other wheels.
+
+        auditwheel does not check such links.
+        """
         on_torch = "torch" in package.required or package.name.startswith("torch")
         unaudited = "-linux_" in (package.distribution.file or "")
         named = package.name in self.named and package.name not in quirks.SELF_CONTAINED
         return self.setting.target.os == "linux" and (unaudited or on_torch or named)
 
     def library_faults(self, package: PackageFiles) -> list[Fault]:
-        """Return the faults of all of a package's libraries, one of each kind. Raises `Unreadable`."""
+        """Return the faults of all of a package's libraries, at most one for each finding code. Raises `Unreadable`."""
         paths = self._paths[package.name]
         read = {path: library for path in paths if (library := read_library(package.distribution, path))}
         if large := [path for path in paths if path not in read or not read[path].whole]:
@@ -125,7 +127,8 @@ class Binaries:
             ]
             for path, library in read.items()
         }
-        # Of libraries whose names differ only in a version, one is loaded: a fault counts if it is in them all.
+        # A package loads only one of the libraries whose names differ just in a version number. So a fault counts only
+        # if all of those libraries have it.
         common: dict[str, set[str]] = {}
         for path, own in faults.items():
             codes: set[str] = {fault.code for fault in own}
@@ -135,7 +138,8 @@ class Binaries:
             for fault in own:
                 if path in self._loaded or fault.code in common[_without_digits(path)]:
                     found.setdefault(fault.code, fault)
-        # A package with a library for each generation of GPU loads only the one that suits, which may be an unread one.
+        # A package with a library for each GPU generation loads only the matching library, which may be one that was
+        # too large to read.
         coded = [library.code for library in read.values() if library.code]
         served = all(any(_serves(archs, gpu) for archs in coded) for gpu in self.setting.target.gpus)
         if served or (package.name in self.in_part and len(paths) > 1):
@@ -163,7 +167,7 @@ class Binaries:
             other = other or (f"libcudart.so.{cuda.major}" if cuda and stem == "libcudart" else None)
             if (
                 provider == package.name
-            ):  # a wheel holds no links, so it may have the library under a longer name
+            ):  # a wheel has no symlinks, so the library may be there under a longer name
                 continue
             if other or (
                 self.complete and not (from_wheels and cuda) and (loaded or (from_wheels and on_torch))
@@ -199,9 +203,10 @@ class Binaries:
         return min(self._suppliers.get(name, ()), key=lambda place: place[0] is not package, default=None)
 
     def _undefined(self, package: PackageFiles, library: Library) -> tuple[str, PackageFiles] | None:
-        """Return a symbol that a library of another package should define and does not, and that package.
+        """Find a symbol that `library` needs from another package's library, which lacks it. Return it and that package.
 
-        That is certain if the library has the same C++ function with other types, or if all that is linked was read.
+        A symbol is reported in two cases only: the other library has the same C++ function with other parameter types,
+        or every linked library was read and the other library defines symbols with the same prefix.
         """
         linked = [
             self._supplier(package, name) for name in library.needed if not SYSTEM_LIBRARY.fullmatch(name)

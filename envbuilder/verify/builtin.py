@@ -1,4 +1,4 @@
-"""Python's built-in functions, on values that may be unknown."""
+"""Simulate Python's built-in functions on values that may be unknown."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +41,7 @@ _TYPES: dict[str, type] = {
 
 
 def pure(function: Callable[..., Any]) -> Model:
-    """Return the model of a function that Python itself can run on known arguments."""
+    """Return the model of a function without side effects, which is really called if all of its arguments are known."""
     return lambda frame, /, *arguments, **keywords: compute(frame, function, arguments, keywords)
 
 
@@ -81,7 +81,7 @@ def _len(frame: Frame, value: Any) -> Any:
 
 
 def _over_items(function: Callable[..., Any]) -> Model:
-    """Return the model of `zip`, `enumerate` or `reversed`, which look at no item."""
+    """Return the model of `zip`, `enumerate` or `reversed`. These also work when the items' values are unknown."""
 
     def model(frame: Frame, *values: Any) -> Any:
         listed = [(value, Extent.EXACT) if type(value) is int else items_of(value) for value in values]
@@ -125,7 +125,7 @@ def _map(frame: Frame, function: Any, value: Any) -> Any:
 
 
 def _quantifier(decisive: bool) -> Model:
-    """Return the model of `any`, for which a true item is decisive, or of `all`."""
+    """Return the model of `any` or `all`. `decisive` is the truth value that ends the search: True for `any`."""
 
     def model(frame: Frame, value: Any) -> Any:
         items, extent = items_of(value)
@@ -184,7 +184,7 @@ def _hasattr(frame: Frame, value: Any, name: Any) -> Any:
 
 
 def _probe(frame: Frame, value: Any, name: str) -> tuple[Any, bool]:
-    """Return an attribute or MISSING, and whether looking it up certainly gives that."""
+    """Look up an attribute. Return its value or MISSING, and whether the lookup is sure not to raise instead."""
     world = frame.world
     outer, world.risks, tries, world.open_tries = world.risks, set(), world.open_tries, 0
     try:
@@ -246,7 +246,7 @@ def _type(frame: Frame, value: Any) -> Any:
 
 
 def _next(frame: Frame, value: Any, default: Any = MISSING) -> Any:
-    """Model `next` as unknown, since an iterator is held as a list, which it would have to shorten."""
+    """Model `next` as returning an unknown value. Iterators are stored as lists, which do not track a position."""
     frame.escape(value)
     frame.risk("StopIteration")
     return opaque_of(value)

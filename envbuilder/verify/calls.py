@@ -1,4 +1,4 @@
-"""Calls: check the arguments, and follow the callee where it is certain to run."""
+"""Simulate calls: check the arguments, and interpret the called function's body if the call is sure to happen."""
 
 import ast
 from collections.abc import Sequence
@@ -39,8 +39,8 @@ from envbuilder.verify.values import (
 from envbuilder.wheels.code import YOUR_CODE
 
 MAX_CALL_DEPTH = 16
-MAX_CALL_STEPS = 5000  # statements and loop turns; a call inside a call gets half of what is left
-MAX_IDLE_STEPS = 1000  # that one module may spend in one function which never asks what is installed
+MAX_CALL_STEPS = 5000  # statements and loop iterations; a nested call gets half of the remaining steps
+MAX_IDLE_STEPS = 1000  # the steps that one module may spend in a function that never checks what is installed
 
 
 def exception_kinds(kind: Any) -> frozenset[object] | None:
@@ -84,7 +84,10 @@ class Calls(Attributes):
         return self._unfollowed(callee, *arguments, *keywords.values())
 
     def _unfollowed(self, *given: Any) -> Any:
-        """Return the result of a call that is not followed, which may do anything with what it is given."""
+        """Return an unknown result for a call whose body is not interpreted.
+
+        The call may raise any exception, and may change any of the `given` values, so both are recorded.
+        """
         self.risk()
         running = self.world.running[-1]
         for value in given:
@@ -117,7 +120,7 @@ class Calls(Attributes):
         return self._unfollowed(*given)
 
     def _follow(self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        """Return a call's result, or MISSING if it takes too long to follow."""
+        """Interpret a function's body and return its result, or MISSING if that takes more steps than are allowed."""
         world = self.world
         constant = all(type(value) in SCALARS for value in (*arguments, *keywords.values()))
         key = (function, repr(arguments), repr(keywords)) if constant and not function.closure else None
@@ -161,7 +164,7 @@ class Calls(Attributes):
         return variables
 
     def _note_import_effects(self, function: Function) -> None:
-        """Apply the changes to sys.modules and sys.meta_path that an unfollowed function's body shows."""
+        """Record any change to sys.modules or sys.meta_path in the body of a function that is not interpreted."""
         source, node = function.module.source, function.node
         for line, changed in source.effects.import_state if source and not self.study else ():
             if changed != "sys.path" and node.lineno <= line <= (node.end_lineno or 0):
@@ -170,9 +173,9 @@ class Calls(Attributes):
     def _refuse_call(
         self, module: Module, label: str, wrong: Misfit, positional: int, keywords: dict[str, Any]
     ) -> None:
-        """Raise the TypeError for a bad call into another package.
+        """Raise the TypeError for a call into another package whose arguments do not fit.
 
-        Within one package, we have more likely misread it.
+        A bad call within one package is ignored, because it is more likely a mistake of this analysis.
         """
         package, label = module.package, label.removesuffix(".__init__")
         if package is self.module.package and not self.is_wrapper:
@@ -203,7 +206,7 @@ class Calls(Attributes):
         )
         if kind.fields is not None and "__init__" not in kind.scope:
             if wrong := field_misfit(kind.fields, keywords):
-                # The user's subclass has lost the field that a package's dataclass once gave it.
+                # For a user's subclass, blame the package's dataclass: that base class is what lacks the field.
                 lost = (base for base in known if base.module.package.name != YOUR_CODE and base.fields)
                 owner = next(lost, kind)
                 self._refuse_call(owner.module, owner.name, wrong, 0, keywords)
@@ -216,9 +219,9 @@ class Calls(Attributes):
     def _start_dataclass(
         self, instance: Instance, arguments: Sequence[Any], keywords: dict[str, Any], whole: bool
     ) -> None:
-        """Set a new dataclass instance's fields.
+        """Set the fields of a new dataclass instance.
 
-        Only those passed by keyword are known, since `field()` may hide defaults.
+        Only the fields passed by keyword get known values, because a default may be computed by `field()`.
         """
         self.escape(tuple(arguments))
         unnamed = [name for name in instance.kind.fields or () if name not in keywords]
@@ -227,7 +230,7 @@ class Calls(Attributes):
             self._unfollowed(instance, *keywords.values())
 
     def _enter_generator(self, arguments: Sequence[Any], keywords: dict[str, Any], whole: bool) -> Any:
-        """Return the context manager that a @contextmanager function makes: unknown if it may swallow an exception."""
+        """Model a call of a @contextmanager function. Return UNKNOWN if the manager may suppress an exception."""
         function = arguments[0]
         self._call_function(function, arguments[1:], keywords, whole)
         body = function.module.source.body(function.node).statements if _suspends(function) else []
@@ -281,7 +284,7 @@ def _suspends(function: Function) -> bool:
 
 
 def _takes_over_calls(metaclass: Any) -> bool:
-    """Return whether a metaclass may do something else with a call than to run `__init__`."""
+    """Return whether a metaclass may define `__call__`, so that calling the class may not run `__init__`."""
     if type(metaclass) is Class:
         return any(type(base) is Class and "__call__" in base.scope for base in metaclass.lineage)
     return metaclass not in (None, Standard("abc.ABCMeta"))

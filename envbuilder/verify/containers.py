@@ -57,7 +57,7 @@ FIELDS: dict[type, list[str]] = {
 }
 _WIDE_FORMAT = re.compile(r"[%:][^a-z}]*(\d{4}|[*{])")  # "%99999999d" would fill the memory
 _NEVER_FALSE = (Module, Function, Partial, Raised)
-KNOWN_OBJECT = Standard("object()")  # something of which only that it exists is known
+KNOWN_OBJECT = Standard("object()")  # an object that is known to exist, though its value is unknown
 
 
 def truth(value: Any) -> bool | Opaque:
@@ -84,7 +84,7 @@ def is_known_object(value: Any) -> bool:
 
 
 def items_of(value: Any) -> tuple[list[Any], Extent]:
-    """Return what a loop over the value would give, as far as that was seen."""
+    """Return the known items that a loop over the value would give, and how complete that list is."""
     kind = type(value)
     if kind is tuple or kind is str:
         return list(value), Extent.EXACT
@@ -110,7 +110,7 @@ def contains(container: Any, item: Any) -> bool | Opaque:
     if _holds(container, item):
         certain = type(container[item]) is not Maybe if kind is Dict else not extent
         return True if certain else UNKNOWN
-    # The keys of a dict and the members of a set are always plain.
+    # The keys of a Dict and the members of a Set are always fully known values.
     return False if kind in (Dict, Set) or all(map(is_plain, container)) else opaque_of(*container)
 
 
@@ -147,7 +147,10 @@ def get_item(frame: Frame, container: Any, key: Any) -> Any:
 
 
 def set_item(frame: Frame, container: Any, key: Any, value: Any, *, certain: bool = True) -> None:
-    """Follow `container[key] = value`. A value of MISSING deletes the item."""
+    """Simulate `container[key] = value`. A value of MISSING deletes the item.
+
+    With `certain` false, the assignment may not happen, so the old item remains possible too.
+    """
     if not isinstance(container, Mutable):
         frame.escape(container)
         frame.escape(value)
@@ -279,7 +282,7 @@ def compute(
 
 
 def _adopted(frame: Frame, value: Any) -> Any:
-    """Return what Python computed as a value of the proof."""
+    """Convert a real Python result to the interpreter's own kind of value, or to UNKNOWN if it is too large."""
     kind = type(value)
     if kind in (str, bytes, tuple, list, set, dict) and len(value) > MAX_LENGTH:
         return UNKNOWN

@@ -1,6 +1,6 @@
-"""What the functions of a file may change when they run.
+"""Find the variables and attributes that the functions of a file may change when they run.
 
-The proof does not follow every call. It therefore treats as unknown whatever an unfollowed function could write to.
+The proof does not interpret every call, so it treats as unknown whatever such a function could write to.
 """
 
 import ast
@@ -22,13 +22,11 @@ class Effects:
     rebound: set[str] = field(default_factory=set)  # names that a function declares global or nonlocal
     mutated: set[str] = field(default_factory=set)  # names and attributes whose contents a function changes
     stored: set[str] = field(default_factory=set)  # attributes that are set outside an __init__
-    patched: set[str] = field(
-        default_factory=set
-    )  # names set on an imported object: "numpy.float", "numpy.*"
-    import_state: list[tuple[int, str]] = field(
-        default_factory=list
-    )  # lines that change sys.path and its like
-    adds_globals: bool = False  # a function may bind module-level names that no statement shows
+    # Names that a function sets on an imported object: "numpy.float", "numpy.*".
+    patched: set[str] = field(default_factory=set)
+    # The lines that change sys.path, sys.modules or sys.meta_path, each with the name of what it changes.
+    import_state: list[tuple[int, str]] = field(default_factory=list)
+    adds_globals: bool = False  # a function may add global names dynamically, as through globals()
     aliases: dict[str, str] = field(default_factory=dict)  # the dotted name behind each imported name
 
     def note_import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -89,7 +87,7 @@ class Effects:
             self.mutated.add(node.id)
 
     def _resolved(self, node: ast.expr) -> str:
-        """Return "numpy.float" for `np.float`, and "" for what does not start at an imported name."""
+        """Expand an import alias: return "numpy.float" for `np.float`, or "" if the first name was not imported."""
         first, dot, rest = dotted_name(node).partition(".")
         return self.aliases[first] + dot + rest if first in self.aliases else ""
 
@@ -125,7 +123,7 @@ def assigned_names(block: Sequence[ast.AST]) -> set[str]:
 
 
 def writes_own_globals(function: FunctionNode) -> bool:
-    """Return whether a function may add names to its module: `globals()[name] = …`, `exec(…)` and their like."""
+    """Return whether a function may add global names to its own module, as with `globals()[name] = …`."""
     reads: set[ast.AST] = set()
     for node in ast.walk(function):  # parents come before their children
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):

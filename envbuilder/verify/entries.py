@@ -1,4 +1,4 @@
-"""Entry points: where a user's program enters a package, and so which of its faults matter."""
+"""Entry points: the modules and names that a user's program imports. They decide which faults matter."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,11 +9,12 @@ from envbuilder.core.value import Value
 from envbuilder.verify import quirks
 from envbuilder.verify.package import NOT_FOR_IMPORT, PackageFiles
 
-# required: it must import. main: a package's makers or the matrix name it. exported: the package's top module offers
-# it. public: any other module or name with no leading underscore.
+# How important an entry point is. required: a failing import is an error. main: the package's own description or the
+# matrix names it. exported: the package's top module has it. public: any other module or name with no leading
+# underscore.
 Rank = Literal["required", "main", "exported", "public"]
 
-MAX_PUBLIC_DEPTH = 2  # a deeper module counts only if another imports it
+MAX_PUBLIC_DEPTH = 2  # a deeper submodule is checked only if another module imports it
 _EXAMPLE = re.compile(r"(?m)^(?:>>> )?(?:from ([\w.]+) import (\([^)]*\)|.+)|import ([\w.]+))")
 _MOST_EXAMPLES = 12
 _AMD_WORDS = {"rocm", "hip", "amd"}
@@ -41,7 +42,7 @@ def entry_at(package: PackageFiles, dotted: str, rank: Rank) -> Entry:
 
 
 def own_entries(package: PackageFiles, extras: Collection[str], rank: Rank = "required") -> list[Entry]:
-    """Return `import package`, and `import ray.train` for whoever asks for `ray[train]`."""
+    """Return the entries for a package's top modules, and for its `extras`: `import ray.train` for `ray[train]`."""
     of_extras = (
         f"{top}.{extra.lower().replace('-', '_')}" for top in package.main_modules for extra in extras
     )
@@ -55,7 +56,7 @@ def own_entries(package: PackageFiles, extras: Collection[str], rank: Rank = "re
 
 
 def described_entries(package: PackageFiles) -> list[Entry]:
-    """Return what the examples in a package's own description import from it."""
+    """Return an entry for each import from a package in the examples of that package's description."""
     if package.unreadable:
         return []
     text = package.distribution.info("METADATA") or package.distribution.info("PKG-INFO")

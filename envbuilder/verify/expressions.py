@@ -52,7 +52,7 @@ from envbuilder.verify.values import (
 _BUILTINS = {
     name: Standard(name) for name in dir(builtins) if not name.startswith("__") or name == "__import__"
 }
-# Some Pythons or systems have these, and ours may not.
+# These built-in names exist only on some Python versions or systems, so the running Python may lack them.
 _OTHER_BUILTINS = (
     "ExceptionGroup",
     "BaseExceptionGroup",
@@ -77,7 +77,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 
 class Expressions(Calls):
     def doubt_of(self, undecided: Any) -> Doubt:
-        """Return how doubtful the code behind a test is, given the test's undecided value."""
+        """Return the `Doubt` for the code under a condition, given the condition's unknown value."""
         return Doubt.INPUT if undecided is INPUT else Doubt.UNKNOWN
 
     def evaluate(self, node: ast.expr) -> Any:
@@ -124,7 +124,8 @@ class Expressions(Calls):
         if not (unseen or name in _OTHER_BUILTINS or name in self.world.patched):
             if cause := module.skipped_names.get(name):
                 raise raised("NameError", self._skipped_name(name, cause))
-            if self.world.open_tries and not self.function:  # as in a test for a name that only a build sets
+            # Code may use `try` to test for a name that only some builds define.
+            if self.world.open_tries and not self.function:
                 raise raised("NameError")
         self.risk("NameError")
         return UNKNOWN
@@ -292,10 +293,10 @@ class Expressions(Calls):
         self.escape(value if isinstance(value, Mutable) else None)
         return opaque_of(*undecided, value if type(value) is Opaque else None)
 
-    testing: ast.expr | None = None  # the expression of which only the truth is wanted
+    testing: ast.expr | None = None  # the expression being evaluated as a condition: only its truth matters
 
     def test(self, node: ast.expr) -> bool | Opaque:
-        """Return whether a condition holds."""
+        """Return whether a condition is true, or an `Opaque` value if that is not known."""
         self.testing = node
         return truth(self.evaluate(node))
 
@@ -379,9 +380,9 @@ class Expressions(Calls):
     on_SetComp = on_DictComp = on_GeneratorExp = on_ListComp
 
     def _generate(self, node: ast.GeneratorExp, source: Any, made: List) -> None:
-        """Evaluate a generator expression at once.
+        """Evaluate a generator expression immediately, as if it were a list.
 
-        An exception is only a risk, since nobody may ask for that item.
+        An exception is recorded as possible and is not raised, because the program may never request that item.
         """
         try:
             self._comprehend(node, 0, source, made)

@@ -1,4 +1,4 @@
-"""Faults, and the exceptions that carry them up through the code that is being followed."""
+"""Faults, and the simulated exceptions that carry them up through the interpreted code."""
 
 import builtins
 from collections.abc import Iterable
@@ -15,31 +15,32 @@ PYTHON = "python"  # the provider of the standard library
 
 
 class Fault(Value, frozen=True, kw_only=True):
-    """One place where a package's code needs something that the set does not give it."""
+    """One place where a package's code needs something that the installed packages do not provide."""
 
     code: Code
     user: str  # the package whose code fails
     provider: str | None  # the package that lacks something; None for a module that no package has
     name: str  # what is lacking
-    detail: str  # the words that follow the user's name in a message
+    detail: str  # the part of the message that comes after the name of the `user` package
     file: str
     line: int = 0
-    module: str = ""  # the module whose import or whose function was being followed
+    module: str = ""  # the module whose import or whose function was being interpreted
     defined_in: str = ""  # for a call: the provider's file that has the function
-    needs_extra: bool = False  # the provider has the name only beside a package that is absent
-    probe: str | None = None  # a Python statement that raises for the same reason, without the user's code
+    needs_extra: bool = False  # the provider defines the name only if some absent package is installed
+    probe: str | None = None  # a Python statement that reproduces the failure without the `user` package
 
 
 class Consulted(NamedTuple):
-    """A fact about the environment that the followed code has looked at. A `raise` that follows is blamed on it."""
+    """A fact about the environment that the interpreted code has read. A later `raise` is blamed on that fact."""
 
-    kind: Literal["version", "absent", "state"]  # state: an environment variable, or a table that can change
+    # "state" is an environment variable, or a global object that can change.
+    kind: Literal["version", "absent", "state"]
     name: str = ""
     by: str = ""  # the package whose code looked for an absent module
 
 
 class Raised(Exception):
-    """An exception in the followed code. `kinds` names its class and that class's bases, or is None if unknown."""
+    """An exception in the interpreted code. `kinds` names its class and that class's bases, or is None if unknown."""
 
     def __init__(self, kinds: frozenset[object] | None, faults: Iterable[Fault] = (), text: str = "") -> None:
         self.kinds, self.faults, self.text = kinds, tuple(dict.fromkeys(faults)), text
@@ -56,7 +57,7 @@ class Raised(Exception):
 
 
 class TooLong(Exception):
-    """Following one call or one statement has taken more steps than are allowed. Its result is unknown."""
+    """Interpreting one call or one statement has taken more steps than are allowed, so its result is unknown."""
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""One running piece of code: its variables, and how certain it is that the current statement runs.
+"""The interpreter's state for one module or function: its variables, and whether the current statement surely runs.
 
 The classes in imports.py, attributes.py, calls.py, expressions.py and statements.py each add one part of Python's
 semantics to `Frame`, in that order.
@@ -48,7 +48,8 @@ class Jump(Enum):
 
 
 Path = Callable[[], Jump | None]
-# Hears of each function that a studied one calls, with its `self` and whether only some arguments lead there.
+# A callback for each call that a function under study makes (see study.py). It gets the called function, the first
+# argument, and the doubt that the call is reached.
 Study = Callable[[Function, Any, Doubt], None]
 
 
@@ -72,9 +73,11 @@ class Frame(ABC):
         )  # what an `except` block is handling
         self.depth: int = caller.depth + 1 if caller else 0
         self.line = 0
-        self.guard_depth = 0  # the number of decided tests that were true, and whose bodies are running
-        self.first_cause = len(world.causes)  # earlier causes have no bearing on this frame's variables
-        self.statement_cause = self.first_cause  # the first of the statement that is running
+        self.guard_depth = 0  # the number of enclosing `if` bodies whose condition is known to be true
+        # Earlier entries of `world.causes` did not affect this frame's variables.
+        self.first_cause = len(world.causes)
+        # The index in `world.causes` at which the current statement started.
+        self.statement_cause = self.first_cause
         self.journal: Scope | None = None  # the old value of each variable that the current branch has set
         self.returned: list[Any] = []
         self.may_have_returned = Doubt.NONE  # an earlier branch may have left the function
@@ -85,7 +88,7 @@ class Frame(ABC):
     def call(
         self, callee: Any, arguments: Sequence[Any], keywords: dict[str, Any], *, whole: bool = True
     ) -> Any:
-        """Return a call's result. Without `whole`, a `*` or `**` adds arguments that are not known."""
+        """Return a call's result. `whole` is false if a `*` or `**` adds arguments that are not known."""
 
     @abstractmethod
     def attribute(self, value: Any, name: str) -> Any:
@@ -107,11 +110,11 @@ class Frame(ABC):
 
     @abstractmethod
     def run_module(self, module: Module) -> None:
-        """Follow the top-level statements of a module."""
+        """Interpret the top-level statements of a module."""
 
     @abstractmethod
     def run_function(self, function: Function, variables: Scope) -> Any:
-        """Follow a function's body, and return its result."""
+        """Interpret a function's body, and return its result."""
 
     def step(self) -> None:
         self.world.steps += 1
@@ -159,7 +162,7 @@ class Frame(ABC):
             self.scope[name] = stored
 
     def join(self, options: Sequence[Any], doubt: Doubt = Doubt.UNKNOWN) -> Any:
-        """Return one binding that stands for any of several."""
+        """Merge the bindings that a variable may have after a branch. If they differ, the merged value is unknown."""
         present = [option for option in options if option is not MISSING]
         if not present:
             return MISSING
@@ -177,13 +180,15 @@ class Frame(ABC):
     # Objects
 
     def is_certain_for(self, target: Any) -> bool:
-        """Return whether a write to this object certainly happens, given that the object was made at all."""
+        """Return whether the current write to `target` happens in every run in which `target` was created."""
         self.world.writes += target.born < self.world.clock
         return bool(target.born >= self.world.doubtful_since)
 
     def is_read_only(self, target: Any) -> bool:
-        """Return whether an object must not be changed, because the current function is only studied and not
-        really called.
+        """Return whether writes to an object must be ignored.
+
+        study.py interprets functions that the program may never call, so they must not change objects that already
+        existed.
         """
         return bool(target.born < self.world.read_only_before)
 
@@ -196,7 +201,7 @@ class Frame(ABC):
         return made
 
     def escape(self, value: Any, depth: int = 0) -> None:
-        """Note that code which is not followed can reach this value, and may change it."""
+        """Mark a value and its contents as open to any change, because code that is not interpreted can reach it."""
         kind = type(value)
         if kind in SCALARS or depth > 8:
             return
@@ -223,7 +228,7 @@ class Frame(ABC):
     # Uncertainty
 
     def risk(self, *kinds: str) -> None:
-        """Note that the current operation may raise, which decides whether an `except` block around it may run."""
+        """Record that the current operation may raise one of `kinds`, so that a matching `except` block may run."""
         world = self.world
         world.risks.update(kinds or (ANY_EXCEPTION,))
         if world.open_tries:
@@ -231,7 +236,7 @@ class Frame(ABC):
 
     @contextmanager
     def in_doubt(self, doubt: Doubt) -> Iterator[None]:
-        """Follow code that may not run. What it raises is only a risk for the code around it."""
+        """Interpret code that may not run. An exception from that code is recorded as possible, and does not propagate."""
         world = self.world
         before, since, suspects = self.doubt, world.doubtful_since, len(world.suspects)
         self.doubt, world.doubtful_since = max(before, doubt), world.tick()
@@ -250,9 +255,10 @@ class Frame(ABC):
             self.world.suspects.append(error.copy())
 
     def branch(self, doubt: Doubt, *paths: Path, first_leads: bool = False) -> Jump | None:
-        """Follow each of several paths, one of which runs, and merge what they did to the variables.
+        """Interpret several alternative paths, of which exactly one runs, and merge their changes to the variables.
 
-        If all of them raise, so does this. With `first_leads`, the first path's faults are then the cause.
+        If every path raises, this method raises too. With `first_leads`, it then uses the first path's exception and
+        faults even if the other paths raise something else.
         """
         outer, ends, jumps, errors = self.journal, [], [], []
         for path in paths:
@@ -316,7 +322,7 @@ class Frame(ABC):
         probe: str | None = None,
         owner: Module | None = None,
     ) -> Fault:
-        """Return a fault at the innermost line that is neither the provider's own nor a wrapper's."""
+        """Build a fault, located at the innermost line of the call stack that is outside the provider and any decorator."""
         frame, outermost = self, self
         while frame.caller and (frame.module.package.name == provider or frame.is_wrapper):
             frame = frame.caller
@@ -341,7 +347,7 @@ class Frame(ABC):
 
 
 def decisive_cause(causes: Sequence[Consulted]) -> Consulted:
-    """Return the last version or absence that was consulted, or else the last cause."""
+    """Choose the cause to blame: the last check of a package's version or absence, or else the last cause of any kind."""
     return next((cause for cause in reversed(causes) if cause.kind != "state"), causes[-1])
 
 

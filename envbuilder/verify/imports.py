@@ -34,7 +34,7 @@ class Imports(Frame):
 
     @abstractmethod
     def may_have_unseen(self, module: Module, name: str) -> bool:
-        """Return whether a module could have a name that `declared_binding` does not find."""
+        """Return whether a module could have a name that `declared_binding` does not find, such as one set dynamically."""
 
     def find_module(self, name: str) -> Any:
         world = self.world
@@ -59,7 +59,7 @@ class Imports(Frame):
         if not (parent.source and package.distribution.built):
             return True
         if not parent.source.statements and world.may_be_supplied(name.rpartition(".")[2]):
-            return True  # an empty __init__.py, which the parts of one namespace may each bring
+            return True  # several wheels of one namespace package may each have an empty __init__.py
         ancestors = filter(None, map(world.module, parents_of(name)))
         if quirks.is_file_only(name):
             return False
@@ -68,7 +68,7 @@ class Imports(Frame):
         return any(self._may_find(finder, name) for finder in world.finders.get(package.name, ()))
 
     def _may_find(self, finder: Any, name: str) -> bool:
-        """Ask an import hook for a module."""
+        """Return whether an import hook on sys.meta_path may find the module `name`."""
         with suppress(Raised):
             find_spec = self.attribute(finder, "find_spec") if type(finder) is Instance else UNKNOWN
             return self.call(find_spec, [name, UNKNOWN, None], {}) is not None
@@ -109,7 +109,7 @@ class Imports(Frame):
         return self.fault("missing-module", provider, name, f"imports {name}, {lack}", f"import {name}")
 
     def _misleading_tester(self, name: str) -> PackageFiles | None:
-        """Return another package whose code has just found this module absent, for a guard that then imports it."""
+        """Find another package whose availability check found this module absent, yet let the guarded import run."""
         testers = {
             cause.by for cause in self.world.causes[self.first_cause :] if cause.name == name and cause.by
         }
@@ -131,7 +131,7 @@ class Imports(Frame):
             self.risk()
 
     def _seen_from_here(self, fault: Fault) -> Fault:
-        """Blame a submodule that refuses to be imported on the other package that imports it."""
+        """If a fault is a submodule raising on import, move it to the line in the current package that imports it."""
         if fault.code != "import-raises" or fault.provider or fault.user == self.module.package.name:
             return fault
         if "." not in fault.module:

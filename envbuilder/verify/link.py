@@ -1,7 +1,7 @@
-"""Link a set of packages: follow their entry points, and say what breaks.
+"""Link a set of packages: interpret the imports of their entry points, and report what fails.
 
-The result is a function of the packages' files, the entry points and the setting. Nothing here looks at an index, a
-clock or a cache.
+The result depends only on the packages' files, the entry points and the setting. Nothing here reads an index, a clock
+or a cache.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +28,7 @@ class Break(Value, frozen=True, kw_only=True):
     fault: Fault
     entry: Entry
     use: str = ""  # what fails when it is used, such as "Trainer.train()"; "" if the entry cannot be imported
-    always: bool = True  # else it fails only for some arguments
+    always: bool = True  # False if it fails only for some arguments
     place: tuple[str, int] | None = None  # the file and line of the user's code that lead to it
 
     @property
@@ -38,13 +38,12 @@ class Break(Value, frozen=True, kw_only=True):
 
 class Linked(Value, frozen=True, kw_only=True):
     breaks: tuple[Break, ...] = ()
-    absent: frozenset[Entry] = frozenset()  # the entries that name nothing in these releases
+    absent: frozenset[Entry] = frozenset()  # the entry points whose module or name these releases lack
     imported: frozenset[str] = frozenset()  # the packages of which some entry point loads a module
     unreadable: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why a file could not be followed
     in_part: dict[str, str] = {}  # noqa: RUF012 (by package, which of its libraries were too large to read)
-    sound_calls: frozenset[tuple[str, int]] = (
-        frozenset()
-    )  # by file and line: calls and overrides that were seen to fit
+    # The file and line of each call and override whose arguments were checked and fit.
+    sound_calls: frozenset[tuple[str, int]] = frozenset()
 
 
 def link(
@@ -56,15 +55,15 @@ def link(
     skipped: Collection[str] = (),
     progress: Progress = silent,
 ) -> Linked:
-    """Follow each entry point through the packages, and return what breaks.
+    """Interpret the import of each entry point, and return what fails.
 
-    Every public module, class and function of the `explored` packages is an entry point too. The modules of
-    `skipped` packages are assumed to import, and to have any name.
+    Every public module, class and function of the `explored` packages is an entry point too. The modules of `skipped`
+    packages are not read: they are assumed to import without error, and to have every name.
     """
     binaries = Binaries(packages, setting, named=explored)
     world = World(packages, setting, skipped=skipped, load_fault=binaries.load_fault, progress=progress)
     linker = _Linker(world, explored)
-    # Every import comes before any study, so that no error depends on what a warning has loaded.
+    # Do all imports before studying any function. A study loads more modules, and errors must not depend on that.
     values = [
         (entry, linker.imported(entry))
         for entry in sorted(entries, key=lambda entry: entry.rank != "required")
@@ -104,7 +103,7 @@ class _Linker:
         )
 
     def imported(self, entry: Entry) -> Any:
-        """Follow an entry's import. Return what it names, or MISSING."""
+        """Interpret an entry point's import and record its faults. Return the imported value, or MISSING."""
         world, package = self.world, self.world.packages[entry.package]
         if isinstance(package, CodeFiles):
             self._follow_script(entry, package)
@@ -159,7 +158,7 @@ class _Linker:
     def _matters(self, entry: Entry, faults: Sequence[Fault]) -> bool:
         """Return whether an entry point's faults are worth reporting.
 
-        An optional feature may need a package that is absent.
+        For an optional entry point, a missing optional dependency is normal and is not reported.
         """
         if entry.rank == "required":
             return True
@@ -170,15 +169,16 @@ class _Linker:
         )
 
     def _is_between_packages(self, fault: Fault, entry: Entry) -> bool:
-        """Return whether a fault is a real mismatch of two packages, and not a deliberate refusal in an
-        optional module.
+        """Return whether a fault is a real mismatch of two packages.
+
+        An optional module that deliberately rejects a version, or that needs an extra, does not count.
         """
         generated = fault.provider in quirks.GENERATES_CODE and not fault.probe
         deliberate = entry.rank == "public" and (fault.code == "version-gate" or generated)
         return fault.provider not in (None, fault.user) and not (deliberate or fault.needs_extra)
 
     def _is_forgotten(self, fault: Fault, entry: Entry) -> bool:
-        """Return whether an absent module is one that the package counts on, and offers in none of its extras."""
+        """Return whether a missing module is a dependency that the package forgot to declare, even in an extra."""
         world = self.world
         owner = world.setting.owners.get(fault.name)
         if owner == "setuptools":  # it came with every environment until Python 3.12
@@ -221,5 +221,5 @@ def _exported_names(module: Module, *, lazily: bool) -> Iterator[str]:
 
 
 def _is_wrapped_function(stored: Any) -> bool:
-    """Return whether this is a decorated function, which may never run as Python: `triton.jit` compiles it."""
+    """Return whether a binding is a decorated function. Its body may never run as Python: `triton.jit` compiles it."""
     return type(stored) is Decorated and type(stored.plain) is Function

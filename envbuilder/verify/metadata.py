@@ -62,7 +62,11 @@ def extra_range(package: PackageFiles, name: str) -> str:
 def _outside_extras(
     packages: Mapping[str, PackageFiles], question: Question, matrix: Matrix
 ) -> Iterator[Finding]:
-    """Check the version ranges in extras, but only on engines such as vllm, whose interface changes every month."""
+    """Check engines such as vllm against the version ranges in other packages' extras, as in trl[vllm].
+
+    Other extras are not checked. An engine's interface changes every month, so its range matters even without the
+    extra.
+    """
     wanted = {*question.named, *question.used}
     roots = [packages[name] for name in sorted(wanted & packages.keys())]
     engines = [
@@ -83,7 +87,7 @@ def _outside_extras(
 
 
 def _shared_paths(packages: Mapping[str, PackageFiles]) -> Iterator[Finding]:
-    """Yield a finding for wheels that install different files at one path, where the last one installed wins."""
+    """Yield a finding for each two wheels that install different files at one path, so that one overwrites the other."""
     holders: dict[str, list[PackageFiles]] = defaultdict(list)
     for package in packages.values():
         for path in package.files if package.distribution.built else ():
@@ -94,7 +98,7 @@ def _shared_paths(packages: Mapping[str, PackageFiles]) -> Iterator[Finding]:
     clashes: dict[tuple[PackageFiles, PackageFiles], str] = {}
     for path in sorted(path for path, found in holders.items() if len(found) > 1):
         first, second = holders[path][:2]
-        # The parts of a namespace package each bring a small __init__.py, and any of them will do.
+        # Each wheel of a namespace package has a small __init__.py, and it does not matter which is installed.
         if is_library(path) or (
             first.files[path] != second.files[path] and not _is_stub(path, first, second)
         ):

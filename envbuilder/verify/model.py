@@ -1,4 +1,4 @@
-"""Judge a model against a set of packages: its config, its tokenizer, and what its own code needs to be loaded."""
+"""Check that a set of packages can load a model: its config, its tokenizer and its own code."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,12 +33,13 @@ from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.code import YOUR_CODE
 from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 
-Test = Callable[[PackageFiles], Sequence[Mismatch]]  # what one release of a package does not understand
+# Lists what one release of a package does not support in the model.
+Test = Callable[[PackageFiles], Sequence[Mismatch]]
 
 
 @dataclass
 class ModelJudge:
-    """One model and one set of packages. Its methods raise `FilesUnreachable` if a package's server fails."""
+    """Checks one model against one set of packages. Its methods raise `FilesUnreachable` if a package's server fails."""
 
     model: ModelFiles
     packages: Mapping[str, PackageFiles]
@@ -47,11 +48,11 @@ class ModelJudge:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """The classes of the model's own code, for the link."""
+        """The entry points for the classes in the model's own code, which `link` checks."""
         return code_entries(self.model, is_built_in=self._is_built_in)
 
     def problems(self) -> Iterator[Problem]:
-        """Yield every problem of the model, except the faults in its own code, which the link finds."""
+        """Yield every problem of the model. Faults in the model's own code are left to `link`."""
         model = self.model
         yield from (Problem(_not_judged(what)) for what in model.not_read)
         if not self._needs_transformers:
@@ -98,7 +99,8 @@ class ModelJudge:
             classes = {}
         return not classes or str(self.model.config.get("model_type")) in classes
 
-    # Each of these tests takes any release of its package, so the repair loop can try others.
+    # Each of these tests accepts any release of its package, so the repair loop can use it to search for a release that
+    # works.
 
     def _floor_mismatches(self, package: PackageFiles) -> list[Mismatch]:
         floor = self.model.transformers
@@ -114,7 +116,8 @@ class ModelJudge:
         config = self.model.config
         if not is_model_type(config.get("model_type")):
             return []
-        # Following the config class takes a few tenths of a second, and the repair loop asks again for each set.
+        # Cache the result: interpreting the config class takes a few tenths of a second, and the repair loop repeats
+        # this for each set of packages.
         key, topic = package.distribution.key, f"model-{digest(analyser_digest(), config)[:32]}"
         if (found := recall(key, topic, list[Mismatch])) is None:
             found = list(config_mismatches(config, WheelSources(package.distribution)))
@@ -137,9 +140,10 @@ class ModelJudge:
         ]
 
     def _is_type_of_transformers(self, model_type: str, package: PackageFiles) -> bool:
-        """Return False if an unknown type may come from other code, which registers it with `AutoConfig`.
+        """Return whether an unrecognized model_type belongs to transformers, and not to code that registers it.
 
-        That is so if no release is known to have it, and yet a release no newer than this one wrote the config.
+        Other code is assumed if the matrix does not list the type, and the config was saved by a transformers no newer
+        than `package`.
         """
         writer = saved_by(self.model.config)
         if is_listed_type(model_type, self.matrix.table("model-types", ModelTypes)) or not (
@@ -173,7 +177,7 @@ class ModelJudge:
     # Findings
 
     def _problems_of(self, name: str, test: Test) -> Iterator[Problem]:
-        """Yield one problem for the worst that a test finds in the set's release of a package."""
+        """Run `test` on the package `name`, and yield one problem for the most severe mismatches that it finds."""
         package = self.packages[name]
         try:
             found = test(package)
@@ -244,7 +248,10 @@ class ModelJudge:
         return _absent("transformers", f"loading the model {self.model.name} needs transformers")
 
     def _sentencepiece_problems(self) -> Iterator[Problem]:
-        """A tokenizer.model may also be in tiktoken's format, so this is no error."""
+        """Warn if converting a SentencePiece tokenizer needs a missing package.
+
+        This is not an error, because a tokenizer.model may be in tiktoken's format instead.
+        """
         file, model = self.model.sentencepiece_file, self.model
         if file and "AutoTokenizer" not in model.auto_classes:
             for name in ("sentencepiece", "protobuf"):
@@ -257,7 +264,10 @@ class ModelJudge:
                     )
 
     def _import_problems(self) -> Iterator[Problem]:
-        """Yield the modules that transformers demands for the model's own code, though Python would not."""
+        """Yield a problem for each missing module that the model's own code imports conditionally.
+
+        Python might never run such an import, but transformers refuses to load the code without the module.
+        """
         world = World(self.packages.values(), self.setting) if self.entries else None
         seen = set()
         for entry in sorted(self.entries, key=lambda entry: entry.rank != "required"):
@@ -284,7 +294,7 @@ class ModelJudge:
         for problem in self._problems_of("transformers", test):
             if found.behind_a_check or not problem.fits:
                 yield problem
-            else:  # every release wants it
+            else:  # every release of transformers requires this module
                 remedy = f"Add {owner}." if owner else f"Add the package that has {found.module}."
                 fixes = (Fix(require=(owner,)),) if owner else ()
                 packages = (owner,) if owner else ()
@@ -296,7 +306,10 @@ class ModelJudge:
 
 
 def _clears(test: Test, found: Sequence[Mismatch], release: PackageFiles) -> bool:
-    """Return whether another release has no error, nor any of these mismatches. One that is unreadable does not."""
+    """Return whether another release passes `test`, with no error and none of the mismatches in `found`.
+
+    A release that cannot be read does not pass.
+    """
     try:
         left = test(release)
     except FilesUnreachable:

@@ -1,4 +1,4 @@
-"""A model's own code (`trust_remote_code=True`) as entry points of the proof. It is read, and never run."""
+"""Turn a model's own code (`trust_remote_code=True`) into entry points of the proof. The code is read, never run."""
 
 import ast
 from collections.abc import Iterator, Mapping
@@ -9,8 +9,8 @@ from envbuilder.verify.entries import Entry
 from envbuilder.verify.model_wheel import WheelSources, strings_in
 from envbuilder.wheels.distribution import Texts
 
-MODEL_CODE = "the model's code"  # the name under which it is linked, as if it were a package
-_PACKAGE = "transformers_modules"  # where transformers puts it
+MODEL_CODE = "the model's code"  # the proof treats that code as a package with this name
+_PACKAGE = "transformers_modules"  # the package into which transformers copies that code
 _PIPELINE_MODULE = "model_index"
 _MAIN_MODEL_CLASSES = ("AutoModelForCausalLM", "AutoModelForSeq2SeqLM", "AutoModel")
 
@@ -41,9 +41,10 @@ def _pipeline_imports(model: ModelFiles) -> str:
 
 
 def code_entries(model: ModelFiles, *, is_built_in: bool) -> list[Entry]:
-    """Return the model's own classes. Those that every use of the model loads must import.
+    """Return an entry point for each class in the model's own code. Those that are always loaded are required.
 
-    If transformers also has the model `is_built_in`, its own code is a choice, and no class of it must import.
+    `is_built_in` means that transformers has its own classes for this model. The model's code is then optional, and no
+    entry point is required.
     """
     auto_classes = model.auto_classes
     main_model = next((name for name in _MAIN_MODEL_CLASSES if name in auto_classes), None)
@@ -80,7 +81,7 @@ class ConditionalImport(NamedTuple):
 
 
 def conditional_imports(code: Mapping[str, str], entry: Entry) -> Iterator[ConditionalImport]:
-    """Yield those of an entry's file. transformers searches the file for imports, and wants each one installed."""
+    """Yield the conditional imports in an entry's file. transformers requires their modules before it loads the file."""
     path = module_file(entry.module.removeprefix(f"{_PACKAGE}."))
     try:
         statements = ast.parse(code.get(path, "")).body
@@ -104,7 +105,7 @@ def conditional_imports(code: Mapping[str, str], entry: Entry) -> Iterator[Condi
 
 
 def _module_that_every_release_sees(node: ast.stmt, lines: list[str]) -> str | None:
-    """Return the module of an import that has a line of its own, in a form that the older releases' regex matches."""
+    """Return the module that a statement imports, if even the regex of older transformers releases detects the import."""
     if isinstance(node, ast.ImportFrom) and not node.level:
         return node.module if lines[node.lineno - 1].split()[:1] == ["from"] else None
     if isinstance(node, ast.Import) and lines[node.lineno - 1].split() == ["import", node.names[0].name]:
@@ -113,7 +114,7 @@ def _module_that_every_release_sees(node: ast.stmt, lines: list[str]) -> str | N
 
 
 def insists_on(found: ConditionalImport, wheel: WheelSources) -> bool:
-    """Return whether this release of transformers refuses to load a file unless that import's module is installed."""
+    """Return whether this release of transformers refuses to load a file unless the module of `found` is installed."""
     tree = wheel.tree("transformers/dynamic_module_utils.py")
     has_check = any(isinstance(node, ast.FunctionDef) and node.name == "check_imports" for node in tree.body)
     skips_checked_imports = any("is_flash_attn" in text for text in strings_in(tree))

@@ -1,4 +1,4 @@
-"""Would this release of transformers understand a model's config.json? Only the wheel's own files are consulted."""
+"""Check that a release of transformers supports a model's config.json, by reading that release's source files."""
 
 import ast
 import re
@@ -44,7 +44,7 @@ def _string_pairs(statement: ast.AST) -> Iterator[tuple[str, str]]:
 def config_mismatches(config: Config, wheel: WheelSources) -> Iterator[Mismatch]:
     """Yield what this release refuses or ignores in a config, the worst first. The config has a model_type."""
     classes, model_type = config_classes(wheel), config["model_type"]
-    if not classes:  # not a layout of transformers that is known here
+    if not classes:  # this release lists its config classes in a way that we cannot read
         return
     if model_type not in classes:
         yield Mismatch("model-type", "model_type", f"does not know its model_type {model_type!r}", model_type)
@@ -75,18 +75,18 @@ class _Architecture:
         ]
 
     def refusals(self, config: Config) -> Iterator[Mismatch]:
-        """Yield the exception that the config class certainly raises for these settings, if there is one."""
+        """Yield a mismatch if the config class is sure to raise an exception for these settings."""
         paths = [*self.config_paths, BASE_CONFIG, _ROPE_UTILS]
         sources = {path: self.wheel.text(path) for path in paths if path in self.wheel.paths}
         if (said := construct_config(sources, self.config_path, self.class_name, config)) is not None:
-            # The exception's own words tell which setting it is about.
+            # The exception's message shows which setting is at fault.
             named = [key for key in config if re.search(rf"\b{re.escape(key)}\b", said)]
             key = min(named, key=said.find, default="config")
             reason = f": {said}" if said else ""
             yield Mismatch("model-config", key, f"refuses its config.json in {self.class_name}{reason}", key)
 
     def looks_up_type_of(self, key: str) -> bool:
-        """Return whether the config class builds this part with `CONFIG_MAPPING[part["model_type"]]`."""
+        """Return whether the config class builds the nested config `key` with `CONFIG_MAPPING[part["model_type"]]`."""
         return any(
             isinstance(node, ast.Subscript)
             and dotted_name(node.value) == "CONFIG_MAPPING"
@@ -95,7 +95,7 @@ class _Architecture:
         )
 
     def unknown_settings(self, config: Config) -> Iterator[Mismatch]:
-        """Yield the settings of position encoding and attention that the model's code never reads, or has no case for."""
+        """Yield a mismatch for each position-encoding or attention setting that the model's code ignores or lacks."""
         if not any("rotary" in name.lower() for name in self._names_in_models):
             return
         for key in _unusual_settings(config):
@@ -139,7 +139,7 @@ class _Architecture:
         return False
 
     def _gets_it_otherwise(self, key: str, config: Config) -> bool:
-        """Return whether an unread setting makes no difference, since an older key or a default has the same value."""
+        """Return whether ignoring the setting `key` is harmless, because the code reads an older key with the same value."""
         value = config[key]
         if key == "rope_parameters":
             if set(_rope_types(value)) - set(_rope_types(config.get("rope_scaling"))):
@@ -165,7 +165,7 @@ class _Architecture:
 
 
 def _unusual_settings(config: Config) -> list[str]:
-    """Return the keys whose values differ from what a model does that has never heard of them."""
+    """Return the config's keys whose values differ from the defaults, so that ignoring them would change the model."""
     heads, hidden = config.get("num_attention_heads"), config.get("hidden_size")
     usual: dict[str, Any] = {"rope_theta": 10000, "partial_rotary_factor": 1}
     if isinstance(heads, int) and isinstance(hidden, int) and heads > 0:

@@ -1,4 +1,4 @@
-"""Follow a config class's constructor with a model's settings, on the proof's abstract interpreter. Nothing is run."""
+"""Simulate a config class's constructor with a model's settings, on the proof's abstract interpreter. Nothing is run."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -33,9 +33,10 @@ _MAX_MESSAGE = 200
 
 
 def construct_config(sources: Mapping[str, str], path: str, class_name: str, config: Config) -> str | None:
-    """Return the message of the exception that `ConfigClass(**config)` certainly raises, or None.
+    """Return the message of the exception that `ConfigClass(**config)` is sure to raise, or None.
 
-    `sources` are the files to follow, and the class is in `path`. All that they import from other files is unknown.
+    `sources` has the text of each file to interpret, and the class is in `path`. Anything imported from other files is
+    treated as unknown.
     """
     package = PackageFiles(Texts("transformers", sources))
     world = World([package], Setting(Dotted("3.12"), Target(), complete=False))
@@ -60,10 +61,10 @@ def _one_line(message: str) -> str:
 
 
 class _ConfigFrame(Statements):
-    """An interpreter that remembers a config object's attributes.
+    """An interpreter that tracks the values of a config object's attributes.
 
-    The ordinary one forgets them, because the base class of all configs has a `__setattr__` of its own. That method
-    only renames the attributes in the class's `attribute_map`, which is done here too.
+    The ordinary interpreter treats them as unknown, because the base class of all configs defines `__setattr__`. That
+    method only renames the attributes in the class's `attribute_map`, so all other attributes can be tracked.
     """
 
     def value_of(self, data: Any, depth: int = 0) -> Any:
@@ -95,7 +96,12 @@ class _ConfigFrame(Statements):
         return frame.run_body()
 
     def _skip_base_constructor(self, config: Instance, keywords: dict[str, Any], *, whole: bool) -> None:
-        """Forget what the config holds so far. The attributes that its class sets afterwards are known again."""
+        """Replace the call of the base config's `__init__`, which is not interpreted, by its possible effects.
+
+        That call may overwrite any attribute, so those set so far and those in `keywords` become unknown. Attributes
+        assigned later are tracked again. If `whole` is false, the call has unknown arguments too, and all tracking
+        stops.
+        """
         self.risk()
         self.escape((*map(unwrapped, config.scope.values()), *keywords.values(), None if whole else config))
         config.scope |= dict.fromkeys((*config.scope, *keywords), UNKNOWN)
@@ -135,7 +141,7 @@ def _renamed(kind: Class) -> Any:
 
 
 def _is_plain_attribute(owner: Any, name: Any) -> bool:
-    """Return whether this is an attribute of a config that holds just what was assigned to it."""
+    """Return whether `owner` is a config whose attribute `name` is stored as assigned, with no renaming or property."""
     if not _is_config(owner) or owner.open or type(name) is not str or name.startswith("__"):
         return False
     return (

@@ -1,4 +1,4 @@
-"""Would these releases of transformers and tokenizers read a model's tokenizer? Only their own files are consulted."""
+"""Check that releases of transformers and tokenizers can load a model's tokenizer, by reading those releases' files."""
 
 import ast
 import re
@@ -15,8 +15,8 @@ _BASE_TOKENIZER = "transformers/tokenization_utils_base.py"
 _REFUSES_UNKNOWN_CLASS = (
     "does not exist or is not currently imported"  # later releases fall back on a general class
 )
-# tokenizers is written in Rust, and its parser's own words are in its library. The first is in every release. The
-# second came with the code that reads a merge as a pair.
+# tokenizers is written in Rust, so we search its compiled library for the parser's error messages. The first message is
+# in every release. The second is only in releases that can read merges saved as pairs.
 _PARSER_WORDS = "untagged enum ModelWrapper"
 _PAIR_WORDS = "untagged enum MergeType"
 _MAX_LIBRARY_BYTES = 2**26
@@ -45,7 +45,7 @@ def _lacks_class(wheel: WheelSources, name: str) -> bool:
 
 
 def _needs_named_tokens(wheel: WheelSources) -> bool:
-    """Return whether the tokenizer's constructor hands extra_special_tokens to a method that asks for their keys."""
+    """Return whether the base tokenizer calls `.keys()` on extra_special_tokens, which fails for a list."""
     if "extra_special_tokens" not in wheel.text(_BASE_TOKENIZER):
         return False
     nodes = list(ast.walk(wheel.tree(_BASE_TOKENIZER)))
@@ -82,7 +82,7 @@ def tokenizer_file_mismatches(tokenizer: TokenizerFormat, wheel: WheelSources) -
     absent = _absent_words(
         wheel.distribution, [_PARSER_WORDS, _PAIR_WORDS, *(kind for _, kind, _ in tokenizer.steps)]
     )
-    if _PARSER_WORDS in absent:  # a source release, or a parser that is not known here
+    if _PARSER_WORDS in absent:  # a source release, or a release whose parser we do not recognize
         return
     if tokenizer.merges_as_pairs and _PAIR_WORDS in absent:
         detail = (

@@ -1,4 +1,4 @@
-"""The few files of a wheel that a model is judged against, each fetched and parsed when it is first needed."""
+"""Read single source files of a wheel, such as transformers, to check whether that release supports a model."""
 
 import ast
 import re
@@ -17,13 +17,13 @@ class Mismatch(NamedTuple):
         "model-type", "model-config", "model-setting", "tokenizer-format", "model-code", "model-too-new"
     ]
     key: str  # the JSON key at fault
-    detail: str  # the words that follow the release's name: "does not know its model_type 'x'"
+    detail: str  # the part of the message after the release's name: "does not know its model_type 'x'"
     needed: str  # what the release lacks
-    certain: bool = True  # loading certainly fails
+    certain: bool = True  # True if loading the model is sure to fail, False if it may only misbehave
 
 
 class WheelSources:
-    """Every method may raise `Unreadable`."""
+    """The Python files of one wheel, each fetched and parsed on first use. Every method may raise `Unreadable`."""
 
     def __init__(self, distribution: Distribution) -> None:
         self.distribution, self.paths = distribution, distribution.files()
@@ -49,7 +49,7 @@ class WheelSources:
     def file_of_class(self, name: str, prefix: str) -> str | None:
         """Return the file that defines a class, among those whose names start with `prefix`."""
         paths = [path for path in self.paths if re.search(rf"/{prefix}\w+\.py$", path)]
-        # Qwen2MoeConfig is in the folder qwen2_moe, so the search is short if it starts with the namesakes.
+        # Qwen2MoeConfig is in the folder qwen2_moe, so search first in folders that are named like the class.
         namesakes = [path for path in paths if name.lower().startswith(path.split("/")[-2].replace("_", ""))]
         definition = re.compile(rf"(?m)^class {re.escape(name)}\b")
         for group in (sorted(namesakes, key=len, reverse=True), paths):

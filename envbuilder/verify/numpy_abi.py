@@ -1,6 +1,6 @@
-"""An extension that was compiled against NumPy 1 cannot be imported beside NumPy 2, and few wheels of that time say so.
+"""Detect extensions that were compiled against NumPy 1, which cannot be imported with NumPy 2.
 
-See "NumPy 2.0-specific advice", in "For downstream package authors" at numpy.org.
+Few such wheels declare `numpy<2`. See "NumPy 2.0-specific advice", in "For downstream package authors" at numpy.org.
 """
 
 from collections.abc import Collection
@@ -17,7 +17,8 @@ from envbuilder.wheels.distribution import Distribution
 _MARKS = {
     b"numpy.core._multiarray_umath\0": "1",
     b"numpy.core.multiarray failed to import": "1",
-    b"numpy._core._multiarray_umath\0": "2",  # beside the old name, since such a file runs on either
+    # Such a file has the old name too, since it runs on both versions.
+    b"numpy._core._multiarray_umath\0": "2",
     b"numpy._core.multiarray failed to import": "2",
     b"pybind11": "pybind11",
 }
@@ -25,16 +26,16 @@ MAX_SEARCHED_BYTES = 128 * 2**20  # of one file
 
 
 class NumpyAbi:
-    """Finds extensions built against NumPy 1. One file that was built against NumPy 2 clears its whole wheel."""
+    """Finds extensions built against NumPy 1. If one file of a wheel was built against NumPy 2, the whole wheel passes."""
 
     def __init__(self, numpy: PackageFiles | None) -> None:
         self.numpy = numpy if numpy and numpy.version and version(numpy.version).major >= 2 else None
         self._cleared: set[str] = set()
 
     def load_fault(self, package: PackageFiles, path: str) -> Fault | None:
-        """Return the fault of loading an extension built against NumPy 1.
+        """Return a fault if importing this extension fails because it was built against NumPy 1.
 
-        With pybind11 the import may survive, so none.
+        An extension that uses pybind11 gets no fault here, because its import may still succeed.
         """
         marks = self._marks(package, path)
         return self._fault(package, path) if "1" in marks and "pybind11" not in marks else None

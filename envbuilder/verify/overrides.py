@@ -1,4 +1,4 @@
-"""Does a method still take the arguments with which its base class, from another package, calls it?"""
+"""Check that an overriding method accepts the arguments that its base class, from another package, passes to it."""
 
 import ast
 from collections import defaultdict
@@ -16,9 +16,10 @@ _MAIN_METHODS = ("__init__", "__post_init__", "train", "fit", "forward", "__call
 
 
 def override_faults(world: World, kind: Class, *, main: bool) -> Iterator[Fault]:
-    """Yield a fault for each method that no longer accepts the arguments with which its base class calls it.
+    """Yield a fault for each overriding method that does not accept the arguments that its base class passes.
 
-    In a `main` class, an override whose parameters all have other names than its base's is a fault too.
+    `main` marks a class that is a main entry point, and adds two checks: an override whose parameters are all named
+    differently from the base's, and an attribute that is read before it is set.
     """
     yield from _set_too_late(kind) if main else ()
     for name, method in kind.scope.items():
@@ -136,10 +137,10 @@ def _still_runs(kind: Class, base: Class, caller: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _calls_on_self(kind: Class) -> dict[str, list[tuple[str, ast.Call]]]:
-    """Return by method name each `self.name(…)` and its caller, in the methods that the class itself goes through.
+    """Map each method name to the `self.name(…)` calls of it in a class, each with the calling method's name.
 
-    A method such as `to_empty` runs only for whoever asks for it. One that inspects an override's signature chooses its
-    call by what it finds.
+    Two kinds of call are left out. A caller such as `to_empty`, which the class never uses itself, may never run. A
+    caller that inspects the override's signature adapts its arguments.
     """
     calls: dict[str, list[tuple[str, ast.Call]]] = defaultdict(list)
     mentioned = set(_MAIN_METHODS)

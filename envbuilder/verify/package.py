@@ -21,7 +21,7 @@ _EXTENSION_SUFFIX = re.compile(r"(\.(abi3|cpython-[^/.]+|cp\d+-[^/.]+))?\.(so|py
 
 
 class PackageFiles:
-    """The files of one release of one package. Parsed files are kept, for the next set that the proof examines."""
+    """The files of one release of one package. Parsed files stay in memory, for reuse in later proofs."""
 
     def __init__(self, distribution: Distribution) -> None:
         """Read the package's list of files and its metadata. Raises `FilesUnreachable` if the site's own index fails."""
@@ -75,9 +75,7 @@ class PackageFiles:
 
     @cached_property
     def main_modules(self) -> list[str]:
-        """The modules that a user imports from this package: `yaml` for pyyaml, or `pyannote.audio` in a
-        shared namespace.
-        """
+        """The modules that a user imports from this package: `yaml` for pyyaml, or `pyannote.audio` in a namespace."""
         modules = self.modules
         outermost = [
             name
@@ -112,7 +110,7 @@ class PackageFiles:
     def has_path_file(self) -> bool:
         """Whether the package installs a .pth file, which can add folders to sys.path.
 
-        That of setuptools adds none.
+        The .pth file of setuptools is ignored, because it adds no folder.
         """
         return self.name != "setuptools" and any(
             path.endswith(".pth") and "/" not in path for path in self.files
@@ -120,9 +118,7 @@ class PackageFiles:
 
     @cached_property
     def nested_names(self) -> frozenset[str]:
-        """The names of the package's files and folders at any depth, which a change to sys.path could make
-        importable.
-        """
+        """The names of the package's nested files and folders, which a change to sys.path could make importable."""
         return frozenset(part.partition(".")[0] for path in self.files for part in path.split("/")[1:])
 
     def read(self, path: str) -> bytes:
@@ -150,7 +146,7 @@ class PackageFiles:
 
 
 class CodeFiles(PackageFiles):
-    """The user's own code. Which of its files an import finds depends on the script, so it supplies no module."""
+    """The user's own code. `modules` is empty, because the file that an import finds depends on which script runs."""
 
     def __init__(self, code: Code) -> None:
         super().__init__(code)

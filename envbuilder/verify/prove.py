@@ -1,4 +1,4 @@
-"""Run the proof on a set of packages: fetch their files, follow their imports, and account for every package."""
+"""Run the proof on a set of packages: fetch their files, interpret their imports, and record which were checked."""
 
 import gc
 import sys
@@ -40,7 +40,7 @@ _WORKERS = 8
 class Proof:
     problems: tuple[Problem, ...]
     coverage: Coverage
-    in_part: Mapping[str, str]  # by package: what was left out of one that was checked
+    in_part: Mapping[str, str]  # for each package that was checked only in part: what was skipped
     # What the search for other releases needs, to link again with one package replaced.
     packages: Mapping[str, PackageFiles]
     setting: Setting
@@ -53,7 +53,7 @@ class Proof:
 
 @contextmanager
 def needing_the_index() -> Iterator[None]:
-    """Turn a failure of the site's index into exit status 3, so that nothing is judged on a part of the files."""
+    """Turn a failure of the package index into exit status 3, so that no verdict is based on incomplete files."""
     try:
         yield
     except FilesUnreachable as error:
@@ -113,7 +113,7 @@ class Prover:
     def _prove(self, packages: Mapping[str, PackageFiles], setting: Setting, question: Question) -> Proof:
         model = ModelJudge(question.model, packages, setting, self.matrix) if question.model else None
         entries = [*entries_of(question, packages, self.matrix), *(model.entries if model else ())]
-        # With the user's code, that says which parts of a package matter.
+        # If the user's code is given, it shows which parts of a package matter, so the rest is not explored.
         explore = question.explore and not isinstance(packages.get(SCRIPTS), CodeFiles)
         explored = packages.keys() & question.named if explore else ()
         linked = self.link(packages, setting, entries, explored=explored)
@@ -148,11 +148,11 @@ class Prover:
         explored: Collection[str] = (),
         skipped: Collection[str] = (),
     ) -> Linked:
-        """Follow the entry points, or return the cached result for the same inputs.
+        """Run `link` on the entry points, or return the cached result for the same inputs.
 
-        A network failure caches nothing.
+        Nothing is cached after a network failure.
         """
-        # Why a package is unreadable does not change what is linked, so no such reason is kept.
+        # The reason why a package is unreadable does not affect the result, so it is not part of the cache key.
         contents = {
             name: (item.version, bool(item.unreadable) or item.distribution.key, item.distribution.file)
             for name, item in sorted(packages.items())
@@ -185,7 +185,7 @@ class Prover:
 
 
 def _lost_from_other_sources(packages: Mapping[str, PackageFiles]) -> dict[str, PackageFiles]:
-    """Return as unreadable the packages that do not come from the site's index, and whose servers have failed."""
+    """Return an unreadable placeholder for each package whose server has failed, unless that is the default index."""
     distributions = (package.distribution for package in packages.values())
     return {
         item.name: PackageFiles(Absent(item.name, item.version, item.failure))
@@ -202,6 +202,6 @@ def _room_for_syntax_trees() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.collect()  # the link's modules
-        gc.freeze()  # the trees stay for the next link, and need not be looked at again
+        gc.collect()  # free the modules that the link created
+        gc.freeze()  # the trees are reused by the next link, so later collections can skip them
         gc.enable()

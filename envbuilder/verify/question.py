@@ -1,4 +1,4 @@
-"""What a proof is asked about a set of packages, and the entry points that follow from that."""
+"""The inputs of a proof other than the packages themselves, and the entry points that those inputs select."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
@@ -15,35 +15,34 @@ from envbuilder.verify.model_code import MODEL_CODE
 from envbuilder.verify.package import CodeFiles, PackageFiles
 from envbuilder.wheels.code import YOUR_CODE
 
-SCRIPTS = YOUR_CODE  # the name under which `scripts` and `code` are linked, as if they were a package
+SCRIPTS = YOUR_CODE  # the proof treats `scripts` and `code` as a package with this name
 OWN_CODE = (SCRIPTS, MODEL_CODE)  # neither is installed, and neither has other releases
 
 
 class Question(Value, frozen=True, kw_only=True):
     python: Dotted
     target: Target
-    named: tuple[
-        str, ...
-    ]  # by the user: they must import, and their public classes and functions are followed
-    used: tuple[str, ...] = ()  # by the user's profile: they must import
-    classes: tuple[str, ...] = ()  # the profile's, such as "transformers.Trainer": they must import
-    mentioned: tuple[
-        str, ...
-    ] = ()  # pinned, but perhaps only for another package: a failing import is a warning
+    # The packages that the user named: they must import, and their public classes and functions are checked.
+    named: tuple[str, ...]
+    used: tuple[str, ...] = ()  # the packages of the user's profile: they must import
+    classes: tuple[str, ...] = ()  # the profile's classes, such as "transformers.Trainer": they must import
+    # Packages that are pinned, but perhaps only as a dependency: a failing import is only a warning.
+    mentioned: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()  # Python sources that must run
     code: tuple[str, ...] = ()  # paths of the user's scripts, notebooks and folders
     model: ModelFiles | None = None  # it must load
     extras: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it); those that were asked for, by package
-    explore: bool = True  # whether to follow all that is public in the `named` packages, for warnings
-    complete: bool = True  # whether the set is all that is installed
+    explore: bool = True  # whether to check every public name of the `named` packages, for warnings
+    complete: bool = True  # False if packages outside the set may be installed too
     cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set
-    # An installer takes a "lock" as it is, resolves a "request" at once or in "steps", and has made a "record".
+    # Where the versions come from. "lock": installed exactly as listed. "request": resolved in one run of an installer.
+    # "steps": resolved in several runs. "record": a list of what is installed already.
     origin: Literal["lock", "request", "steps", "record"] = "record"
-    python_assumed: bool = False  # so a pin that has no file for this Python is no error
+    python_assumed: bool = False  # the Python is a guess, so a pin with no file for it is not an error
 
 
 def with_stack(question: Question, present: Collection[str], matrix: Matrix) -> Question:
-    """Return the question for someone who names no profile: it is that of each profile whose tools are `present`."""
+    """Fill in `used` and `classes` when the user names no profile, from the profiles whose packages are `present`."""
     stack = {name for name, row in matrix.tracked.items() if row.declares and not row.extension}
     usual = set(matrix.profile("qlora").packages)
     profiles = (
@@ -72,7 +71,7 @@ def _entries(question: Question, packages: Mapping[str, PackageFiles], matrix: M
     wanted = sorted({*question.named, *question.used} & packages.keys())
     if isinstance(files := packages.get(SCRIPTS), CodeFiles):
         yield from (Entry(package=SCRIPTS, module=program.script) for program in files.code.programs)
-        # Packages load each other as they run, so one that the code does not import is still worth a warning.
+        # Packages import each other at run time, so a named package that the code does not import still gets warnings.
         for name in sorted(packages.keys() & question.named):
             yield from own_entries(packages[name], question.extras.get(name, ()), "main")
         return

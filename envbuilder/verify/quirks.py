@@ -1,4 +1,4 @@
-"""Special cases of single packages, which following their code cannot reveal. No other module names a package."""
+"""Special cases for single packages, whose behaviour the interpreter cannot work out from their code."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ from envbuilder.verify.values import (
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution
 
-# The names of these modules do what the standard library's or our own `packaging`'s do.
+# These names behave like names of the standard library or of `packaging`, so the same models are used for them.
 _SAME_AS = {
     "importlib_metadata": {
         name: f"importlib.metadata.{name}"
@@ -44,26 +44,26 @@ _SAME_AS = {
     "pkg_resources": {"parse_version": "packaging.version.Version"},
     "typing_extensions": {name: f"typing.{name}" for name in ("Generic", "final", "override", "cast")},
 }
-# Their thousands of models are loaded only where an entry point names one.
+# These subpackages have thousands of models. One is loaded only if an entry point names it.
 CATALOGUES = ("transformers.models.", "diffusers.pipelines.", "diffusers.modular_pipelines.")
-# The matrix's rules and evidence speak for the features of these, and for their compiled libraries.
+# The matrix's rules cover the features and the compiled libraries of these packages, so the proof skips them.
 JUDGED_BY_THE_MATRIX = ("torch", "triton")
 # Their libraries are chosen at run time by the CUDA version, which the matrix's rules judge.
 CHOOSES_ITS_LIBRARY = (*JUDGED_BY_THE_MATRIX, "bitsandbytes")
-# Other packages hold a generated file for each generation of these, and import only one.
+# Other packages ship a generated file for each major version of these packages, and import only the matching one.
 GENERATES_CODE = ("protobuf",)
-# Their wheels hold every library that they link, which are large.
+# These wheels bundle every library that they link. The libraries are large, so they are not read.
 SELF_CONTAINED = ("numpy", "scipy", "pandas", "pyarrow")
 
 
 def adjust_module(frame: Frame, module: Module) -> None:
-    """Fill in what is known about a module of a special package, where following its code left it unknown."""
+    """Correct a module of a special package after it was interpreted, by filling in values that were left unknown."""
     name = module.name.rpartition("_vendor.")[2]
     for attribute, path in _SAME_AS.get(name, {}).items():
         if attribute in module.scope:
             module.scope[attribute] = Standard(path)
     if module.name == "cv2" and frame.world.module("cv2.cv2") and not module.failure:
-        try:  # its __init__.py loads this by hand
+        try:  # cv2's __init__.py loads this extension without an import statement
             frame.import_module("cv2.cv2")
         except Raised as error:
             module.failure = error.copy()
@@ -74,10 +74,10 @@ def adjust_module(frame: Frame, module: Module) -> None:
 
 
 def answer_call(frame: Frame, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """Return the known result of a call, or MISSING."""
+    """Return the result of a call that has a special case here, or MISSING for any other call."""
     module, name, first = function.module, function.name, arguments[0] if arguments else None
     if name == "is_available" and module.name == "torch.distributed":
-        # By its docstring, the Linux wheels have it. One's own build may not.
+        # The function's docstring says that the Linux wheels support it. A build from source may not.
         return (
             frame.world.setting.target.os == "linux" and bool(module.package.distribution.file)
         ) or UNKNOWN
@@ -91,7 +91,7 @@ def answer_call(frame: Frame, function: Function, arguments: Sequence[Any], keyw
 
 
 def answer_construction(frame: Frame, kind: Class, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """Return the known result of calling a class, or MISSING."""
+    """Return the result of calling a class that has a special case here, or MISSING for any other class."""
     if kind.name == "_LazyModule" and len(arguments) >= 3 and type(arguments[2]) is Dict:
         module = frame.world.module(arguments[0]) if type(arguments[0]) is str else None
         if module:
@@ -142,9 +142,9 @@ _TORCH_LIBRARIES = ("torch/lib/libc10.so", "torch/lib/libtorch_python.so")
 
 
 def has_compiled_name(module: Module, name: str) -> bool | None:
-    """Return whether `torch` may have copied this name from its compiled module, and None for other modules.
+    """Return whether `torch` may get this name from its compiled extension. Return None if this check does not apply.
 
-    Each such name is in one of two stubs, or else is a string in one of two libraries.
+    Each such name is in one of the `_TORCH_STUBS`, or is a string in one of the `_TORCH_LIBRARIES`.
     """
     files = module.package.files
     if module.name in ("torch.cuda", "torch.sparse", "torch.cuda.sparse") and name.endswith("Tensor"):
@@ -178,8 +178,8 @@ def _torch_libraries(torch: Distribution) -> list[bytes]:
 
 
 def is_file_only(module: str) -> bool:
-    """Return whether a module exists only if a file supplies it, though its package makes other modules as it runs."""
-    if module.startswith("transformers."):  # from version 5 it keeps the old names of these as aliases
+    """Return whether this module can only come from a file, although its package creates other modules at run time."""
+    if module.startswith("transformers."):  # from version 5, old tokenizer modules are aliases with no file
         return not (module.endswith("_fast") or ".tokenization_" in module)
     return module.startswith("torch.") and not module.startswith(("torch._C", "torch.ops", "torch.classes"))
 
@@ -216,7 +216,7 @@ class LazyTable:
         return homes, whole
 
     def names(self) -> Iterator[str]:
-        """Yield the names that the table lists, without those of the catalogues and of stand-ins for them."""
+        """Yield the names that the table lists, except those from `CATALOGUES` and from dummy placeholder modules."""
         for name, places in self._table[0].items():
             home = f"{self.module.name}.{places[0]}."
             if len(set(places)) == 1 and not home.startswith(CATALOGUES) and ".dummy_" not in home:
@@ -249,9 +249,9 @@ class LazyTable:
         return Maybe(UNKNOWN) if found is MISSING else found
 
     def _load_gathered(self, frame: Frame, place: str, name: str) -> Any:
-        """Load a name that transformers gathered from `__all__`.
+        """Load a name that transformers found in the `__all__` of a submodule.
 
-        If its back end is missing, it is only a placeholder.
+        If a library that the name needs is missing, transformers gives a placeholder and does not raise.
         """
         imports = frame.world.module("transformers.utils.import_utils")
         has_torch = imports and frame.call(frame.attribute(imports, "is_torch_available"), [], {})
@@ -276,7 +276,7 @@ class LazyTable:
             if place.startswith(start + folder) and path.endswith(".py") and not path.endswith("/__init__.py")
             if not place.rpartition(".")[2].startswith(("modular_", "convert_"))
         ]
-        # T5Model is in the folder t5, so the search is short if it starts with the namesakes.
+        # T5Model is in the folder t5, so search first in folders that are named like the class.
         places.sort(key=lambda place: (not name.lower().startswith(_folder_word(place)), place))
         for place in places:
             path = package.modules[start + place]
@@ -286,9 +286,7 @@ class LazyTable:
 
     @cached_property
     def _derived_endings(self) -> tuple[str, ...]:
-        """Return the suffixes, such as "TokenizerFast", of names that the lazy module answers with another
-        name's value.
-        """
+        """The suffixes, such as "TokenizerFast", for which the lazy module's `__getattr__` falls back to another name."""
         calls = (node for node in self._nodes_of("__getattr__") if isinstance(node, ast.Call))
         tested = (
             call.args[0] for call in calls if dotted_name(call.func).endswith(".endswith") and call.args

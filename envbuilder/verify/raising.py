@@ -58,9 +58,10 @@ def explain(frame: Frame, error: Raised) -> Raised:
 
 
 def _bearing_on(frame: Frame, outermost: Frame) -> list[Consulted]:
-    """Return what was consulted on the way to a `raise`.
+    """Return the facts about the environment that the code read before a `raise`, and that may have caused it.
 
-    An earlier statement of the same block does not bear on a function that raises, unless it is a test around its call.
+    If a function raises, the facts read before the outermost calling statement count only when that statement is under
+    an `if`.
     """
     causes = frame.world.causes
     if frame is outermost:

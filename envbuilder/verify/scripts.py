@@ -1,7 +1,7 @@
-"""Follow one of the user's scripts as Python would run it, with arguments that are not known.
+"""Interpret one of the user's scripts as Python would run it, with unknown command-line arguments.
 
-A package's code is followed only as far as it is certain. The user's is followed into every branch and past every
-fault, and each fault is noted with whether every run of the script meets it.
+A package's code is interpreted only where it is sure to run. The user's code is interpreted in every branch and past
+every fault, and each fault records whether every run of the script reaches it.
 """
 
 import ast
@@ -33,8 +33,8 @@ from envbuilder.verify.values import (
 from envbuilder.verify.world import World
 from envbuilder.wheels.code import Program
 
-_MAX_DEPTH = 40  # of the user's own calls and imports
-_MAX_VISITS = 3  # to one of the user's functions, at each degree of doubt
+_MAX_DEPTH = 40  # the deepest nesting of the user's own calls and imports
+_MAX_VISITS = 3  # how often one of the user's functions is interpreted, for each level of `Doubt`
 
 
 class Hit(NamedTuple):
@@ -43,21 +43,23 @@ class Hit(NamedTuple):
     fault: Fault
     file: str
     line: int
-    certain: bool  # every run that gets so far meets it
+    certain: bool  # every run that does not fail earlier reaches this fault
     use: str = ""  # the user's class, if the fault shows only when a package calls its methods
 
 
 class ScriptRun:
-    """The state of following one script."""
+    """The state of the interpreter for one script."""
 
     def __init__(self, world: World, code: PackageFiles, program: Program) -> None:
         self.world, self.code, self.program = world, code, program
         self.hits: list[Hit] = []
-        self.used: dict[Class | Function, None] = {}  # all that the followed code mentions, in order
+        # Each class and function that the code mentions, in order.
+        self.used: dict[Class | Function, None] = {}
         self.frames: list[ScriptFrame] = []
-        self.handlers: list[Any] = []  # the classes that each open `try` of the user's catches
+        # The exception classes that the enclosing `try` blocks of the user catch.
+        self.handlers: list[Any] = []
         self.visits: Counter[tuple[ast.AST, Doubt]] = Counter()
-        self.wrapped: set[Function] = set()  # a decorator decides what arguments these get
+        self.wrapped: set[Function] = set()  # decorated functions, whose arguments are therefore unknown
         self.imported_in: dict[Module, Doubt] = {}
         # Two scripts may each have a `utils`, so the user's modules get a prefix that no other module has.
         self.prefix = f"{world.tick()}:"
@@ -68,14 +70,14 @@ class ScriptRun:
 
     @property
     def doubt(self) -> Doubt:
-        """How certain it is that the statement being followed is reached."""
+        """The doubt that the current statement is reached: the highest doubt in any frame of the user's call stack."""
         doubts = (
             max(frame.doubt, frame.may_have_returned, frame.may_have_left_loop) for frame in self.frames
         )
         return max(doubts, default=Doubt.NONE)
 
     def follow(self) -> None:
-        """Follow the script, and then what it hands to packages: its callbacks, and the methods of its classes."""
+        """Interpret the script, and then the callbacks and methods that it passes to packages, which may call them."""
         main = Module(self.prefix + self.program.module, self.code, self.program.script, state="running")
         main.source, main.born = self.code.source(main.path), self.world.tick()
         frame = ScriptFrame(self, main, main.scope)
@@ -112,17 +114,17 @@ class ScriptRun:
             self.hits.append(Hit(fault, *place, certain and self.doubt is Doubt.NONE))
 
     def _note_absent_field(self, fault: Fault) -> None:
-        """Record a missing attribute as an uncertain fault, since code that was not followed may have set it."""
+        """Record a missing attribute as a possible fault only, since code that was not interpreted may have set it."""
         sources = (module.source for module in (*self.imported_in, self.frames[0].module))
         if not any(source and fault.name in source.effects.stored for source in sources):
             self.note(fault, certain=False)
 
     def _is_of_the_packages(self, fault: Fault) -> bool:
-        """Return whether other packages could cure a fault, and it is no feature that the script may leave out."""
+        """Return whether a fault is worth reporting: other packages could fix it, and it is not in an optional feature."""
         if fault.provider == self.code.name or (fault.code, fault.user) == ("import-raises", self.code.name):
             return False
         if fault.code == "bad-call" and not fault.probe and fault.provider != "protobuf":
-            return False  # a package refuses some value, which may depend on more than is known here
+            return False  # the package rejects a value, perhaps because of state that we cannot see
         optional = fault.provider is None or fault.needs_extra or fault.code == "version-gate"
         return self.doubt is Doubt.NONE or not optional
 
@@ -140,7 +142,7 @@ def _called_by_packages(kind: Class) -> Iterator[Function]:
 
 
 class ScriptFrame(Statements):
-    """A running piece of the user's own code."""
+    """The interpreter's state for one module or function of the user's own code."""
 
     def __init__(
         self, run: ScriptRun, module: Module, scope: Scope, function: Function | None = None
@@ -159,7 +161,7 @@ class ScriptFrame(Statements):
             self.script.frames.pop()
 
     def doubt_of(self, undecided: Any) -> Doubt:
-        """Classify an undecided test: it depends on the script's arguments, unless it looked at what is installed."""
+        """Return the doubt under an unknown condition: INPUT, or UNKNOWN if the condition checked what is installed."""
         consulted = self.world.causes[self.statement_cause :]
         return Doubt.UNKNOWN if any(cause.kind != "state" for cause in consulted) else Doubt.INPUT
 
@@ -204,9 +206,9 @@ class ScriptFrame(Statements):
         return super()._guarded(inside, handlers, otherwise)
 
     def _swallowed_by(self, manager: Any) -> Any:
-        """Return what a context manager swallows.
+        """Return the exceptions that a context manager suppresses.
 
-        In a script, only `contextlib.suppress` is taken to swallow anything.
+        In a script, only `contextlib.suppress` is assumed to suppress any.
         """
         return super()._swallowed_by(manager) if type(manager) is Partial else None
 
@@ -232,7 +234,7 @@ class ScriptFrame(Statements):
         name = script.prefix + name if name.partition(".")[0] in script.tops else name
         module = self.world.module(name)
         if module and module.state == "done" and script.imported_in.get(module, Doubt.NONE) > script.doubt:
-            module.state = "new"  # it is followed again, since its faults are now more certain
+            module.state = "new"  # interpret it again, because this import is more sure to run
             self.world.imported.pop(name, None)
         return super().import_module(name)
 
@@ -291,7 +293,10 @@ class ScriptFrame(Statements):
     def visit(
         self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any], *, known: bool
     ) -> Any:
-        """Follow a call of one of the user's functions. Unless its arguments are `known`, only `self` is."""
+        """Interpret a call of one of the user's functions, and return its result.
+
+        If `known` is false, the real arguments may differ from those given, so every parameter but `self` is unknown.
+        """
         script, source, node = self.script, function.module.source, function.node
         script.visits[node, script.doubt] += 1
         if script.visits[node, script.doubt] > _MAX_VISITS or len(script.frames) > _MAX_DEPTH or not source:

@@ -1,4 +1,4 @@
-"""Do a call's arguments fit a function's parameters?"""
+"""Check that a call's arguments fit a function's parameters."""
 
 import ast
 from collections.abc import Collection, Mapping
@@ -18,7 +18,7 @@ class Misfit(NamedTuple):
 
 
 def misfit(spec: ast.arguments, positional: int, keywords: Collection[str], *, whole: bool) -> Misfit | None:
-    """Return why a call would raise TypeError. Without `whole`, it may have more arguments than these."""
+    """Return why a call would raise TypeError, or None. `whole` is false if the call has further, unknown arguments."""
     names = [argument.arg for argument in (*spec.posonlyargs, *spec.args)]
     accepted = {argument.arg for argument in (*spec.args, *spec.kwonlyargs)}
     for keyword in keywords:
@@ -48,7 +48,7 @@ def dataclass_fields(kind: Class) -> dict[str, bool] | None:
     for base in reversed(kind.lineage):
         if type(base) is not Class:
             return None
-        # The fields of a base that is no dataclass are counted too: to accept too much is the safe mistake.
+        # Count the fields of bases that are not dataclasses too. Accepting too many fields cannot cause a false error.
         for node in ast.walk(base.node):
             if isinstance(node, ast.AnnAssign):
                 fields[dotted_name(node.target)] = node.value is not None

@@ -25,7 +25,7 @@ class Summary(Value, frozen=True, kw_only=True):
 
     skeleton: str  # the file with `pass` for the body of each function; lines keep their numbers
     effects: Effects
-    newer_syntax: bool = False  # its type parameters had to be taken out
+    newer_syntax: bool = False  # the file parses only after its type parameters are removed
 
 
 class SourceFile:
@@ -48,7 +48,7 @@ class SourceFile:
                 effects.note_import(node)
             elif isinstance(node, FunctionNode):
                 effects.note_function(node)
-                # A module's own hooks are followed for each name that is looked up.
+                # A module's `__getattr__` and `__dir__` are interpreted at each lookup, so they are left out here.
                 if node.name not in ("__getattr__", "__dir__") and _mentions_namespace(node, lines):
                     effects.adds_globals = effects.adds_globals or writes_own_globals(node)
                 _blank_body(node, lines)
@@ -91,7 +91,7 @@ def _mentions_namespace(function: FunctionNode, lines: Sequence[str]) -> bool:
 
 
 def _blank_body(function: FunctionNode, lines: list[str]) -> None:
-    """Put `pass` in the place of a function's body, if that has lines of its own."""
+    """Replace a function's body in `lines` with `pass`, unless the body shares a line with other code."""
     first, end = function.body[0], function.end_lineno or 0
     start = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
     line = lines[start - 1]
@@ -108,7 +108,8 @@ def _blank_body(function: FunctionNode, lines: list[str]) -> None:
 @lru_cache(maxsize=2048)
 def _body(source: SourceFile, function: FunctionNode) -> Body:
     statements = source.whole(function).body
-    may_yield = any("yield" in line for line in source.lines_of(function))  # this spares most bodies a walk
+    # A quick test that avoids most tree walks.
+    may_yield = any("yield" in line for line in source.lines_of(function))
     return Body(statements, isinstance(function, ast.AsyncFunctionDef) or (may_yield and _yields(statements)))
 
 

@@ -37,7 +37,7 @@ from envbuilder.verify.values import (
 )
 from envbuilder.wheels.code import YOUR_CODE
 
-# By each release's "What's new", at docs.python.org: the Pythons that lack these names.
+# The names that each range of Python versions lacks. Source: each release's "What's new", at docs.python.org.
 _LACKING_BY_RANGE = {
     ">=3.9": "fractions.gcd",
     ">=3.10": "collections.Mapping collections.MutableMapping collections.Sequence collections.MutableSequence "
@@ -51,9 +51,9 @@ _LACKING_BY_RANGE = {
     "<3.12": "typing.override itertools.batched",
 }
 _LACKING_IN = {name: spec for spec, names in _LACKING_BY_RANGE.items() for name in names.split()}
-# Calls below these names raise nothing that a test for a package would catch, and change none of their arguments.
+# Functions under these names change none of their arguments, and raise nothing that a test for a package would catch.
 _HARMLESS = ("logging", "warnings", "print", "os.path", "textwrap", "threading", "atexit", "time")
-# What these return is still an object of the standard library, which as a context manager swallows no exception.
+# These return objects of the standard library. Used in a `with` statement, such an object suppresses no exception.
 _STANDARD_RESULTS = (*_HARMLESS, "open", "pathlib", "tempfile", "io", "contextlib.nullcontext")
 _USUALLY_SET = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|PWD|LANG|TERM|LD_LIBRARY_PATH|CUDA_.*|CONDA_.*|VIRTUAL_ENV"
@@ -80,7 +80,7 @@ def standard_attribute(frame: Frame, owner: Standard, name: str) -> Any:
 
 
 def is_known_name(path: str) -> bool:
-    """Return whether every Python has this name."""
+    """Return whether this module lists a dotted name of the standard library, so that we know if it exists."""
     return (
         path in _KNOWN or path in _LACKING_IN or _is_below(path, _HARMLESS) or builtin_kinds(path) is not None
     )
@@ -104,7 +104,7 @@ def call_standard(frame: Frame, path: str, arguments: Sequence[Any], keywords: d
             return model(frame, *(as_data(frame, value) for value in arguments), **keywords)
         except TypeError as error:
             if error.__traceback__ and error.__traceback__.tb_next:
-                raise  # a fault of the model, not arguments that it does not take
+                raise  # a bug inside the model function, and not a call with wrong arguments
     elif (kinds := builtin_kinds(path)) is not None:
         return Raised(kinds, text=arguments[0] if arguments and type(arguments[0]) is str else "")
     return unknown_standard_call(frame, path, (*arguments, *keywords.values()))
@@ -245,7 +245,7 @@ def _set_module(frame: Frame, name: Any, value: Any) -> Any:
 
 
 def open_paths(frame: Frame) -> None:
-    """Note that the running package has made modules whose names are not known."""
+    """Record that the running package may have created modules with unknown names, so that none is reported missing."""
     for module in (frame.module, frame.world.running[-1]):
         if top := frame.world.module(module.name.partition(".")[0]):
             top.open_path = True
@@ -261,7 +261,7 @@ def _add_finder(frame: Frame, *arguments: Any) -> None:
 
 
 def _loaded_module(frame: Frame, name: Any, default: Any = None) -> Any:
-    """Model `sys.modules.get`. Only a module that is still being imported is certain to be there in a new process."""
+    """Model `sys.modules.get`. The result is known only for a module whose import is in progress, which must be there."""
     module = frame.world.module(name) if type(name) is str else None
     return module if module and module.state == "running" else UNKNOWN
 
@@ -389,7 +389,7 @@ MODELS: dict[str, Model] = {
     **{f"re.{name}": _regex(getattr(re, name)) for name in ("compile", *REGEX_METHODS)},
     "json.loads": pure(json.loads),
     "re.escape": pure(re.escape),
-    # Not of the standard library, but as steady: see quirks.py.
+    # These are not in the standard library, but their behaviour is as stable. quirks.py maps the names.
     "packaging.version.Version": _version,
     "packaging.specifiers.SpecifierSet": pure(SpecifierSet),
     "packaging.requirements.Requirement": pure(Requirement),

@@ -1,4 +1,4 @@
-"""Follow each kind of Python statement."""
+"""Interpret each kind of Python statement."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -100,7 +100,7 @@ class Statements(Expressions):
             except TooLong:
                 pass
             except Raised as error:
-                if not error.faults:  # our reading of the code is the likeliest cause
+                if not error.faults:  # an exception with no fault is most likely a mistake of this analysis
                     module.may_fail = True
                 else:
                     earlier = module.failure or error
@@ -117,7 +117,7 @@ class Statements(Expressions):
         return frame.run_body()
 
     def run_body(self) -> Any:
-        """Follow the body of this frame's function, and return its result."""
+        """Interpret the body of this frame's function, and return its result."""
         function, source, world = self.function, self.module.source, self.world
         assert function is not None and source is not None
         self.line, since = function.node.lineno, world.doubtful_since
@@ -129,7 +129,7 @@ class Statements(Expressions):
                     self.first_cause = len(world.causes)
                 if self.run([node]):
                     break
-                if self.may_have_returned is Doubt.UNKNOWN:  # nothing that follows can be certain
+                if self.may_have_returned is Doubt.UNKNOWN:  # the rest of the body may never run, so give up
                     raise TooLong
             else:
                 self.returned.append(None)
@@ -285,7 +285,8 @@ class Statements(Expressions):
         found = self.test(node.test)
         if found is False:
             return self.run(node.orelse)
-        # The first turn of a loop that certainly starts is followed as it is, and the others as one.
+        # If the loop is sure to start, interpret its first iteration exactly. One more pass represents all later
+        # iterations.
         turn = partial(self.run, node.body)
         if found is True:
             return self._loop(node, [turn, turn], Doubt.NONE, certain_turns=1)
@@ -296,7 +297,11 @@ class Statements(Expressions):
     def _loop(
         self, node: ast.For | ast.While, turns: Sequence[Path], doubt: Doubt, certain_turns: int | None = None
     ) -> Jump | None:
-        """Follow the turns of a loop. From the first one that may not run, the variables that it sets are unknown."""
+        """Interpret the iterations (`turns`) of a loop.
+
+        Only the first `certain_turns` are sure to run, if that is given. From the first iteration that may not run, the
+        variables that the loop sets are unknown.
+        """
         outer, before, forgotten = self.may_have_left_loop, self.doubt, False
         self.may_have_left_loop = Doubt.NONE
         try:
@@ -405,7 +410,7 @@ class Statements(Expressions):
             self.handling = outer
 
     def _guarded(self, body: Path, handlers: Sequence["Handler"], otherwise: Path) -> Jump | None:
-        """Follow a block whose exceptions may be handled: by `except` clauses, or by a context manager."""
+        """Interpret a block whose exceptions may be handled: by `except` clauses, or by a context manager."""
         world, error, jump = self.world, None, None
         outer_risks, outer_journal, since = world.risks, self.journal, world.doubtful_since
         first_suspect, exits = len(world.suspects), (self.may_have_returned, self.may_have_left_loop)
@@ -453,7 +458,7 @@ class Statements(Expressions):
         return self.branch(Doubt.UNKNOWN, *seen, *others, first_leads=True)
 
     def _paths_of(self, error: Raised, handlers: Sequence["Handler"]) -> list[Path]:
-        """Return what may happen after an exception: each handler that may catch it, and that none does."""
+        """Return the possible paths after an exception: each handler that may catch it, and propagation if none must."""
         paths: list[Path] = []
         for kinds, handle in handlers:
             if (caught := catches(kinds, error)) is not False:
@@ -481,7 +486,7 @@ class Statements(Expressions):
     do_AsyncWith = do_With
 
     def _swallowed_by(self, manager: Any) -> Any:
-        """Return the exceptions that a context manager swallows: None if none, UNKNOWN if it may swallow any."""
+        """Return the exceptions that a context manager suppresses: None if none, UNKNOWN if it may suppress any."""
         if type(manager) is Partial and manager.callee == Standard("contextlib.suppress"):
             groups = (kind if type(kind) is tuple else (kind,) for kind in manager.arguments)
             return tuple(kind for group in groups for kind in group)

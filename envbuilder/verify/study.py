@@ -1,4 +1,4 @@
-"""Would a function or a class fail when it is used? Its body is followed with arguments that are not known."""
+"""Find out whether a function or a class would fail when it is used, by interpreting it with unknown arguments."""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -20,17 +20,18 @@ _ALWAYS_PUBLIC = ("__init__", "__post_init__", "__call__")
 class Use(NamedTuple):
     fault: Fault
     label: str  # what fails: "Trainer.train()"
-    always: bool  # else it fails only for some arguments
-    function: Function | None = None  # the one whose body was being followed
+    always: bool  # False if it fails only for some arguments
+    function: Function | None = None  # the function whose body was being interpreted
 
 
 class Studier:
-    """Follows functions with unknown arguments to find faults. Each is studied once, for its first entry point."""
+    """Interprets functions with unknown arguments to find faults. A fault is reported for the first entry point only."""
 
     def __init__(self, world: World, named: Collection[str]) -> None:
         """`named` are the packages that the user asked for."""
         self.world, self._named = world, named
-        self._studied: dict[tuple[Function, Class | None], bool] = {}  # and whether its call was certain
+        # The value: whether the call was sure to happen.
+        self._studied: dict[tuple[Function, Class | None], bool] = {}
         self._instances: dict[Class, Instance] = {}
 
     def uses(self, value: Class | Function, rank: Rank) -> Iterator[Use]:
@@ -46,7 +47,10 @@ class Studier:
                 yield use
 
     def _refusal_matters(self, use: Use, entry: Class | Function, rank: Rank) -> bool:
-        """Return whether code that refuses a version loses the user more than one optional feature."""
+        """Return whether to report code that deliberately rejects the version of another package.
+
+        It is not reported if it disables only one optional feature, such as a single method of a class.
+        """
         fault, function = use.fault, use.function
         if function and function.owner and not function.name.startswith("__"):
             lines = range(function.node.lineno, (function.node.end_lineno or 0) + 1)
@@ -70,7 +74,10 @@ class Studier:
                     yield from self._reached_from(method, instance, True)
 
     def _reached_from(self, start: Function, receiver: Instance | None, always: bool) -> Iterator[Use]:
-        """Yield the faults of a function, and of those of the same package that it calls."""
+        """Yield the faults of `start`, and of the functions in the same package that it calls.
+
+        `always` says whether every use of the entry point calls `start`.
+        """
         waiting, label = [(start, receiver, always)], f"{start.label.removesuffix('.__init__')}()"
         while waiting:
             function, receiver, always = waiting.pop()
@@ -109,11 +116,15 @@ class Studier:
                 faults += ((fault, False) for fault in suspected if fault.code != "version-gate")
         finally:
             world.read_only_before = 0
-        # What another package raises for its own reasons may well depend on a state that is not known here.
+        # Keep only faults that can be reproduced, and rejected versions. Another exception may depend on state that we
+        # cannot see.
         return [pair for pair in faults if pair[0].probe or pair[0].code == "version-gate"], callees
 
     def _instance(self, kind: Class) -> Instance:
-        """Return an instance of which only the attributes are known that always hold another package's class."""
+        """Return a placeholder instance of a class, to use as `self`.
+
+        Its attributes are unknown, except those that are always set to an instance of one class from another package.
+        """
         if kind not in self._instances:
             instance = self._instances[kind] = Instance(kind, 0, open=True, default=INPUT)
             for name, (method, callee) in _constructed_attributes(kind).items():

@@ -1,4 +1,4 @@
-"""The cache of parsed files. A summary is kept by the sha256 of its file, so releases share those that did not change."""
+"""The cache of parsed files. A summary is keyed by its file's sha256, so releases share those of unchanged files."""
 
 import hashlib
 import sys
@@ -16,7 +16,7 @@ _MOST_KEPT = 6000  # for one package, over all of its releases
 
 @cache
 def analyser_digest() -> str:
-    """Return a digest of all the code that a cached answer depends on, so that no change to it needs a version number."""
+    """Return a digest of the analysis code, for cache keys, so that a change to that code invalidates the cache."""
     root = Path(__file__).parent.parent
     files = sorted(
         path for folder in ("verify", "wheels", "core", "rules") for path in (root / folder).glob("*.py")
@@ -49,9 +49,8 @@ class Summaries:
             source = SourceFile(path, content, msgspec.msgpack.decode(kept, type=Summary))
         else:
             source, self._changed = SourceFile(path, content), True
-        self._kept[key] = kept or msgspec.msgpack.encode(
-            source.summary
-        )  # the last to be used are the last to go
+        # Reinsert at the end, because `save` keeps only the most recently used summaries.
+        self._kept[key] = kept or msgspec.msgpack.encode(source.summary)
         return source
 
     def save(self) -> None:

@@ -1,4 +1,4 @@
-"""What a name may stand for while code is followed. Strings, numbers, tuples and versions stand for themselves."""
+"""The values that the interpreter works with. Strings, numbers, tuples and versions are plain Python objects."""
 
 import ast
 import re
@@ -22,7 +22,7 @@ MAX_LENGTH = 20_000  # of a string or a container that is computed; a longer one
 
 
 class Opaque(Enum):
-    UNKNOWN = 1  # the files do not tell
+    UNKNOWN = 1  # the value cannot be worked out from the packages' files
     INPUT = 2  # it depends only on the arguments that a caller passes
     MISSING = 3  # the result of looking up a name that is certainly not there
 
@@ -31,10 +31,10 @@ UNKNOWN, INPUT, MISSING = Opaque
 
 
 class Doubt(IntEnum):
-    """How certain it is that a statement is reached."""
+    """Whether a statement is sure to be reached. A higher value means more doubt."""
 
     NONE = 0
-    INPUT = 1  # for some arguments
+    INPUT = 1  # it is reached only for some arguments
     UNKNOWN = 2
 
 
@@ -47,7 +47,7 @@ class Extent(IntEnum):
 
 
 class Mutable:
-    """A value that can be changed. `born` is when it was made, on the world's clock: see `Frame.is_certain_for`."""
+    """A value that can be changed. `born` is its creation time on `World.clock`: see `Frame.is_certain_for`."""
 
     born = 0
     extent = Extent.EXACT
@@ -64,7 +64,7 @@ class Dict(Mutable, dict[Any, Any]): ...
 
 @dataclass(slots=True, eq=False)
 class Maybe:
-    """A binding that exists only if an undecided branch ran."""
+    """A binding that may not exist, because it was made in a branch whose condition is unknown."""
 
     value: Any
 
@@ -100,7 +100,8 @@ class Module:
     package: PackageFiles
     path: str  # "" for a folder with no __init__.py
     scope: Scope = field(default_factory=dict)  # its global variables
-    attributes: Scope = field(init=False)  # the same dict, unless it put another object in its own place
+    # The same dict as `scope`, unless the module replaced itself in sys.modules.
+    attributes: Scope = field(init=False)
     source: SourceFile | None = None
     state: Literal["new", "running", "done"] = "new"
     failure: Raised | None = None
@@ -108,11 +109,11 @@ class Module:
     open: bool = False  # it may have names besides those that were seen
     open_path: bool = False  # it may have submodules that are no files of its folder
     postpones_annotations: bool = False
-    may_fail: bool = False  # its import may raise for a reason that is no fault of the set
+    may_fail: bool = False  # its import may raise for a reason that no package is blamed for
     star_sources: list["Module"] = field(default_factory=list)  # it has every public name that these have
     lazy: LazyNames | None = None
     computed: Scope = field(default_factory=dict)  # the answers of its __getattr__
-    # The names that it would bind beside another version of a package, or beside one that is absent.
+    # The names that the module would define with another version of a package, or if an absent package were installed.
     skipped_names: dict[str, Consulted] = field(default_factory=dict)
     refused: set[str] = field(
         default_factory=set
@@ -151,7 +152,7 @@ class Class:
     scope: Scope = field(default_factory=dict)
     lineage: list[Any] = field(default_factory=list)  # itself and its bases, in the order of lookup
     metaclass: Any = None
-    open: bool = False  # code that was not followed may have changed it
+    open: bool = False  # code that was not interpreted may have changed the class
     fields: dict[str, bool] | None = None  # of a dataclass: whether each has a default
 
     @property
@@ -233,7 +234,7 @@ def is_plain(value: Any, depth: int = 0) -> bool:
 
 
 def opaque_of(*values: Any) -> Opaque:
-    """Return the result of an operation that cannot be computed: INPUT if only arguments are to blame."""
+    """Return the result of an operation that cannot be computed: INPUT if it depends only on arguments, else UNKNOWN."""
     if any(
         value is UNKNOWN or (type(value) is Standard and value.path.startswith("sys.")) for value in values
     ):

@@ -1,4 +1,4 @@
-"""Turn the proof's faults into findings. They suggest no release: only the repair loop does, after trying one."""
+"""Turn the proof's faults into findings. These name no release to use: the repair loop adds one after testing it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,11 +25,11 @@ _BUILD_REMEDIES = {
 
 
 class Problem(NamedTuple):
-    """A finding, and the broken entry points that it stands for. Its message describes the first."""
+    """A finding, and all the broken entry points that it covers. The finding's message describes the first of them."""
 
     finding: Finding
     breaks: tuple[Break, ...] = ()
-    # For a problem that no link shows: would this release of `finding.packages[0]` clear it?
+    # For a problem that `link` does not detect: tests whether a given release of `finding.packages[0]` fixes it.
     fits: Callable[[PackageFiles], bool] | None = None
 
 
@@ -41,7 +41,7 @@ def _gravity(found: Break) -> tuple[bool, bool, int, bool]:
 def problems_of(
     breaks: Sequence[Break], packages: Mapping[str, PackageFiles], owners: Mapping[str, str]
 ) -> Iterator[Problem]:
-    """Yield one problem for each two packages, at the worst severity that they have."""
+    """Yield one problem for each pair of packages, made from the most severe faults between them."""
     groups: dict[tuple[str, ...], list[Break]] = defaultdict(list)
     for found in sorted(breaks, key=_gravity):
         fault = found.fault
@@ -97,9 +97,9 @@ def _finding(
 
 
 def _at_fault(fault: Fault, supplier: str | None) -> tuple[str, ...]:
-    """List the packages at fault, the one to change first.
+    """List the packages at fault, starting with the one that should be changed.
 
-    For a compiled library, that is the package that holds it.
+    For a fault in a compiled library, that is the package that contains the library.
     """
     names = (
         (fault.user, fault.provider)
@@ -110,9 +110,9 @@ def _at_fault(fault: Fault, supplier: str | None) -> tuple[str, ...]:
 
 
 def _supplier(fault: Fault, packages: Mapping[str, PackageFiles], owners: Mapping[str, str]) -> str | None:
-    """Return the package of an absent module, if the matrix or these packages' metadata names it.
+    """Return the package to add for a missing module, if the matrix or these packages' metadata names one.
 
-    A package on the index whose name merely equals the module's could be a stranger's.
+    The name is never guessed from the module alone, because an unrelated package on the index could have that name.
     """
     namesake = canonicalize_name(fault.name)
     declared = any(namesake in package.optional | package.required for package in packages.values())

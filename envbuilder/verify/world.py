@@ -1,4 +1,4 @@
-"""The state of one link: the modules of a set of packages, and what has been learned while following them."""
+"""The state of one link: the modules of a set of packages, and what has been learned while interpreting them."""
 
 import sys
 from collections import Counter, defaultdict
@@ -31,7 +31,7 @@ class Setting:
 
     python: Dotted
     target: Target
-    complete: bool = True  # whether the set is all that is installed
+    complete: bool = True  # False if packages outside the set may be installed too
     owners: Mapping[str, str] = field(default_factory=dict)  # the package of each well-known module
     cuda: Dotted | None = None  # the CUDA version of a torch whose libraries are not in the set
 
@@ -46,9 +46,9 @@ class World:
         load_fault: Callable[[Module], Fault | None] = lambda module: None,
         progress: Progress = silent,
     ) -> None:
-        """Set up the packages.
+        """Index the packages' modules.
 
-        Modules of `skipped` ones are found but not followed. `load_fault` judges compiled modules.
+        Modules of the `skipped` packages can be found, but are not interpreted. `load_fault` checks a compiled module.
         """
         self.packages = {package.name: package for package in sorted(packages, key=lambda item: item.name)}
         self.setting, self.skipped, self.load_fault, self.progress = setting, skipped, load_fault, progress
@@ -59,22 +59,23 @@ class World:
                     self._suppliers[name].append(package)
         self._declared = {name for item in self.packages.values() for name in item.required | item.optional}
         self._modules: dict[str, Module | None] = {}
-        self.unreadable: dict[str, str] = {}  # by package: why a file that was needed could not be followed
+        self.unreadable: dict[str, str] = {}  # by package: why a needed file could not be interpreted
         self.loaded: list[Module] = []
         self.running: list[Module] = []  # the modules whose imports are under way, the outermost first
         self.imported: dict[str, Any] = {}  # the result of each import that has finished without an error
-        # While a script is followed: told of each attribute that is read from a dataclass which does not declare it.
+        # Set while a script is interpreted. It is called for each read of an attribute that a dataclass does not
+        # declare.
         self.on_absent_field: Callable[[Fault], None] | None = None
-        self.goes_on = False  # whether a module is followed past its first fault, to find the others too
+        self.goes_on = False  # whether to continue past a module's first fault, to find the others too
 
-        # What the followed code has done to the interpreter.
+        # The changes that the interpreted code has made to the state of the Python process.
         self.aliases: dict[str, Any] = {}  # entries that it put into sys.modules
         self.finders: dict[str, list[Any]] = defaultdict(list)  # by package: what it put on sys.meta_path
         self.extends_path: set[str] = set()  # the packages that changed sys.path
         self.patched: set[str] = set()  # see Effects.patched
         self.environment: dict[str, Any] = {}  # the variables that it set
 
-        # The state of the statement that is being followed: see `Frame`.
+        # The state of the statement that is being interpreted: see `Frame`.
         self.clock = self.doubtful_since = self.read_only_before = 0
         self.steps = self.deadline = self.writes = self.open_tries = 0
         self.risks: set[str] = set()
@@ -90,7 +91,7 @@ class World:
 
     @contextmanager
     def aside(self, steps: int) -> Iterator[None]:
-        """Follow code whose risks and causes have no bearing on the statement that is being followed."""
+        """Interpret code for at most `steps` steps, without affecting the risks and causes of the current statement."""
         saved = self.steps, self.deadline, self.risks, self.open_tries, self.doubtful_since
         causes, suspects = len(self.causes), len(self.suspects)
         self.deadline, self.risks, self.open_tries = self.steps + steps, set(), 0
@@ -102,9 +103,7 @@ class World:
 
     @contextmanager
     def or_unreadable(self, package: PackageFiles, what: str) -> Iterator[None]:
-        """Mark a package as unreadable if one of its files cannot be read, or if its code makes the proof
-        itself fail.
-        """
+        """Mark a package as unreadable if one of its files cannot be read, or if its code crashes the interpreter."""
         try:
             yield
         except FilesUnreachable:
@@ -118,7 +117,7 @@ class World:
 
     @contextmanager
     def importing(self, module: Module) -> Iterator[None]:
-        """Follow a module's top level, which runs in the same way whoever imports it."""
+        """Set up the state for a module's top-level code, which must not depend on the code that imports the module."""
         saved = self.read_only_before, self.goes_on, self.writes
         self.read_only_before, self.goes_on = 0, self.goes_on and not self.open_tries
         self.running.append(module)
@@ -140,8 +139,9 @@ class World:
             with_file = [package for package in suppliers if package.modules[name]]
             found = next((Module(name, item, item.modules[name]) for item in with_file or suppliers), None)
             if found and len({item.files[item.modules[name]] for item in with_file}) > 1:
-                found.state, found.open = "done", True  # two wheels hold it, and either may be installed last
-            package = self.packages.get(name)  # one that is unreadable still has its well-known module
+                found.state, found.open = "done", True  # two wheels have this file, and either may win
+            # An unreadable package is assumed to have its well-known module.
+            package = self.packages.get(name)
             if not found and package and package.unreadable and self.setting.owners.get(name) == name:
                 found = Module(name, package, f"{name}/__init__.py", state="done", open=True)
             self._modules[name] = found
@@ -191,7 +191,7 @@ class World:
         return False
 
     def is_patched(self, dotted: str) -> bool:
-        """Return whether a function of any loaded module may create this name of another module."""
+        """Return whether a function in any loaded module may create this dotted name by monkey-patching."""
         return dotted in self.patched or f"{dotted.rpartition('.')[0]}.*" in self.patched
 
 
