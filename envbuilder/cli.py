@@ -69,7 +69,7 @@ class _Commands(LazyGroup):
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             failure: EnvbuilderError = Unavailable(
-                f"{where}{error.strerror or error}", "Fix that, and run the command again."
+                f"{where}{error.strerror or error}", "Fix that system error, and run the command again."
             )
         except EnvbuilderError as error:
             failure = error

@@ -1,4 +1,4 @@
-"""Record which packages the proof from wheels checked, assumed to work, or could not read."""
+"""Record which packages the proof checked, assumed to work, or could not read."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ class Coverage(Value, frozen=True, kw_only=True):
     """Every package is in exactly one of `checked`, `assumed` and `unreadable`."""
 
     checked: tuple[str, ...] = ()
-    # Checked packages that nothing imports, so their code was not followed.
+    # The checked packages that nothing imports, so the proof did not analyse their code.
     not_imported: tuple[str, ...] = ()
-    assumed: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why it is taken to work unread
+    assumed: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); by package, why it is assumed to work
     unreadable: dict[str, str] = {}  # noqa: RUF012 (by package, why it or a part of it was not read)
 
     def __str__(self) -> str:

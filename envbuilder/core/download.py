@@ -15,13 +15,14 @@ from envbuilder.core.value import Progress, Value
 
 WORKERS = 8
 PART = ".part"
-_CHUNK = 2**16  # what a broken connection can lose
+_CHUNK = 2**16  # bytes per read, and so the most that a broken connection can lose
 _HEARTBEAT_S = 5
 
 
 class Download(Value, frozen=True, kw_only=True):
     path: Path
-    locate: Callable[[], str]  # called only if the file is wanted, so a whole bundle is checked offline
+    # Returns the URL. It is called only for a download, so a complete bundle needs no network.
+    locate: Callable[[], str]
     sha256: str | None  # without a hash, a copy from an earlier run is not trusted
     size: int | None = None
     remedy: str
@@ -160,7 +161,8 @@ class _Batch:
             try:
                 return self._request(download, url, part)
             except requests.RequestException as error:
-                began = download.path in self.under_way  # until then the session has done the retrying
+                # Before the transfer begins, the session itself retries.
+                began = download.path in self.under_way
                 fruitless = 0 if _size(part) > furthest else fruitless + 1
                 furthest = max(furthest, _size(part))
                 if not began or fruitless >= RETRIES or self.stop.is_set():
@@ -178,7 +180,7 @@ class _Batch:
         with self.session.get(url, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
             status = response.status_code
             if status == 416 and have:
-                return  # the part is whole, or too long: its hash will tell
+                return  # the partial file is complete or too long: the hash check decides which
             if status >= 400:
                 raise Unavailable(
                     f"cannot fetch {path.name} from {server_of(url)} "

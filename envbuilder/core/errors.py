@@ -46,7 +46,7 @@ class Unavailable(EnvbuilderError):
 
 
 class InternalError(EnvbuilderError):
-    """A bug in envbuilder, which says nothing of the user's environment."""
+    """A bug in envbuilder. It does not mean that the user's environment is broken."""
 
     exit_status = 70  # EX_SOFTWARE in sysexits.h
     default_code = "internal-error"

@@ -9,11 +9,11 @@ Severity = Literal["error", "warning", "note"]
 
 
 class Fix(Value, frozen=True, kw_only=True):
-    """A change that clears a finding. Code reads this; the finding's text is for people."""
+    """A change that would fix a finding, in a form that code can apply. The finding's `remedy` is for people."""
 
     require: tuple[str, ...] = ()  # requirements to meet, all together: "numpy<2"
     drop: tuple[str, ...] = ()  # packages to leave out
-    driver: Dotted | None = None  # the driver to reach
+    driver: Dotted | None = None  # the oldest driver version that fixes the finding
     glibc: Dotted | None = None
 
 

@@ -10,16 +10,17 @@ Scheduler = Literal["slurm", "kubernetes"]
 
 
 class Node(Value, frozen=True, kw_only=True, gc=False):
-    """One node of a cluster. It has a `problem`, or no GPU, or a `host` that `target_from_host` accepts.
+    """One node of a cluster.
 
-    Equal hosts are one object, so `id(node.host)` is a cheap key for a class of nodes.
+    Either it has a `problem`, or it has no GPU, or `target_from_host` accepts its `host`. Nodes with equal hosts share
+    one `Host` object, so `id(node.host)` is a cheap key for grouping them.
     """
 
     name: str
     host: Host = Host()  # `host.gpus` holds each kind of GPU once
     counts: tuple[int | None, ...] = ()  # how many of each kind
     gpus_listed: bool = True  # False when no file says whether it has GPUs
-    inferred_from: tuple[str, ...] = ()  # the Slurm features that told the model
+    inferred_from: tuple[str, ...] = ()  # the Slurm features from which the GPU model was inferred
 
     scheduler: Scheduler | None = None
     gres_types: tuple[str, ...] = ()
@@ -32,7 +33,7 @@ class Node(Value, frozen=True, kw_only=True, gc=False):
     file: str = ""
     line: int | None = None
     error: Finding | None = None  # why a probe got no answer, even if another file describes the node
-    problem: Finding | None = None  # why it cannot be judged
+    problem: Finding | None = None  # why the node cannot be checked against the rules
 
     @property
     def where(self) -> str:

@@ -17,7 +17,7 @@ class Gpu(Value, frozen=True, kw_only=True):
     memory_mib: int | None = None
     mig_profiles: tuple[str, ...] = ()
     slice_mib: int | None = None  # the memory of its smallest MIG slice
-    integrated: bool = False  # part of the CPU, and left out of a target that has a card too
+    integrated: bool = False  # part of the CPU, and left out of a target that also has a separate GPU
     truncated: bool = False  # the listing cut the name short
     faulty: bool = False
     candidates: tuple[str, ...] = ()  # what an ambiguous name could be
@@ -38,7 +38,7 @@ class Host(Value, frozen=True, kw_only=True):
     """A machine's GPUs, driver and system, as detected or as read from a listing. None means unknown."""
 
     driver: Dotted | None = None
-    cuda: Dotted | None = None  # the driver's level, not an installed toolkit
+    cuda: Dotted | None = None  # the newest CUDA that the driver supports, not an installed toolkit
     os: Os | None = None
     machine: Machine | None = None
     glibc: Dotted | None = None
@@ -56,8 +56,8 @@ class Target(Value, frozen=True, kw_only=True):
     glibc: Dotted | None = None
     wsl: bool = False  # Linux wheels on a Windows driver
     cpu: bool = False  # no GPU is wanted, which differs from none being known
-    container: bool = False  # glibc is the image's
-    glibc_assumed: bool = False  # nobody stated it, so a lock may raise it. A lock does not store this
+    container: bool = False  # the lock is for an image, so the image's glibc applies
+    glibc_assumed: bool = False  # `glibc` is a default, so locking may raise it; not stored in a lock
 
     def matches(self, locked: "Target") -> bool:
         """Return whether a lock that was made for the target `locked` is also a lock for this one."""

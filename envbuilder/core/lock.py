@@ -78,22 +78,24 @@ class LockedStack(Value, frozen=True, kw_only=True):
     torch: Word  # with no local part: ==1.13.1 also matches 1.13.1+cu117
     variant: Word
     cuda: Dotted | None = None  # None for ROCm, and for a CPU target
-    torch_index: Address | None = None  # the root of the index that torch came from, unless the default
+    # The root of the index that torch came from; None for the default index.
+    torch_index: Address | None = None
     evidence: Evidence
     min_driver: Dotted | None = None
-    architectures: tuple[Word, ...] = ()  # those with code in both torch and bitsandbytes
+    # The GPU architectures that both torch and bitsandbytes have code for.
+    architectures: tuple[Word, ...] = ()
 
 
 class Cap(Value, frozen=True, kw_only=True):
-    """A version limit that the user did not give, and that the proof from wheels showed to be needed."""
+    """A version limit that the user did not give, and that the repair loop added to fix a finding."""
 
     requirement: str
     reason: str
-    packages: tuple[Word, ...] = ()  # it holds for as long as these stay as they are
+    packages: tuple[Word, ...] = ()  # the cap is kept for as long as these packages' versions do not change
 
 
 class ProofRecord(Value, frozen=True, kw_only=True):
-    """The result of the proof from wheels, as stored in a lock. A lock that was really run has none."""
+    """The result of the proof, as stored in a lock. A lock whose exact files were installed and tested has none."""
 
     checked: int
     not_imported: tuple[Word, ...] = ()  # of those checked, the ones that no entry point imports
@@ -118,8 +120,8 @@ class Lock(Value, frozen=True, kw_only=True):
     conda: tuple[Annotated[str, Meta(pattern=r"^[\w.*=<>,-]+\Z")], ...] = ()  # specs for --conda native
     conda_channel: Address | None = None
     checks: tuple[Word, ...] = ()  # the profile's own smoke checks
-    base_pin: Locator | None = None  # the base with its digest, once an image has been made on it
-    overlays: tuple[str, ...] = ()  # the --matrix folders that shaped it, relative to the lock
+    base_pin: Locator | None = None  # the base image with its digest, once an image has been built from it
+    overlays: tuple[str, ...] = ()  # the --matrix folders that the lock was made with
     proved: Sha256 | None = None  # the digest of the packages, if the proof found no error in them
     proof: ProofRecord | None = None  # a lock of version 1 has none, and its `proved` is not trusted
     caps: tuple[Cap, ...] = ()

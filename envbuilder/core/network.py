@@ -73,7 +73,8 @@ class _Adapter(HTTPAdapter):
 
     def cert_verify(self, conn: Any, url: str, verify: bool | str, cert: Any) -> None:
         super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
-        if not (conn.proxy and conn.proxy.scheme == "https"):  # an HTTPS proxy is verified with them
+        # An HTTPS proxy's connection still needs the files.
+        if not (conn.proxy and conn.proxy.scheme == "https"):
             conn.ca_certs = conn.ca_cert_dir = None
 
 
@@ -171,7 +172,10 @@ def default_index() -> str:
 
 
 def open_session(*urls: str | None, sources: Sources | None = None, patient: bool = True) -> requests.Session:
-    """Open a session that sends each URL's credentials only to that URL's server."""
+    """Open an HTTP session that sends the login in each of `urls`, and in the indexes of `sources`, only to its own server.
+
+    With `patient` off, a request is not retried after a read timeout.
+    """
     sources = sources or Sources()
     every = (*urls, sources.index_url, sources.torch_index_url, *sources.extra_indexes)
     return _Session([url for url in every if url], sources, patient=patient)

@@ -1,4 +1,4 @@
-"""The versions that the rules judge, wherever they came from: a stack, a file or an installed environment."""
+"""The package versions that the rules check, which may come from a stack, a file or an installed environment."""
 
 from typing import Literal
 
@@ -9,12 +9,12 @@ from envbuilder.core.wheels import TorchBuild
 class Pins(Value, frozen=True, kw_only=True):
     versions: dict[str, str]  # by normalized name; a version may have a local part
     python: Dotted | None = None
-    build: TorchBuild | None = None  # the one that `versions["torch"]` means, where that is known
+    build: TorchBuild | None = None  # the torch build that `versions["torch"]` refers to, if known
     unversioned: frozenset[str] = frozenset()  # present, in a version that is not known
-    conda: frozenset[str] = frozenset()  # those that conda installed
+    conda: frozenset[str] = frozenset()  # the packages that conda installed
     channel: str | None = None  # the conda channel that torch came from, where that is known
-    variants: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); of packages whose versions show none
-    # A user's "file" must still satisfy an installer. What is "installed" may run even if its metadata is unmet.
+    variants: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); variants that the versions do not show
+    # Pins from a "file" must satisfy an installer. "installed" packages may run even if their requirements are unmet.
     origin: Literal["stack", "file", "installed"] = "stack"
     other_ptxas: bool = False  # TRITON_PTXAS_PATH replaces the ptxas that comes with Triton
 

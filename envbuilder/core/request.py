@@ -14,7 +14,7 @@ class UserRequirement(Value, frozen=True, kw_only=True):
     requirement: str  # PEP 508, or the URL or path of an unnamed one
     constraint: bool = False  # it limits a package without asking for it
     editable: bool = False
-    temporary: bool = False  # it holds for one run, and is not stored in the lock
+    temporary: bool = False  # it applies to one run only, and is not stored in the lock
     added: bool = False  # nothing declares it, and the user's code needs it
     prebuilt_only: bool = False  # it is left out if it would have to be compiled
     module: str | None = None  # the import for which it was added
@@ -61,7 +61,8 @@ class Request(Value, frozen=True, kw_only=True):
     variant: str | None = None  # "cu126", "rocm6.4" or "cpu"
     prefer: Literal["proven", "newest"] = "proven"
     strict_driver: bool = False
-    requirements: tuple[UserRequirement, ...] = field(default=(), name="wanted")  # its key in a lock
+    # `wanted` is the key in a lock file.
+    requirements: tuple[UserRequirement, ...] = field(default=(), name="wanted")
     extra_indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     model: Model | None = None
@@ -76,8 +77,8 @@ class Request(Value, frozen=True, kw_only=True):
     projects: tuple[LocalProject, ...] = ()
     import_paths: tuple[OneLine, ...] = ()  # folders of the repository that the code imports from
     dated_by_commit: bool = False  # `as_of` is the day of the code's last commit
-    relax: bool = False  # the user's own pins may move where they cannot work
-    # What the user's files and flags say besides. A lock stores none of it.
+    relax: bool = False  # the user's own pins may be changed if they cannot work
+    # The fields below also come from the user's files and flags, but a lock does not store them.
     index_url: str | None = None
     torch_index_url: str | None = None
     preferred: tuple[tuple[str, str], ...] = ()  # versions to take where they fit, also of "python"
@@ -86,9 +87,12 @@ class Request(Value, frozen=True, kw_only=True):
     offered: tuple[UserRequirement, ...] = ()  # named by the repository, and taken only if imported
     proof: bool = True
     findings: tuple[Finding, ...] = ()
-    files: tuple[str, ...] = ()  # all that were read for it
+    files: tuple[str, ...] = ()  # every file that was read to make the request
 
     @property
     def anchors(self) -> dict[str, str]:
-        """The versions to stay as near to as possible: those of the date, of a freeze, or of pins that must move."""
+        """The versions to stay as near to as possible, by package.
+
+        They come from the request's date, from the repository's files, or from pins that --relax removed.
+        """
         return dict(self.preferred) if self.as_of or self.code or self.relax else {}

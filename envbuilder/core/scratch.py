@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _NAME = re.compile(r"\.?envbuilder-(?P<machine>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})-\w{8}")
-_ABANDONED_S = 7 * 86400  # for another machine's, whose processes cannot be seen from here
+# The age at which to delete another machine's folder, since its processes cannot be seen from here.
+_ABANDONED_S = 7 * 86400
 
 
 @contextmanager

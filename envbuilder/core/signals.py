@@ -29,7 +29,7 @@ def interruptible() -> Iterator[None]:
 
 
 def _unwind(number: int, frame: object) -> None:
-    # The exception reaches only the main thread, and others may be waiting for a child.
+    # The exception reaches only the main thread, and other threads may be waiting for a child process.
     for process in list(_children):
         stop(process)
     raise KeyboardInterrupt

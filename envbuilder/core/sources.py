@@ -23,7 +23,7 @@ class Sources(Value, frozen=True, kw_only=True):
     insecure_hosts: tuple[str, ...] = ()
     uv_settings: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
     only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
-    trusted: bool = True  # False for files that are only judged, whose URLs may not read our variables
+    trusted: bool = True  # False for files that are only checked: variables in their URLs are not expanded
 
 
 def only_binary(values: Iterable[str]) -> tuple[str, ...]:

@@ -10,9 +10,10 @@ class Stack(Value, frozen=True, kw_only=True):
     name: str
     build: TorchBuild
     python: Dotted
-    pins: dict[str, str]  # the versions that were judged
+    pins: dict[str, str]  # the versions that the rules checked
     evidence: Evidence = "derived"
-    packages: tuple[Package, ...] = ()  # every file, where a shipped lock serves as it is
+    # Every package's exact file, once resolved or if a shipped lock is used as it is.
+    packages: tuple[Package, ...] = ()
 
 
 class Verdict(Value, frozen=True, kw_only=True):
@@ -21,7 +22,7 @@ class Verdict(Value, frozen=True, kw_only=True):
 
     @property
     def blockers(self) -> list[Finding]:
-        """The findings that rule this stack out: errors, and GPU code that is not known to be compiled already."""
+        """The findings that rule this stack out: errors, and findings that a GPU may have no native code."""
         return [
             finding
             for finding in self.findings

@@ -41,7 +41,8 @@ def taking_turns(folder: Path, progress: Progress = silent) -> Iterator[None]:
                 raise
         else:
             stack.callback(lock.release)
-            stack.callback(_remove, key[1] / _NAME)  # filelock notices, and a waiter makes the file anew
+            # filelock notices the removal, and a waiting process makes the file again.
+            stack.callback(_remove, key[1] / _NAME)
         _held.add(key)
         stack.callback(_held.discard, key)
         yield

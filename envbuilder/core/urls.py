@@ -34,7 +34,10 @@ def without_any_login(text: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Make `text` safe to store or show: its URLs get their variables back, and lose logins, tokens and signatures."""
+    """Make `text` safe to store or show, by removing logins, tokens and signatures from its URLs.
+
+    A part of a URL that was expanded from a variable is replaced with its `${NAME}` again.
+    """
 
     def bare(found: re.Match[str]) -> str:
         url = found[0].rstrip(").,:;")

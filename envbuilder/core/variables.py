@@ -1,4 +1,4 @@
-"""`${NAME}` in a URL: expanded where the URL is used, and put back wherever it is stored or shown.
+"""Expand `${NAME}` in a URL where the URL is used, and restore it wherever the URL is stored or shown.
 
 uv and the indexes answer with expanded URLs, so this process remembers each expansion in order to undo it.
 """
@@ -88,7 +88,7 @@ def name_token(url: str, name: str) -> None:
         return
     before = parts[1] + parts[2] + parts[3][: odd[0].start()]
     token = parts[3][odd[0].start() : odd[-1].end()]
-    if token in unexpanded(before + token):  # else a variable already stands for it
+    if token in unexpanded(before + token):  # otherwise the user's own variable already hides the token
         _tokens[name] = token
         _written[before + token] = f"{unexpanded(before)}${{{name}}}"
         if len(token) >= _DISTINCTIVE:

@@ -51,7 +51,7 @@ class Release(Value, frozen=True, kw_only=True):
     version: str
     released: str | None = None
     python: str = ""  # the range that it declares, and that its wheels cover
-    requires: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); on Linux, of the tracked packages alone
+    requires: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); on Linux, and only of tracked packages
 
 
 def cuda_variant(cuda: Dotted) -> str:

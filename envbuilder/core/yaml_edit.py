@@ -176,7 +176,7 @@ def _span(node: Node) -> int:
 
 
 def _name(item: str) -> str:
-    """Return a list item's first word, normalized. An item that keeps it is edited in place and keeps its comment."""
+    """Return a list item's first word, normalized. If an edit keeps that word, the item keeps its place and comment."""
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w./-]", item.lower())[0]) or item
 
 

@@ -50,7 +50,7 @@ def _ask_drivers(names: GpuNames) -> Host:
         return Host(gpus=(jetson,))
     if version := probe.nvidia_module_version(sysfs.ROOT):
         raise failure or fault("driver-library-missing", f"the module is {version}")
-    # A laptop's broken NVIDIA driver must not turn into a lock for its integrated Radeon.
+    # Stop here, or a laptop with a broken NVIDIA driver would get a lock for its integrated Radeon.
     if probe.has_nvidia_card(sysfs.ROOT):
         raise fault("driver-not-loaded", "an NVIDIA GPU is on the PCI bus")
     if gpus := sysfs.amd_gpus(names):

@@ -29,7 +29,7 @@ _LOST = re.compile(r"unable to determine the device handle for gpu ?(?:([0-9]{1,
 
 
 def parse_listing(text: str, source: str, names: GpuNames) -> Host | None:
-    """Parse a pasted listing into a `Host`, or return None if it shows no GPU. Names from `nvidia-smi -L` win."""
+    """Parse a pasted listing into a `Host`, or return None if it shows no GPU. Names from `nvidia-smi -L` are preferred."""
     if "<nvidia_smi_log" in text:
         return _finish(_xml(text, source), source, names)
     raw = [line[:MAX_LINE] for line in text.split("\n")]
@@ -134,7 +134,7 @@ def _table(lines: Sequence[str]) -> Listed:
                 name=row[2],
                 memory_mib=memory_in(memory[1]) if memory else None,
                 slice_mib=min(slices.get(int(row[1]), []), default=None),
-                faulty="ERR! ERR! ERR!" in below.upper(),  # the fan or the power alone is harmless
+                faulty="ERR! ERR! ERR!" in below.upper(),  # ERR! for only the fan or the power is harmless
             )
             listed.append((int(row[1]), gpu))
     return listed
@@ -154,7 +154,7 @@ def _list(lines: Sequence[str]) -> Listed:
 
 
 def _report(lines: Sequence[str]) -> Listed:
-    # -q: a GPU's slices each have an "FB Memory Usage" before its own.
+    # In `nvidia-smi -q`, each MIG slice has an "FB Memory Usage" section, and the whole GPU's comes last.
     found: list[tuple[str, list[int | None]]] = []
     heading = ""
     for line in filter(None, lines):

@@ -52,7 +52,7 @@ class GpuModelName(NamedTuple):
     name: str
     sizes: tuple[int, ...]
     tokens: frozenset[str]
-    answers_to: frozenset[str]  # its words, its family's, and the 6000 of A6000
+    answers_to: frozenset[str]  # the words that may name it: its own, its family's, and the 6000 of A6000
     row: GpuRow
 
 
@@ -155,7 +155,7 @@ class GpuNames:
         sizes = [int(size) for size in _SIZE.findall(text)]
         tokens, unknown = self._split(_SIZE.sub(" ", text))
         bare = [int(word) for word in unknown if word.isdigit() and len(word) < 4]  # a100-80, v100_32
-        # Only a name such as A100 stands alone. "RTX 8000 Next" need not be today's RTX 8000.
+        # Extra words are ignored only beside a name such as A100. "RTX 8000 Next" may not be today's RTX 8000.
         stands_alone = any(word[0].isalpha() and not word.isalpha() for word in tokens)
         doubtful = _OTHER_MAKERS.intersection(unknown) or (
             len(unknown) > len(bare) and (strict or not stands_alone)
@@ -207,7 +207,7 @@ class GpuNames:
         models = [model for model in self.models if not tokens & (_NVIDIA if model.row.gfx else _AMD)]
         tokens -= {"nvidia", "amd"}
         whole = [model for model in models if model.tokens == tokens]
-        # People write "Tesla A100" and "GTX 3090", and a laptop part shares its namesake's capability.
+        # People write "Tesla A100" and "GTX 3090", and a laptop GPU has the capability of the desktop GPU of that name.
         for sought in (tokens, tokens - _BRANDS, tokens - _BRANDS - {"laptop"}):
             found = [model for model in models if sought and sought <= model.answers_to]
             if found:
@@ -238,7 +238,10 @@ def shared_gpu(models: Iterable[GpuModelName]) -> Gpu:
 
 
 def _meant(models: Sequence[GpuModelName], tokens: frozenset[str]) -> GpuModelName | None:
-    """Pick the model that a short name means: "3090" is the RTX 3090, not the Ti; "4050" is the only one, a laptop's."""
+    """Pick the model that a short name means, or None if that is unclear.
+
+    "3090" is the RTX 3090 and not the Ti. "4050" is the laptop GPU, since there is no other.
+    """
     for implied in (_BRANDS, _BRANDS | {"laptop"}):
         exact = [
             model
@@ -252,7 +255,7 @@ def _meant(models: Sequence[GpuModelName], tokens: frozenset[str]) -> GpuModelNa
 
 
 def _memory(model: GpuModelName, stated: list[int], laptop: bool) -> int | None:
-    # Modified cards have sizes of their own, but the size in a Grace name may be the CPU's.
+    # Trust an unlisted size, as for a modified card, except in a Grace name, where it may be the CPU's memory.
     stated = [size for size in stated if size in model.sizes or not model.row.machine]
     listed = model.sizes if "laptop" in model.tokens or not laptop else ()
     sizes = set(stated or listed)

@@ -69,7 +69,7 @@ def _by_form(lines: Sequence[str], source: str, names: GpuNames) -> list[dict[st
     separator = max(SEPARATORS, key="".join(lines).count)
     table = [cells for line in lines if any(cells := split_row(line, separator))]
     rows = [_row_by_form(cells, source, names) for cells in table]
-    # Rows are as wide as one that surely is a GPU's. Other lines are prompts and titles.
+    # Keep the rows with as many cells as a row that surely describes a GPU. Other lines are prompts and titles.
     widths = {
         len(cells)
         for cells, row in zip(table, rows, strict=True)

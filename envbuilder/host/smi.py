@@ -20,7 +20,7 @@ def ask_smi(names: GpuNames) -> Host | None:
     text = _query(program, "index,name,driver_version,compute_cap,memory.total")
     if fault_in(text) == "compute-cap-unsupported":  # 470 and older
         text = _query(program, "index,name,driver_version,memory.total")
-    # Only -L shows MIG slices, and it goes on past a lost GPU.
+    # Only -L shows MIG slices, and only -L continues after a lost GPU.
     listed = _run(program, "-L").splitlines()
     text += "".join(
         f"\n{line}" if line.lstrip().startswith(("GPU ", "MIG ")) else f"\n# {line}"
@@ -36,7 +36,7 @@ def ask_smi(names: GpuNames) -> Host | None:
 
 def _query(program: str, fields: str) -> str:
     said = _run(program, f"--query-gpu={fields}", "--format=csv,noheader,nounits")
-    # A row has our number of cells. Any other line is a message, whatever commas it holds.
+    # A row has one cell for each queried field. Any other line is a message, even if it has commas.
     lines = [
         line if line.count(",") == fields.count(",") else f"# {line}" for line in said.splitlines() if line
     ]

@@ -1,4 +1,4 @@
-"""Turn this host, a saved listing or flags into the `Target` that the rules judge."""
+"""Turn this machine, a saved listing or flags into the `Target` that a stack must fit."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +60,7 @@ class TargetFlags(Value, frozen=True, kw_only=True):
         elif self.cpu:
             found = Host() if self.os or self.machine else _cpu_platform()
         elif self.gpus or (partial and self.driver):
-            found = Host()  # another machine: nothing of this one's may leak into it
+            found = Host()  # the flags describe another machine, so detect nothing on this one
         else:
             found = _this_host(matrix, stated, partial, findings)
         found = replace(
@@ -91,7 +91,11 @@ class TargetFlags(Value, frozen=True, kw_only=True):
 def target_from_host(
     host: Host, matrix: Tables, *, cpu: bool = False, container: bool = False, partial: bool = False
 ) -> tuple[Target, list[Finding]]:
-    """Return a host's target, and notes on what was assumed or left out. A `container` ignores the host's glibc."""
+    """Return the target for a host, and notes on what was assumed or left out.
+
+    With `cpu`, the host's GPUs are ignored, and with `container` its glibc. With `partial`, an unknown GPU or driver is
+    not an error.
+    """
     findings: list[Finding] = []
     gpus = () if cpu else _usable_gpus(host.gpus, gpu_names(matrix), partial, findings)
     target = Target(gpus=gpus, os=host.os or "linux", cpu=cpu, container=container)
@@ -125,9 +129,9 @@ def say(severity: Severity, code: str, message: str, remedy: str = "") -> Findin
 
 
 def _cpu_platform() -> Host:
-    """Describe the platform for `--cpu`.
+    """Describe this machine's platform for `--cpu`.
 
-    Only differences from the defaults are kept, so most machines get one lock.
+    Only differences from the defaults are kept, so that most machines get the same lock.
     """
     here = this_system()
     return Host(

@@ -107,7 +107,7 @@ def install_lock(
     with open_uv(sources) as uv:
         if _version_of(installed.python) != version:
             if (venv / "pyvenv.cfg").exists():
-                # The old environment goes only once the new Python is known to be there.
+                # Delete the old environment only after checking that the new Python is available.
                 uv.create_venv(uv.folder / "trial", python or str(version), version, silent)
                 progress(f"Replacing {venv}, whose Python is not {version}")
                 shutil.rmtree(venv.resolve())
@@ -120,7 +120,7 @@ def install_lock(
             remove(uv, venv.absolute(), list(removed))
         if stale := _compiled_for_another(lock, venv):
             remove(uv, venv.absolute(), stale)
-        # It marks the environment as ours, so that a run that was cut short can be repeated.
+        # This copy marks the environment as made by envbuilder, so that an interrupted install can be repeated.
         (venv / LOCK_NAME).write_text(dump_lock(lock), encoding="utf-8")
         if lock.preload:
             (uv.folder / PRELOAD_WHEEL).write_bytes(preload_wheel(lock))

@@ -41,7 +41,10 @@ def clear_stamp(venv: Path) -> None:
 
 
 def is_current(venv: Path, script: str | None = None) -> bool:
-    """Return whether nothing has changed. An environment that was locked for code is stale for any other `script`."""
+    """Return whether the environment's packages, and the files that it was installed from, are unchanged.
+
+    An environment that was locked with --code is also out of date for a `script` outside that code.
+    """
     with suppress(OSError, ValueError, KeyError, TypeError):
         stamp = json.loads((venv / _NAME).read_bytes())
         code = [(venv.resolve() / path).resolve() for path in stamp.pop("code", ())]

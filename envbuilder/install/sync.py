@@ -33,7 +33,7 @@ def sync(uv: Uv, venv: Path, lines: Sequence[str], progress: Progress) -> None:
         "--require-hashes", "--find-links", uv.folder,
     )  # fmt: skip
     try:
-        # Each file's hash is known, so an index has nothing to add about those in uv's cache.
+        # Every file's hash is known, so files in uv's cache can be installed without asking an index.
         uv.run(*command, "--offline", "--no-build")
     except HalfInstalled:
         raise

@@ -13,7 +13,10 @@ from envbuilder.payloads.compile_extensions import find_nvcc
 
 
 def require_toolkit(lock: Lock) -> list[Finding]:
-    """Raise if a package cannot be compiled here. Return a warning for one that compiles only on first use."""
+    """Raise `Unavailable` if the lock's packages cannot be compiled with this machine's nvcc.
+
+    If nvcc is the wrong version but the packages compile only on first use, return a warning instead.
+    """
     cuda, nvcc = lock.stack.cuda, find_nvcc()
     if not lock.compiled:
         return []

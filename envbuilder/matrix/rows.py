@@ -70,7 +70,7 @@ class TritonProbe(Value, frozen=True, kw_only=True):
 
     version: Exact
     capability: Dotted
-    ptxas: Dotted | None = None  # the CUDA version of the one that it used; None where nothing compiled
+    ptxas: Dotted | None = None  # the CUDA version of the ptxas that Triton used; None if nothing compiled
     fails: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the compiler's complaint, by kernel
 
 
@@ -93,7 +93,7 @@ class Need(Row, frozen=True, kw_only=True):
     nvcc: bool = False
     nvcc_at_run_time: bool = False
     requires: tuple[str, ...] = ()
-    compiles_with: Range = ""  # of torch
+    compiles_with: Range = ""  # the torch versions with which its source compiles
 
 
 class WheelPage(Row, frozen=True, kw_only=True):
@@ -120,7 +120,7 @@ class CuratedStack(Row, frozen=True, kw_only=True):
 class Profile(Row, frozen=True, kw_only=True):
     packages: tuple[Name, ...]
     optional: tuple[Name, ...] = ()
-    classes: tuple[str, ...] = ()  # what its work imports: "transformers.Trainer"
+    classes: tuple[str, ...] = ()  # the classes that this kind of training imports: "transformers.Trainer"
     checks: tuple[Word, ...] = ()
 
 

@@ -109,7 +109,7 @@ class Matrix(Tables):
         return older[-1] if older else None
 
     def branch(self, driver: Dotted) -> int:
-        """Return a driver's release branch. Windows numbers run past their branch: 528.33 belongs to 525."""
+        """Return a driver's release branch. On Windows the number can be above the branch: 528.33 belongs to 525."""
         branches = [row.branch for row in self.cuda_versions.values() if row.branch <= driver.major]
         return max(branches, default=driver.major)
 
@@ -134,7 +134,7 @@ class Matrix(Tables):
     def builds(self, os: Os, machine: Machine) -> list[TorchBuild]:
         """List every torch build for a platform.
 
-        Facts read from a wheel replace a hand-written row for that build.
+        If a build has both facts that were read from its wheel and a hand-written row, the wheel's facts are used.
         """
         if (os, machine) not in self._builds:
             known = [*self._index_builds(os, machine), *self._read_builds]
@@ -172,7 +172,7 @@ class Matrix(Tables):
     def bnb_wheel(self, number: str, os: Os, machine: Machine) -> BnbWheel | None:
         """Return the bitsandbytes wheel that an installer would take.
 
-        One tagged `any` may hold another platform's code.
+        A wheel that is tagged `any` may contain code for another platform.
         """
         wheels = self._bnb_wheels.get(str(version(version(number).public)), [])
         fitting = [

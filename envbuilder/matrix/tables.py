@@ -68,7 +68,7 @@ class Tables:
         return rows
 
     def _check_overlay(self, overlay: Path) -> None:
-        # A misnamed file would otherwise be passed over, and the site would trust rows that were never read.
+        # A misnamed file would otherwise be ignored, and the site would rely on rows that were never read.
         if not overlay.is_dir():
             raise BadInput(f"--matrix {overlay} is not a folder", "Give a folder laid out like matrices/.")
         known = sorted(path.name for path in (self.builtin / "curated").glob("*.yaml"))

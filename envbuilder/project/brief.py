@@ -1,4 +1,4 @@
-"""What `run` says before the command starts: a few lines, which a job's log can afford."""
+"""Print what `run` shows before the command starts. It is only a few lines, to keep a job's log short."""
 
 import shutil
 import sys

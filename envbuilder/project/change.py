@@ -77,6 +77,6 @@ def _merged(old_text: str, new_text: str) -> str:
     kept, text = (new, new_text.strip()) if replaces else (old, old_text)
     if kept.extras == old.extras | new.extras:
         return text
-    merged = Requirement(str(kept))  # parse_requirement's are shared
+    merged = Requirement(str(kept))  # a copy, since `parse_requirement` caches its results
     merged.extras = old.extras | new.extras
     return str(merged)

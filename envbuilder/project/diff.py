@@ -1,4 +1,4 @@
-"""What moved between two locks or two plans, and what that means for GPUs, drivers and downloads."""
+"""Compare two locks or two plans: the versions that changed, and the effect on GPUs, drivers and downloads."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,9 +31,9 @@ class Difference(Value, frozen=True, kw_only=True):
     python: tuple[str | None, str | None] = (None, None)
     min_driver: tuple[str | None, str | None] = (None, None)
     moved: Sequence[VersionChange] = ()
-    gained: Sequence[str] | None = None  # architectures; None where a lock is not at hand
+    gained: Sequence[str] | None = None  # GPU architectures; None if a lock is not available
     lost: Sequence[str] | None = None
-    download: int | None = None  # bytes; None where a file's size could not be had
+    download: int | None = None  # bytes; None if a file's size could not be found
     target: str | None = None
     nodes: Sequence[str] = ()
 

@@ -60,7 +60,7 @@ def _meaning(part: Difference) -> Iterator[str]:
         if part.gained is None:
             yield "GPUs gained and lost: not known without the plans' locks"
     if part.download != 0:
-        yield f"To download: {decimal(part.download) if part.download else 'not known, since no index told the sizes'}"
+        yield f"To download: {decimal(part.download) if part.download else 'not known, since no index gave the sizes'}"
 
 
 def _text(part: Difference) -> Iterator[str]:

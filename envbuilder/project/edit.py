@@ -33,9 +33,9 @@ def edit_options(function: Command) -> Command:
         json_option,
         matrix_option,
         source_options,
-        click.option("--no-proof", is_flag=True, help="Do not read the wheels to see that they fit."),
+        click.option("--no-proof", is_flag=True, help="Do not check that the packages work together."),
         click.option("--no-sync", is_flag=True, help="Leave the environment as it is."),
-        click.option("--dry-run", is_flag=True, help="Show what would move, and write nothing."),
+        click.option("--dry-run", is_flag=True, help="Show which versions would change, and write nothing."),
         folder_option,
     ):
         function = option(function)
@@ -78,7 +78,7 @@ def apply(
         drafts = draft_locks(folder, settings, matrix, LockOptions(merged=True, save=False), progress)
         results = {name: draft.locked for name, draft in drafts.items()}
         if not dry_run:
-            # Only an environment that is there: on a login node, a lock is often all that is wanted.
+            # Update only environments that exist: on a login node, users often want just the lock.
             present = [one for one in results.values() if (one.folder / ".venv" / "pyvenv.cfg").is_file()]
             with installing([] if no_sync else present, folder, settings, matrix):
                 write_drafts(drafts, folder, {path: data})

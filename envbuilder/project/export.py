@@ -1,4 +1,4 @@
-"""Write a lock's versions into a uv project. Each added line ends in a comment, by which the next export finds it."""
+"""Write a lock's versions into a uv project. Each added line ends in a comment, so that the next export can find it."""
 
 import os
 import re
@@ -73,7 +73,8 @@ class _Export:
         markers = marker_environment(lock.target.os, lock.target.machine, python)
         keys = ("sys_platform", "platform_machine", "python_version")
         here = " and ".join(f"{key} == '{markers[key]}'" for key in keys)
-        # Pins for one platform have no solution on others, so uv solves for that alone, unless the user has a list.
+        # Pins for one platform have no solution on others, so limit uv to this platform, unless the user set
+        # `environments`.
         theirs = [text for text in uv.get("environments", ()) if text not in self.ours]
         self._set(uv, "environments", [] if theirs else [here])
         pins = [f"{package.name}=={package.version}" for package in lock.packages if package.version]
@@ -87,7 +88,7 @@ class _Export:
         ]
         groups = self.document.get("dependency-groups", {})
         if lacking or GROUP in groups:
-            # "dev" is uv's default, which a list replaces.
+            # Setting `default-groups` replaces uv's default, which is "dev", so that group must be listed too.
             listed = [text for text in uv.get("default-groups", ()) if text not in self.ours]
             if uv.get("default-groups") != "all":
                 self._set(uv, "default-groups", [GROUP, *(["dev"] if "dev" in groups and not listed else [])])
@@ -199,7 +200,10 @@ def _with_last_comma(items: str) -> str:
 
 
 def _roots(lock: Lock, matrix: Matrix) -> list[str]:
-    """List the packages to name as dependencies: a constraint installs nothing, and a source needs a named package."""
+    """List the packages that the project must name as dependencies.
+
+    A constraint alone installs nothing, and uv applies a source only to a package that the project names.
+    """
     stack = lock.stack
     build = matrix.find_build(stack.torch, lock.target.os, lock.target.machine, stack.variant)
     pins = Pins(versions={name: pin for name, pin in lock.pins.items() if pin}, build=build)
@@ -216,6 +220,6 @@ def _left_out(lock: Lock) -> Iterator[Finding]:
         yield Finding(
             code="preload-left-out",
             severity="warning",
-            message="on this stack bitsandbytes finds CUDA through a hook that only envbuilder's own files install",
+            message="on this stack bitsandbytes finds CUDA through a start-up hook, which a uv project does not install",
             remedy=f"With uv, put these folders of site-packages on LD_LIBRARY_PATH: {', '.join(folders)}.",
         )

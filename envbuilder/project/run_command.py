@@ -38,11 +38,13 @@ from envbuilder.project.script import script_in
 )
 @click.option("--python", metavar="VERSION", help="Lock for this Python, such as 3.10.")
 @click.option("--as-of", metavar="DATE", help="Take the releases of that day, or of `today`.")
+@click.option("--relax", is_flag=True, default=None, help="Change the repository's pins if they cannot work.")
 @click.option(
-    "--relax", is_flag=True, default=None, help="Move the repository's pins where they cannot work."
+    "--prebuilt", metavar="NAME|URL", help="Where to find wheels of packages such as flash-attn, or none."
 )
-@click.option("--prebuilt", metavar="NAME|URL", help="Where to look for flash-attn and its like, or none.")
-@click.option("--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Waive these findings. Repeatable.")
+@click.option(
+    "--ignore", multiple=True, metavar="CODE[:PACKAGE]", help="Ignore findings with this code. Repeatable."
+)
 @folder_option
 @target_option
 @click.option(
@@ -85,9 +87,9 @@ def command(
             f"there is no program {words[0][:80]!r} in the environment or on PATH",
             "Check its spelling, or run `envbuilder add` with the package that provides it.",
         )
-    if os.name == "nt":  # its exec does not wait
+    if os.name == "nt":  # on Windows, exec does not wait for the program
         sys.exit(subprocess.call([program, *words[1:]], env=env))
-    # Python ignores these, and the command would inherit that.
+    # Python ignores these signals, and the command would inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(program, [program, *words[1:]], env)

@@ -1,4 +1,4 @@
-"""Bring a project's lock and environment up to date. What was installed by hand stays."""
+"""Bring a project's lock and environment up to date. Packages that were installed by hand are kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,10 +34,14 @@ from envbuilder.project.script import is_covered, launchers_in, script_in
 def bring_up_to_date(
     folder: Path, place: Path, words: Sequence[str], given: Mapping[str, Any], *, locked: bool
 ) -> None:
-    """`place` is this machine's lock in the project's `folder`. `given` holds the options of `run` that `lock` has too."""
+    """Lock again and install, if that is needed to run the command `words`.
+
+    `place` is the folder of this machine's lock in the project's `folder`. `given` has the options of `run` that `lock`
+    also takes. With `locked`, an out-of-date lock raises `Refused` and is not remade.
+    """
     progress, script = brief_progress, script_in(words)
     with project_turn(folder, progress), taking_turns(place, progress):
-        if not given and is_current(place / ".venv", script):  # another run has just seen to it
+        if not given and is_current(place / ".venv", script):  # another run updated it while this one waited
             return
         has_lock = (place / LOCK_NAME).exists()
         flags = _flags(folder, words, given, has_lock=has_lock, may_add=not locked)
@@ -73,7 +77,10 @@ def bring_up_to_date(
 def _flags(
     folder: Path, words: Sequence[str], given: Mapping[str, Any], *, has_lock: bool, may_add: bool
 ) -> Settings:
-    """Return what `lock` would be given. The script joins the project's code, unless the project names no code."""
+    """Return the flags with which `run` locks.
+
+    With `may_add`, the script in `words` is added to --code, if the project is new or already uses --code.
+    """
     stored, script = Settings().over_stored(folder).request, script_in(words)
     target = TargetFlags(
         **{key: value for key, value in given.items() if key in TargetFlags.__struct_fields__}
@@ -101,7 +108,7 @@ def _flags(
 
 @contextmanager
 def installing(results: Sequence[Locked], folder: Path, settings: Settings, matrix: Matrix) -> Iterator[None]:
-    """Install new locks, which the block then writes. If either step fails, reinstall the locks that are on disk."""
+    """Install new locks before the `with` block writes them. If either step fails, reinstall the locks on disk."""
     read: dict[Path, Request] = {}
     with ExitStack() as turns:
         try:
@@ -128,7 +135,7 @@ def _own(settings: Settings, place: Path) -> Settings:
 def _install(
     lock: Lock, place: Path, settings: Settings, matrix: Matrix, progress: Progress = progress
 ) -> Request:
-    """Install the lock, and return the request with the files that it is read from."""
+    """Install the lock, and return the request. Its `files` are those whose change makes the environment out of date."""
     own = _own(settings, place)
     sources = site_sources(own, matrix)
     request = own.request.resolve(matrix, place, sources, known=lock.request.model)
@@ -140,7 +147,7 @@ def _install(
 
 
 def _stamp(place: Path, folder: Path, request: Request) -> None:
-    # uv's settings may give a date.
+    # pyproject.toml and uv.toml are included because uv's `exclude-newer` sets the lock's date.
     settings = (Path(SETTINGS_NAME), folder / SETTINGS_NAME, Path("pyproject.toml"), Path("uv.toml"))
     write_stamp(
         place / ".venv", [place / LOCK_NAME, *settings, *map(Path, request.files)], map(Path, request.code)

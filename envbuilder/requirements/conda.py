@@ -19,7 +19,7 @@ _SPEC = re.compile(
     r"(?P<version>([<>!~=]=?\s*)?[\w.*+!]+(\s*[,|]\s*([<>!~=]=?\s*)?[\w.*+!]+)*)?"
     r"([=\s]+(?P<build>[\w.*+]+))?\s*(\[(?P<keys>[^\]]*)\])?"
 )
-# Most telling first.
+# The packages that show torch's CUDA version, the most reliable first.
 _CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit", "cuda-version")
 
 

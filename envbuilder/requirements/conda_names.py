@@ -33,7 +33,7 @@ RENAMED = {
     "ray-core": "ray",
 }
 
-# System libraries, tools and metapackages. Some have a namesake on PyPI that is another thing.
+# System libraries, tools and metapackages. For some, a different package has the same name on the default index.
 _CONDA_ONLY = re.compile(
     r"""
     _.* | lib(?!rosa|cst|clang\Z|tmux|sass).* | cuda(?!-python|-bindings|-core|-pathfinder).* | cudnn | nccl

@@ -60,7 +60,7 @@ def _located(listed: Listed, name: str | None, where: str, place: Place) -> str 
     name = name or re.sub(r"(==|-(?=\d+\.)).*", "", keys.pop("egg", "")) or wheel_at(where)[0]
     keys.pop("egg", None)
     extras = ""
-    # A variable that is not set may stand for a whole URL.
+    # An unset ${VARIABLE} may be a placeholder for a whole URL.
     if not (_URL.match(where) or (name and where.startswith("${"))) or where.startswith("file:"):
         where, bracket, extras = where.partition("[")
         extras = bracket + extras

@@ -63,36 +63,40 @@ class CondaSpec(Value, frozen=True, kw_only=True):
 
 
 class Listed(Struct, kw_only=True):
-    """The requirements and indexes that one run of an installer is given, as filled in by the readers.
+    """The requirements and indexes for one run of an installer. The readers of each file format fill it in.
 
     An index of torch builds sets `variant` and `torch_index`, and is not listed among the other indexes.
     """
 
-    lenient: bool = False  # for a file that is only judged: a bad line is a finding, not an error
+    lenient: bool = False  # report a bad line as a finding and do not raise, for a file that is only checked
     requirements: list[UserRequirement] = field(default_factory=list)
     index_url: str | None = None  # these may hold credentials
     extra_indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     python: str | None = None  # a specifier
     variant: str | None = None
-    variant_optional: bool = False  # from an extra index, so pip takes the default build if it has none
-    torch_index: str | None = None  # the root above the variant
-    routed: tuple[str, ...] = ()  # if any, the only packages that come from that index
+    # `variant` is from an extra index, so pip may still take the default build.
+    variant_optional: bool = False
+    torch_index: str | None = None  # the torch index's URL, without the variant
+    routed: tuple[str, ...] = ()  # if not empty, the only packages that come from `torch_index`
     conda: tuple[CondaSpec, ...] = ()  # if any, conda is the installer, and `requirements` restates these
     channels: tuple[str, ...] = ()
     preferred: dict[str, str] = field(default_factory=dict)  # versions from a lock, to take where they fit
-    roots: tuple[str, ...] = ()  # of a lock: what its project asks for
-    local: set[str] = field(default_factory=set)  # of a lock: what comes from no index
-    environment: str = ""  # of a script's command: where it installs, unless where the script starts
-    conditions: tuple[tuple[str, bool], ...] = ()  # and the tests that must hold, or fail, for it to run
-    origins: dict[str, Package] = field(default_factory=dict)  # of a lock: the file of each package
+    roots: tuple[str, ...] = ()  # for a lock: the direct requirements of its project
+    local: set[str] = field(default_factory=set)  # for a lock: the packages that come from no index
+    # For a command in a script: the environment that it installs into, or "" for the one that the script starts in.
+    environment: str = ""
+    # For a command in a script: the tests around it, each with the result that lets it run.
+    conditions: tuple[tuple[str, bool], ...] = ()
+    origins: dict[str, Package] = field(default_factory=dict)  # for a lock: the file of each package
     upgrade: bool = False
     no_deps: bool = False
-    preinstalled: bool = False  # by another maker's image, so a bare name is of a version that is not known
+    # The packages come with a third party's image, so one with no pin has an unknown version.
+    preinstalled: bool = False
     findings: list[Finding] = field(default_factory=list)
-    includes: list[Path] = field(default_factory=list)  # the chain of those being read
+    includes: list[Path] = field(default_factory=list)  # the files being read, the outermost first
     files_read: int = 0
-    files: list[Path] = field(default_factory=list)  # those that it was read from, besides the one named
+    files: list[Path] = field(default_factory=list)  # the files that were read, such as those included by -r
     only_binary: tuple[str, ...] = ()  # packages that may not be built from source, or ":all:"
     exclude_newer: str | None = None  # as it was written
 

@@ -1,4 +1,4 @@
-"""Which file an entry of uv.lock, pylock.toml or poetry.lock installs on a target."""
+"""Find which file an entry of uv.lock, pylock.toml or poetry.lock installs on a target."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -37,7 +37,7 @@ class _Entry(Struct, frozen=True, rename="kebab"):
     def holds(self, environment: Mapping[str, str], *, every_extra: bool = False) -> bool:
         by_group = self.markers if isinstance(self.markers, dict) else {"main": self.markers or self.marker}
         if set(self.groups) - by_group.keys() and isinstance(self.markers, dict):
-            return True  # a group that states no marker takes it everywhere
+            return True  # a group that has no marker installs the package everywhere
         markers = [marker or "" for marker in by_group.values()]
         if every_extra:
             markers = [

@@ -72,7 +72,7 @@ def logical_lines(lines: Iterable[tuple[int, str]], file: str) -> Iterator[tuple
 
 
 def _expanded(listed: Listed, line: str, place: Place) -> str:
-    if listed.lenient:  # a file that is only judged needs no secret
+    if listed.lenient:  # a file that is only checked must not read secrets from variables
         return line
     line = expanded(line)
     for name in VARIABLE.findall(line):

@@ -188,7 +188,7 @@ def _read_uv(listed: Listed, uv: _Uv, toml: Toml) -> None:
         listed.add_index(url, binding=not listed.variant)
     for url in uv.find_links:
         listed.add_links(url, toml.place(url))
-    # What a lock put there must not hold the next lock back.
+    # Skip the constraints that `envbuilder export` wrote, or the last lock's versions would limit the next lock.
     exported = set() if listed.lenient else exported_entries(toml.text)
     for text in uv.constraint_dependencies:
         if text not in exported:

@@ -88,7 +88,7 @@ def parse_requirements(
 def parse_with(text: str, *, lenient: bool = False) -> UserRequirement:
     """Parse one `--with` value: a requirement, a URL or a path, perhaps after `-e`.
 
-    A `lenient` path need not exist.
+    With `lenient`, a path need not exist.
     """
     text = expanded(text)
     listed, editable = Listed(lenient=lenient), EDITABLE.match(text)

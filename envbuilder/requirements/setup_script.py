@@ -33,7 +33,7 @@ class Setup(NamedTuple):
 
 
 def parse_setup(path: Path) -> Setup:
-    """Raises `BadInput` if the file is not valid."""
+    """Read the arguments of setuptools from a setup.py or setup.cfg. Raises `BadInput` if the file is not valid."""
     text = read_text(path)
     try:
         return _SetupScript(text).setup() if path.suffix == ".py" else _from_config(text)
@@ -84,7 +84,7 @@ class _SetupScript:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # old scripts have escapes that Python now warns of
             self.nodes = list(ast.walk(ast.parse(text)))
-        # By the source text of what is assigned to: "deps", or "extras['train']".
+        # The assigned values, keyed by the source text of the assignment's target: "deps", or "extras['train']".
         self.values: dict[str, list[ast.AST]] = defaultdict(list)
         for node in self.nodes:
             if isinstance(node, ast.Assign):

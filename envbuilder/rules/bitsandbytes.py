@@ -34,7 +34,8 @@ def loaded_library(wheel: BnbWheel, build: TorchBuild, gpu: Gpu | None = None) -
 
 
 def bnb_findings(number: str, build: TorchBuild | None, target: Target, matrix: Matrix) -> Iterator[Finding]:
-    if not matrix.release(_NAME, number) or target.os == "macos":  # there uv tells which have a wheel
+    # On macOS, uv checks which releases have a wheel.
+    if not matrix.release(_NAME, number) or target.os == "macos":
         return
     wheel = matrix.bnb_wheel(number, target.os, target.machine)
     platform = f"{target.os} {target.machine}"
@@ -63,7 +64,7 @@ def bnb_findings(number: str, build: TorchBuild | None, target: Target, matrix: 
 
 
 def _no_code(what: str, archs: tuple[str, ...], gpu: Gpu, wheel: BnbWheel) -> Finding:
-    # From 0.43 there is PTX for the newest architecture, in a section that the driver may or may not link.
+    # From 0.43 the library has PTX for its newest architecture, which the driver may or may not be able to use.
     beyond = bool(
         gpu.capability and not archs[0].startswith("gfx") and gpu.capability > code.capability_of(archs[-1])
     )

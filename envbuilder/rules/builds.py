@@ -56,9 +56,9 @@ def gpu_builds(number: str, target: Target, matrix: Matrix, channel: str | None 
 def inferred(
     number: str, variant: str, target: Target, matrix: Matrix, channel: str | None = None
 ) -> TorchBuild:
-    """Guess a nightly or unlisted torch build.
+    """Guess the facts of a nightly or unlisted torch build.
 
-    It is assumed to have the GPU code of the releases before and after it.
+    The build is assumed to have code for the same GPUs as the releases just before and after it.
     """
     series = version(number).release[:2]
     wheels = [] if channel else matrix.builds(target.os, target.machine)

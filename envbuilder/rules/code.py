@@ -1,4 +1,4 @@
-"""Apply the smoke test's rule for which compiled code runs on which GPU to the values that the rules use."""
+"""Decide whether compiled GPU code runs on a `Gpu`, by the same rule that the smoke test uses."""
 
 from collections.abc import Iterable
 

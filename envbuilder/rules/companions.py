@@ -1,7 +1,6 @@
-"""Choose releases of the tracked packages to go with one torch build.
+"""Choose releases of the packages that the matrix tracks, to go with one torch build.
 
-uv gets the chosen releases as preferences and the allowed ranges as constraints, and its result is judged
-again.
+uv gets the chosen releases as preferences and the allowed ranges as constraints. The rules then check uv's result.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,13 +22,13 @@ from envbuilder.rules.search import BROKEN, DISCOURAGED, FITS, StackSearch, chea
 
 # Present in nearly every environment without being asked for.
 _IMPLIED = ("huggingface-hub", "numpy", "pyarrow", "setuptools")
-# Packages that follow transformers work best with releases of their own time.
+# Packages that build on transformers, such as peft, work best with a transformers from their own period.
 _SAME_PERIOD = timedelta(days=75)
 
 
 class Companions(Value, frozen=True, kw_only=True):
-    picks: dict[str, str]  # where no release fits, the nearest, so that `judge` says why
-    ranges: dict[str, str]  # what uv must keep to
+    picks: dict[str, str]  # versions by package; if none fits, the least bad, so that `judge` can say why
+    ranges: dict[str, str]  # the version ranges that uv must stay within
 
 
 def choose_companions(
@@ -62,7 +61,7 @@ def choose_companions(
         search.take(name, best(name), DISCOURAGED)
     for name in filter(demands.spec, search.options):
         search.make_room_for(name)
-    # Behaviour changes unseen from release to release, so only an error moves a package from its anchor.
+    # Releases differ in ways that no rule sees, so a package leaves its version in `anchors` only to avoid an error.
     for name in [name for name in search.options if name in demands.anchors and name not in demands.optional]:
         wanted = demands.anchors[name] if not _is_kept(name, preferred, demands) else preferred[name]
         search.take(name, search.best(name, partial(_distance, wanted), DISCOURAGED), DISCOURAGED)
@@ -75,7 +74,8 @@ def choose_companions(
     }
     for name in sorted(search.options, key=lambda name: name in demands.optional):
         first = search.options[name][0]
-        # What another index holds of an extension is not known, so an optional one is left out there.
+        # The matrix does not know which extensions the torch index has, so optional packages are left out for its
+        # builds.
         if name in demands.optional and (
             build.index != "default"
             or _hardware_cost(name, first, build, target, matrix)
@@ -120,7 +120,7 @@ def _companions(
     names = {*demands.packages, *demands.optional, *_IMPLIED} - demands.foreign - {"torch"}
     if "triton" in declared_needs(torch, target.os) and build.cuda:
         names.add("triton")
-    # Of the user's other packages, only those that a rule names.
+    # Of the packages that the matrix does not track, include only those that a rule names.
     ruled = {name for pair in applicable(matrix, target.os) for name in (*pair.when, *pair.needs)}
     ruled |= {row.package for row in matrix.needs}
     listed = dict.fromkeys([*matrix.tracked, *(name for name in demands.limits if name in ruled)])
@@ -144,7 +144,7 @@ def _hardware_cost(
     )
     if errors(findings):
         return BROKEN
-    # uv resolves for one of a few glibc levels, and would not see a wheel that is tagged between two.
+    # uv resolves for one of a few glibc levels, so it misses a wheel whose tag is above that level.
     wheel = matrix.bnb_wheel(release.version, target.os, target.machine) if name == "bitsandbytes" else None
     unseen = wheel and wheel.glibc and wheel.glibc > wheel_glibc(target, matrix)
     return DISCOURAGED if findings or unseen else FITS
@@ -155,7 +155,7 @@ def _follows(name: str, matrix: Matrix) -> bool:
 
 
 def _cutoff(search: StackSearch, demands: Demands, matrix: Matrix) -> str | None:
-    """Return the date up to which to prefer releases, if the user capped a package that follows transformers."""
+    """Return the latest release date to prefer, if the user capped a package that builds on transformers, or None."""
     newest = {name: releases[0] for name, releases in search.options.items()} | search.taken
     capped = (
         release
@@ -168,8 +168,9 @@ def _cutoff(search: StackSearch, demands: Demands, matrix: Matrix) -> str | None
 
 
 def _keep_to_period(search: StackSearch, cutoff: str) -> None:
-    """Limit transformers to releases up to `cutoff`, so that an old peft gets one of its time, even with an
-    older torch.
+    """Limit transformers to its releases up to the date `cutoff`, unless none of those can work.
+
+    An old peft then gets a transformers of the same period, even if that needs an older torch.
     """
     period = [
         release for release in search.options.get("transformers", ()) if (release.released or "") <= cutoff

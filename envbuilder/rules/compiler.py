@@ -11,7 +11,8 @@ def compiler_finding(
 ) -> Finding:
     """Return the finding for a missing C compiler or Python.h.
 
-    `chosen` is $CC, and `users` are packages that need Triton.
+    `compiler` says whether a compiler was found, in which case Python.h is what is missing. `chosen` is $CC, and
+    `users` are the packages that need Triton.
     """
     lack = f"CC={chosen!r} is not a program" if chosen else "there is no gcc or clang on PATH"
     lack = "there is no Python.h" if compiler else lack

@@ -67,7 +67,7 @@ def conda_findings(stack: Stack, target: Target, matrix: Matrix, strict_driver: 
 def conda_specs(stack: Stack, target: Target, matrix: Matrix, strict_driver: bool) -> tuple[str, ...]:
     """Return conda's specs for the stack's torch. They name the build, or the solver might take one for the CPU."""
     row, verdict = _verdicts(stack, target, matrix, strict_driver)[0]
-    # conda-forge may be a release behind, and what caps one of these has been met by the pin.
+    # Use upper bounds and not pins: conda-forge may be a release behind, and the pin already meets every other cap.
     brought = (f"{name}<={pin}" for name in _WITH_PYTORCH if (pin := stack.pins.get(name.replace("_", "-"))))
     return f"pytorch={row.torch}={row.build}*", f"cuda-version={verdict.stack.build.cuda}", *brought
 

@@ -1,4 +1,4 @@
-"""A request, restated as the packages that must be present and the ranges that each must keep to."""
+"""A request, restated as the packages that must be installed and the version range that each must meet."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,8 @@ class Demands(Value, frozen=True, kw_only=True):
     packages: tuple[str, ...]
     optional: tuple[str, ...] = ()
     limits: dict[str, tuple[Limit, ...]]
-    foreign: frozenset[str] = frozenset()  # from a URL or a folder, so of a version that only uv can tell
+    # Packages from a URL or a folder, whose versions only uv can find out.
+    foreign: frozenset[str] = frozenset()
     variant: str | None = None
     anchors: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the versions to stay as near to as possible
 

@@ -19,11 +19,11 @@ from envbuilder.rules.select import Selector, select
 
 class Loser(Value, frozen=True, kw_only=True):
     stack: Stack
-    findings: tuple[Finding, ...]  # what it lost on
+    findings: tuple[Finding, ...]  # the reasons why the stack was not chosen
 
 
 class Upgrade(Value, frozen=True, kw_only=True):
-    driver: Dotted  # the branch from which this holds
+    driver: Dotted  # the first driver branch that gives this result
     stack: str | None
     drops: tuple[Finding, ...] = ()
     dropped: tuple[Gpu, ...] = ()
@@ -39,7 +39,7 @@ def losers(winner: Verdict | None, target: Target, request: Request, matrix: Mat
             verdict = selector.verdict(build, row, adapt=bool(request.requirements) or winner is None)
             reasons = verdict.blockers or (_outranked(verdict, winner, request) if winner else [])
             stack = verdict.stack
-            # It was run, though not for this target.
+            # Show that this stack was tested, although it does not fit this target.
             if verdict.blockers and (shipped := matrix.shipped(row)):
                 stack = replace(stack, evidence=shipped.evidence)
             found.append(Loser(stack=stack, findings=tuple(reasons)))

@@ -69,7 +69,7 @@ def _other_build(name: str, number: str, variant: str, build: TorchBuild, matrix
     if near:
         fails = bool(cuda and rule and rule.shares == "minor" and stated)
     else:
-        # A variant that the version does not show is less sure, so it fails only a package that training uses.
+        # A variant that is not in the version string is less reliable, so then only torchvision gets an error.
         fails = bool(rule and (rule.gpu_operators or variant != "cpu") and (stated or name == "torchvision"))
     return Finding(
         code=f"{name}-mismatch",

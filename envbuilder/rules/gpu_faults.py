@@ -26,9 +26,9 @@ def gpu_fault_findings(pins: Pins, target: Target, matrix: Matrix) -> Iterator[F
 
 
 def _faulty_copy(row: GpuFault, pins: Pins) -> str | None:
-    """Name the faulty library, if the pins have it.
+    """Return a description of the faulty library if the pins include it, or None.
 
-    A pinned version overrides torch's own, since people replace it.
+    The library's own pin overrides the copy that comes with torch, since people replace that copy.
     """
     build = pins.build
     if build and not (build.variant in row.variants and allows(row.torch, build.version)):

@@ -18,7 +18,7 @@ def glibc_of(target: Target, matrix: Matrix) -> Dotted | None:
 
 
 def wheel_glibc(target: Target, matrix: Matrix) -> Dotted:
-    """Return the glibc to resolve for: the highest manylinux level of uv's that both the target and the image meet."""
+    """Return the glibc to resolve for: the highest manylinux level that uv knows and both target and image meet."""
     limit = min(filter(None, (glibc_of(target, matrix), matrix.images["base"].glibc)), default=_UV_LEVELS[1])
     return max((level for level in _UV_LEVELS if level <= limit), default=_UV_LEVELS[0])
 

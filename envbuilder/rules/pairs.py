@@ -36,9 +36,9 @@ def applicable(matrix: Matrix, os: Os, conda: frozenset[str] = frozenset()) -> l
 
 def holding(pins: Pins, os: Os, matrix: Matrix) -> list[Pair]:
     """List the known bad pairs and triples that apply to these pins."""
-    # Only the pytorch channel's torch leaves its conda dependencies uncapped.
+    # The rules for conda apply only to the pytorch channel, whose torch does not cap its conda dependencies.
     pairs = applicable(matrix, os, pins.conda if pins.channel in (None, "pytorch") else frozenset())
-    # torch's version stands for the Triton that it brings, unless it brings none or another was put beside it.
+    # The bnb-triton-ops rule infers Triton's version from torch's. Skip it for an older Triton, or for a CPU build.
     triton = pins.versions.get("triton")
     if allows("<3.2", triton) if triton else pins.build and pins.build.variant == "cpu":
         pairs = [row for row in pairs if row.code != "bnb-triton-ops"]
@@ -52,13 +52,13 @@ def holding(pins: Pins, os: Os, matrix: Matrix) -> list[Pair]:
 
 
 def pair_findings(pins: Pins, pairs: Sequence[Pair]) -> Iterator[Finding]:
-    """Yield one finding for each broken pair of packages and code, with the strictest of its requirements."""
+    """Yield a finding for each of `pairs` that the pins break, but only one for the same packages, code and severity."""
     broken: dict[tuple[str, str, str, str], Finding] = {}
     for pair in pairs:
         first, when, second, needs = sides(pair)
         has, other = pins.version_of(first), pins.version_of(second)
         if has and other and allows(when, has) and not _meets(needs, second, other):
-            # torch pins its Triton, so the popular advice to change that one breaks torch.
+            # torch pins its Triton, so the popular advice to change Triton's version would break torch.
             pinned = second == "triton"
             outside = _outside(pair, other, pairs) if when or pinned else None
             ways = [*([] if pinned else [f"{second}{needs}"]), *([outside] if outside else [])]
@@ -81,7 +81,10 @@ def pair_findings(pins: Pins, pairs: Sequence[Pair]) -> Iterator[Finding]:
 
 
 def _outside(pair: Pair, other: str, pairs: Sequence[Pair]) -> str | None:
-    """Return a requirement that moves a pair's first package out of this row's range and of adjoining bad ranges."""
+    """Return a requirement that takes a pair's first package out of its bad range and the adjoining bad ranges.
+
+    `other` is the version of the pair's second package, which stays as it is.
+    """
     first, when, second, _ = sides(pair)
     failing = [
         _bounds(row.when[first])
@@ -137,7 +140,7 @@ def declared_findings(pins: Pins, os: Os, matrix: Matrix) -> Iterator[Finding]:
 
 
 def _python_settled(name: str, pins: Pins) -> bool:
-    """Return whether to skip a package's range of Pythons: it does not apply to this copy, or was already reported."""
+    """Return whether to skip a package's Requires-Python, because it does not apply here or was already reported."""
     by_build = name == "torch" and bool(pins.build and pins.build.pythons)
     return by_build or name in pins.conda or pins.origin == "installed"
 
@@ -150,7 +153,7 @@ def _fatal(name: str, other: str, spec: str, pins: Pins, *, extension: bool) -> 
     if extension:  # a series of torch keeps its binary interface
         pin = exact_version(spec)
         return not pin or version(pin).release[:2] != version(pins.versions[other]).release[:2]
-    # transformers checks its own requirements at import, and a floor marks an API that is called.
+    # transformers checks its own requirements at import. For other packages, an unmet lower bound means a missing API.
     return name == "transformers" or not _floors_met(spec, other, pins)
 
 

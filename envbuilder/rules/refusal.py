@@ -23,7 +23,10 @@ _FLAGS = {"stack": "--stack", "torch": "--torch", "variant": "--cuda", "python":
 
 
 def refusal(target: Target, request: Request, matrix: Matrix, *, advise_pins: bool = True) -> Refused:
-    """Explain why no stack fits. With `advise_pins` off, the caller advises on the user's own lines."""
+    """Return the error that explains why no stack fits.
+
+    With `advise_pins` off, its remedy suggests no change to the user's requirements, since the caller does that.
+    """
     if faults := list(target_findings(target, matrix)):
         return Refused(f"no stack can run on {target.label}", code="no-stack", findings=faults)
     nearest = Selector(target, request, matrix).nearest()
@@ -48,7 +51,7 @@ def refusal(target: Target, request: Request, matrix: Matrix, *, advise_pins: bo
         message,
         "\n".join(ways) or "Run `envbuilder explain` with the same flags to see what rules out each stack.",
         code="no-stack",
-        # Each rule's own remedy is for someone who has not run `lock` yet.
+        # Drop each rule's own remedy, which is written for someone who has not run `lock` yet.
         findings=[replace(finding, remedy="") for finding in blockers],
     )
 
@@ -61,7 +64,7 @@ def newer_drivers(target: Target, matrix: Matrix) -> list[Dotted]:
 
 
 def _apart(target: Target, request: Request, matrix: Matrix) -> dict[str, str]:
-    """Return a stack for each GPU, if each has one alone although none serves them all together."""
+    """Return a stack's name for each kind of GPU, if each kind has a stack by itself. Otherwise return nothing."""
     kinds = {gpu.architecture: gpu for gpu in target.gpus}.values()
     alone = {
         gpu.label: select(replace(target, gpus=(gpu,)), request, matrix) for gpu in kinds if len(kinds) > 1
@@ -82,7 +85,7 @@ def _ways_out(target: Target, request: Request, nearest: Verdict | None, matrix:
     inside = replace(target, container=True, glibc=None)
     if target.glibc and not target.container and (verdict := select(inside, request, matrix)):
         yield f"Use an image, with --container or `envbuilder docker build`, which gives {verdict.stack.name}."
-    # A new CUDA major is all that a newer driver can bring, unless minor versions are held strictly.
+    # A newer driver helps only if it supports a new CUDA major version, except with --strict-driver or on Windows.
     floors = {row.floor(target.driver_os).major for row in matrix.cuda_versions.values()}
     for driver in newer_drivers(target, matrix):
         matters = request.strict_driver or matrix.branch(driver) in floors or target.driver_os == "windows"
@@ -101,7 +104,7 @@ def _lesser_requests(request: Request, matrix: Matrix) -> Iterator[tuple[str, Re
             replace(request, **dict.fromkeys(given)),
         )
     if request.python_range:
-        yield f"Allow another Python than {request.python_range}", replace(request, python_range=None)
+        yield f"Allow a Python outside {request.python_range}", replace(request, python_range=None)
     if request.strict_driver:
         yield "Drop --strict-driver", replace(request, strict_driver=False)
     if request.conda == "native":
@@ -124,7 +127,7 @@ def _line_changes(target: Target, request: Request, blockers: list[Finding], mat
         return
     tracked = [line for line in request.requirements if line in lines or name_of(line) in matrix.tracked]
     if _changed(tracked, target, request, matrix):
-        # Put back each line that need not change.
+        # Restore each requirement that need not change.
         for asked in reversed(tracked.copy()):
             fewer = [line for line in tracked if line is not asked]
             if fewer and _changed(fewer, target, request, matrix):
@@ -148,7 +151,7 @@ def _changed(lines: list[UserRequirement], target: Target, request: Request, mat
     changes = []
     for asked in lines:
         name = name_of(asked) or ""
-        new = f"{name}=={pins[name]}" if name in pins else f"an open {name}"
+        new = f"{name}=={pins[name]}" if name in pins else f"{name} with no version"
         changes.append(f"{without_credentials(asked.requirement)} ({asked.origin}) to {new}")
     return f"Change {', and '.join(changes)}."
 

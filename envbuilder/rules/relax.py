@@ -1,4 +1,4 @@
-"""Find the fewest of the user's pins that must move for some stack to fit the target."""
+"""Find the fewest of the user's pins that must change for some stack to fit the target."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,10 @@ from envbuilder.rules.select import select
 
 
 def relaxed(target: Target, request: Request, matrix: Matrix) -> tuple[Request, Verdict] | None:
-    """Return the request with those pins opened, and its stack. None if no move of the user's pins gives one."""
+    """Return the request without the version ranges that must change, and the verdict on its stack.
+
+    Return None if no change to the user's pins gives a stack.
+    """
     request = replace(request, relax=True)
     pinned = [line for line in request.requirements if _range(line) and not line.temporary]
     for base in dict.fromkeys((request, replace(request, python_range=None))):
@@ -29,7 +32,10 @@ def relaxed(target: Target, request: Request, matrix: Matrix) -> tuple[Request, 
 def _fewest(
     target: Target, request: Request, pinned: list[UserRequirement], verdict: Verdict, matrix: Matrix
 ) -> tuple[Request, Verdict]:
-    """Put back every pin that the stack meets anyway, and then each other one with which a stack still fits."""
+    """Restore as many of the `pinned` requirements as possible, and return that request with its verdict.
+
+    `verdict` is for the request with all of their ranges removed.
+    """
     pins = verdict.stack.pins
     moving = [
         line
@@ -46,7 +52,7 @@ def _fewest(
 
 
 def opened(request: Request, lines: Collection[UserRequirement], matrix: Matrix) -> Request:
-    """Return the request with any version allowed for these lines. What they asked for becomes the version to be near."""
+    """Return the request without the version ranges of `lines`. Their old versions become the preferred ones."""
     anchors = {name_of(line) or "": anchor for line in lines if (anchor := _anchor(line, request, matrix))}
     requirements = (_without_range(line) if line in lines else line for line in request.requirements)
     return replace(

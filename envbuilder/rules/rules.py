@@ -1,4 +1,4 @@
-"""The one set of rules. `lock`, `explain`, `check`, `doctor` and `fleet` all judge through `judge`."""
+"""Apply all of the compatibility rules. `lock`, `explain`, `check`, `doctor` and `fleet` all call `judge`."""
 
 from collections.abc import Iterator
 
@@ -25,9 +25,10 @@ _OLD_CURAND = "<10.3.9"
 def judge(
     pins: Pins, target: Target, matrix: Matrix, *, strict_driver: bool = False, resolved: bool = False
 ) -> list[Finding]:
-    """Apply every rule to the pins, and return the findings with errors first. What is unknown is not judged.
+    """Apply every rule to the pins, and return the findings with errors first.
 
-    Pass `resolved` if a resolver has already checked the pins' declared requirements.
+    A rule is skipped if a fact that it needs is unknown. Pass `resolved` if a resolver has already checked the pins'
+    declared requirements. `strict_driver` is the value of --strict-driver.
     """
     findings = [_jetson_judged(finding, pins, target) for finding in target_findings(target, matrix)]
     if pins.build:
@@ -116,7 +117,7 @@ def _jetson_judged(finding: Finding, pins: Pins, target: Target) -> Finding:
 
 
 def _in_image(finding: Finding, target: Target) -> Finding:
-    """Make an old bitsandbytes' need for a system CUDA toolkit an error in our image, which has no toolkit."""
+    """Turn the finding that an old bitsandbytes needs a CUDA toolkit into an error in an image, which has none."""
     fatal = finding.code == "bnb-system-cuda" and target.container and not target.cpu
     return replace(finding, severity="error", known_failure=False) if fatal else finding
 

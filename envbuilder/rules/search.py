@@ -1,8 +1,8 @@
-"""Search the matrix's releases for a set that fits together, with no network.
+"""Search the matrix's releases for a set of versions that fit together, with no network.
 
-Packages are taken in turn. Each gets the first release, in the caller's order of preference, that fits those
-already taken and leaves every other package a release. If none does, it gets the least bad, so that `judge`
-can say why.
+Packages are chosen one at a time. Each gets the first release, in the caller's order of preference, that fits the
+releases already chosen and leaves a release for every other package. If no release does, the package gets the least bad
+one, so that `judge` can say what is wrong.
 """
 
 from collections import defaultdict
@@ -69,9 +69,9 @@ class StackSearch:
         optional: Sequence[str] = (),
         declared_only: bool = False,
     ) -> None:
-        """Start a search.
+        """Start a search from the releases already `taken`, with the `options` for each remaining package.
 
-        `optional` packages do not limit the others, and `declared_only` ignores known bad pairs.
+        `optional` packages do not limit the others. With `declared_only`, the matrix's known bad pairs are ignored.
         """
         self._clash = _clashes(os, matrix, declared_only)
         self._optional = optional
@@ -91,7 +91,7 @@ class StackSearch:
         return self.taken
 
     def narrow(self, tolerated: int = FITS) -> None:
-        """Keep only the options that fit best with the releases chosen so far."""
+        """Keep only the options that fit best with the releases chosen so far. A cost up to `tolerated` counts as a fit."""
         for name in self._taken:
             self._narrow_by(name, tolerated)
 

@@ -1,7 +1,7 @@
-"""Choose a stack: filter by the rules, then rank.
+"""Choose a stack: filter the possible stacks by the rules, then rank them.
 
-The rank is: fewest known failures on this target; a stack that was installed and run; the default index;
-a curated stack; the newest. `--prefer newest` keeps only the last.
+The ranking prefers, in this order: the fewest known failures on this target, a stack that was installed and tested, a
+torch from the default index, a built-in stack, and the newest torch. `--prefer newest` uses only the last of these.
 """
 
 from collections.abc import Iterator, Mapping
@@ -26,8 +26,8 @@ from envbuilder.rules.hardware import build_findings, target_findings, wheel_gli
 from envbuilder.rules.ranking import BuildCandidate, ranked, triton_of
 from envbuilder.rules.rules import judge
 
-ANY_STACK = "any stack"  # in a verdict that holds whatever the torch
-OLDEST_PYTHON = Dotted("3.8")  # that is chosen unasked; the smoke test needs it
+ANY_STACK = "any stack"  # the stack's name in a verdict that is true for every torch build
+OLDEST_PYTHON = Dotted("3.8")  # the oldest that is chosen without --python; the smoke test needs 3.8
 
 
 def select(target: Target, request: Request, matrix: Matrix) -> Verdict | None:
@@ -49,7 +49,7 @@ def select(target: Target, request: Request, matrix: Matrix) -> Verdict | None:
 
 
 class Selector:
-    """Judges the candidates for one target and request."""
+    """Lists the stacks that could serve one target and request, and checks each against the rules."""
 
     def __init__(self, target: Target, request: Request, matrix: Matrix) -> None:
         self.target, self.request, self.matrix = target, request, matrix
@@ -69,7 +69,7 @@ class Selector:
             yield self.verdict(build, row)
 
     def proven(self) -> Iterator[Verdict]:
-        """Judge the stacks that were really installed and run, unchanged. They rank first."""
+        """Yield verdicts on the tested built-in stacks, with their pins unchanged. These stacks rank first."""
         for row in self.curated if self.request.prefer == "proven" else ():
             build = self.build_of(row, default=True) if self._is_recipe(row) else None
             if (
@@ -82,7 +82,7 @@ class Selector:
     def candidates(self) -> Iterator[BuildCandidate]:
         """Yield every torch build, best first, without judging any."""
         proven = self.request.prefer == "proven"
-        # These rank first and mostly serve, and then the official index's builds need not be listed.
+        # One of these builds usually fits, so yield them before listing all of the official torch index's builds.
         first = [
             BuildCandidate(build, row)
             for row in self.curated
@@ -113,7 +113,7 @@ class Selector:
         )
         order = [candidate for candidate in later if version(candidate.build.version) >= torch]
         order += [candidate for candidate in earlier if candidate not in order]
-        # Any mirror has the default index, which is worth a later release.
+        # Prefer the default index even if that means a later release, since every mirror has that index.
         for build, row in sorted(order, key=lambda candidate: candidate.build.index != "default"):
             if not self.refused(build, row):
                 pythons = self.pythons(build, row)
@@ -130,7 +130,7 @@ class Selector:
             replace(self.request, requirements=unconditional), self.target, python, self.matrix
         )
         exact = {name: pin for name in demands.packages if (pin := demands.exact(name)) and name != "torch"}
-        # A need that holds for some releases alone says nothing of a package whose release is still open.
+        # A row of `needs` for only some releases cannot be applied to a package whose version is not chosen yet.
         always = {row.package for row in self.matrix.needs if not row.versions} & set(demands.packages)
         pins = Pins(versions=exact, unversioned=frozenset(always - exact.keys()))
         found = errors(judge(pins, self.target, self.matrix, resolved=not exact))
@@ -272,7 +272,10 @@ class Selector:
         return stack
 
     def refused(self, build: TorchBuild, row: CuratedStack | None) -> Verdict | None:
-        """Apply the quick rules, which most builds fail. Return the failing verdict, or None if the build passes."""
+        """Check a torch build by the rules that need no other package. Return the failing verdict, or None if it passes.
+
+        These rules are quick, and most builds fail them.
+        """
         python = self.pythons(build, row)[0]
         demands, pins = self.demands(python), {"torch": build.version}
         findings = [_unmet(name, limit, build.version) for name, limit in demands.unmet(pins)]
@@ -304,7 +307,7 @@ class Selector:
             and wheel_glibc(self.target, self.matrix) < Dotted("2.28")
             and not stack.packages
         ):
-            return None  # its bitsandbytes may be tagged above the level that uv resolves for
+            return None  # its bitsandbytes wheel may need a newer glibc than uv resolves for
         unasked = row.pins.keys() - asked
         parsed = (parse_requirement(line.requirement) for line in self.request.requirements)
         exact = not (more or unasked or demands.foreign) and all(line and not line.extras for line in parsed)
@@ -314,9 +317,10 @@ class Selector:
         return self.judged(stack, resolved=resolved)
 
     def _is_recipe(self, row: CuratedStack) -> bool:
-        """Return whether the user asked for this very stack.
+        """Return whether a built-in stack may be taken with its pins unchanged.
 
-        `numpy<2` alone must not bring back the torch 1.13 stack.
+        It may if the user named no packages or code, or pinned at least two of the stack's own versions. Otherwise a
+        requirement such as `numpy<2` alone would select the old torch 1.13 stack.
         """
         demands = self.demands(row.python)
         return (

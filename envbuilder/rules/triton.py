@@ -1,4 +1,4 @@
-"""Does this Triton compile for these GPUs, and can the driver load what its own ptxas assembles?"""
+"""Check that a Triton release compiles for the target's GPUs, and that the driver can load the compiled code."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +19,7 @@ class _Known(NamedTuple):
     """What is known about one Triton release on one GPU architecture."""
 
     ptxas: Dotted | None
-    fails: dict[str, str]  # the compiler's complaint, by probe kernel
+    fails: dict[str, str]  # the compiler's error message, by test kernel
     source: str
 
     def without_ptxas(self) -> "_Known":
@@ -31,7 +31,11 @@ class _Known(NamedTuple):
 def triton_findings(
     triton: str, needed_by: str | None, target: Target, matrix: Matrix, *, other_ptxas: bool = False
 ) -> Iterator[Finding]:
-    """Check Triton against the GPUs and driver. It is an error only if no kernel works and a package needs Triton."""
+    """Check Triton against the GPUs and driver.
+
+    `needed_by` names a package that cannot run without Triton; a finding is an error only if there is one and no kernel
+    works. `other_ptxas` means that the user has replaced Triton's own ptxas.
+    """
     known = {gpu: _known(triton, gpu.capability, matrix) for gpu in target.gpus if gpu.capability}
     if other_ptxas:
         known = {gpu: facts.without_ptxas() for gpu, facts in known.items()}
@@ -60,7 +64,7 @@ def triton_findings(
             found=f"triton {triton}",
             source=known[gpu].source,
         )
-    # With no GPU named, the oldest architecture stands for any.
+    # If no GPU is named, use the facts for the oldest architecture.
     every = list(known.values()) or [_known(triton, Dotted("0"), matrix)]
     newest = max(every, key=lambda facts: facts.ptxas or Dotted("0"))
     cuda = matrix.cuda_version(newest.ptxas) if newest.ptxas else None
@@ -90,8 +94,8 @@ def _is_of_ptxas(cause: str) -> bool:
 def _known(triton: str, capability: Dotted, matrix: Matrix) -> _Known:
     """Look up a Triton release on one architecture, in a site's own rows or else in the recorded test results.
 
-    A failure applies only to its own series and architecture. For an untested release or GPU, the ptxas of
-    the nearest older one is assumed.
+    A recorded failure applies only to the same minor version of Triton and the same architecture. For an untested
+    release or GPU, the ptxas of the nearest older one is assumed.
     """
     for stated in reversed(matrix.triton_assemblers):
         if allows(stated.triton, triton) and capability >= (stated.from_capability or capability):
