@@ -1,4 +1,4 @@
-"""Turn the assignment of stacks to nodes, and their locks, into a plan that accounts for every node. No I/O."""
+"""Build a plan from the stacks assigned to the nodes and their locks. Every node appears in the plan. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -48,7 +48,11 @@ def account(
     slurm: Dotted | None = None,
     findings: Iterable[Finding] = (),
 ) -> Plan:
-    """Build the plan. `locks` maps each image's name to its lock, in the order of the assignment's groups."""
+    """Build the plan. `locks` maps each image's name to its lock, in the order of the assignment's groups.
+
+    `fewest` records the flag --fewest. `slurm` is the site's Slurm version, which decides how jobs select their
+    nodes.
+    """
     judges = {name: LockJudge(lock, matrix) for name, lock in locks.items()}
     given = {at: name for name, group in zip(locks, assignment.groups, strict=True) for at in group.classes}
     classes = [
@@ -127,7 +131,7 @@ def account(
 def _cost_of_sharing(
     classes: Sequence[PlannedClass], locks: Mapping[str, Lock], request: Request
 ) -> Iterator[Finding]:
-    """Name the nodes whose image has an older torch than `lock` would give them alone."""
+    """Yield notes on the nodes whose shared image has an older torch than `envbuilder lock` would choose for them alone."""
     behind: dict[tuple[str, str], list[str]] = {}
     for group in classes:
         if group.image and group.own_torch and not group.pays:
@@ -158,7 +162,7 @@ def _slurm_notes(placements: Sequence[SlurmPlacement], slurm: Dotted | None) -> 
             code="slurm-exclude",
             severity="note",
             message=f"Slurm {slurm} runs a job on every node of --nodelist, so the plan uses --exclude for any other "
-            "GPU nodes. A job may then land on a node that is added later",
+            "GPU nodes. A node that is added later is not excluded, so a job may run there with the wrong image",
             remedy="Plan again when nodes are added, or give each node its image's name as a Slurm feature.",
         )
 
@@ -210,7 +214,7 @@ def _why_none(target: Target, request: Request, matrix: Matrix) -> list[Finding]
 
 
 def _driver_limits(classes: Sequence[PlannedClass], matrix: Matrix) -> list[DriverLimit]:
-    """List the nodes whose GPUs newer drivers no longer support, with the last driver branch that does."""
+    """List the nodes whose GPUs are dropped by newer drivers, each with the last driver branch that supports them."""
     nodes: dict[tuple[int, str], list[str]] = {}
     for group in classes:
         driver = group.target.driver
@@ -235,7 +239,7 @@ def inventory_findings(fleet: Fleet) -> Iterator[Finding]:
     )
     for node in chain.from_iterable(group.nodes for group in fleet.classes):
         if node.error:
-            silent = say("warning", "not-probed", f"judged by another file, since {node.error.message}")
+            silent = say("warning", "not-probed", f"using another file's data, since {node.error.message}")
             doubts.setdefault(silent, []).append(node.name)
         if node.inferred_from:
             doubts.setdefault(inferred, []).append(node.name)

@@ -1,4 +1,4 @@
-"""One --base-image for a plan whose images have different Pythons."""
+"""Apply one --base-image to a plan whose images may need different versions of Python."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ _REMEDY = (
 
 
 def base_for(base: str | None, python: Dotted) -> str | None:
-    """Return the base's name with the placeholder filled in. Raises if the name states another Python."""
+    """Return the base image's name with {python} filled in. Raises if the name states a Python other than `python`."""
     if base is None:
         return None
     name = base.replace(PLACEHOLDER, str(python))
@@ -34,12 +34,10 @@ def shared_base(base: str | None, locks: Mapping[str, Lock]) -> Iterator[Finding
     """Yield a warning if one base is named for images with different Pythons."""
     pythons = sorted({lock.stack.python for lock in locks.values()})
     if base and PLACEHOLDER not in base and len(pythons) > 1:
-        message = (
-            f"the images need Python {' and '.join(map(str, pythons))}, and all have the one base {base}"
-        )
+        message = f"the images need Python {' and '.join(map(str, pythons))}, but they all use the base image {base}"
         yield Finding(
             code="shared-base",
             severity="warning",
             message=message,
-            remedy=f"Unless it has them all: {_REMEDY}",
+            remedy=f"Unless that base has all of these Pythons: {_REMEDY}",
         )

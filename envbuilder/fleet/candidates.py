@@ -1,7 +1,8 @@
-"""List the stacks that a fleet could use, in `lock`'s order, with quick upper bounds on the nodes that each serves.
+"""List the stacks that a fleet could use, ranked as `envbuilder lock` ranks them, and estimate which nodes each serves.
 
-Choosing the other packages for one torch build takes milliseconds, and there are hundreds of builds. The
-bounds apply the same rules to one GPU or one driver at a time. They only rule stacks out, and never in.
+Choosing the other packages for one torch build takes milliseconds, and there are hundreds of builds. So `Bounds`
+applies the same rules to one GPU or one driver at a time, which gives a quick upper bound: a node outside the bound
+cannot use the stack, and a node inside it still needs the full check.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -28,7 +29,7 @@ from envbuilder.rules.triton import triton_findings
 
 
 def ranked(platform: Target, request: Request, matrix: Matrix) -> Iterator[Stack]:
-    """Yield the candidate stacks, best first. One with no pins gets its other packages later, from `completed`."""
+    """Yield the candidate stacks, best first. A stack with no pins has only a torch build: `completed` adds the rest."""
     selector = Selector(platform, request, matrix)
     yield from (verdict.stack for verdict in selector.proven() if not verdict.blockers)
     for build, row in selector.candidates():
@@ -65,7 +66,7 @@ class Bounds:
         self._known: dict[Hashable, int] = {}
 
     def possible(self, stack: Stack) -> int:
-        """Return the mask of targets that the torch build suits, and for which each other package has some release."""
+        """Return the mask of targets that can run the stack's torch build and some release of each GPU-dependent package."""
         build, strict = stack.build, self._request.strict_driver
         mask = self._once(
             (build.variant, build.archs, build.glibc),
@@ -102,7 +103,10 @@ class Bounds:
         return self._once(("triton", spec), failing)
 
     def alternatives(self, stack: Stack, mask: int) -> set[int]:
-        """Return the subsets of `mask` that one choice of releases could serve, when no choice serves all of it."""
+        """Return the subsets of the targets in `mask` that some choice of package releases could serve with this torch.
+
+        Use it when no single choice serves all of `mask`.
+        """
         demands = self._selector.demands(stack.python)
         parts = {part: members for part, members in self._gpus.items() if members & mask}
 

@@ -1,4 +1,4 @@
-"""Compare two plans, by following each node from its old image to its new one."""
+"""Compare two plans, by grouping the nodes by their image in the old plan and their image in the new one."""
 
 from typing import NamedTuple
 

@@ -38,10 +38,10 @@ class Standing(NamedTuple):
 
     status: Status
     nodes: list[str]
-    image: str | None = None  # the one that they were given
+    image: str | None = None  # the image that the plan gives these nodes
     label: str | None = None
     reason: str = ""
-    served_by: tuple[str, ...] = ()  # the other images that are sound on them
+    served_by: tuple[str, ...] = ()  # the plan's other images that a new plan would give these nodes
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -90,7 +90,8 @@ def check_fleet(
 ) -> CheckedFleet:
     """Check a plan or a lock against the nodes in `inventories`, or against the plan's own nodes if none is given.
 
-    `driver` replaces the driver of every NVIDIA node.
+    `driver` replaces the driver of every NVIDIA node. `container` means that a single lock runs in its image, so the
+    nodes' glibc does not matter.
     """
     nodes = read_inventory(inventories, matrix, driver=driver, replace_driver=True)
     if holds_plan(subject) or not is_subject(subject):
@@ -136,7 +137,7 @@ def check_fleet(
 
 
 _Given = dict[str, tuple[str | None, frozenset[str]]]
-"""For each known node: its image, and the known failures that were accepted with it."""
+"""For each node of the plan: its image, and the codes of the known failures that the plan accepts on that node."""
 
 
 def _planned(plan: Plan, driver: str | None) -> Iterator[Node]:
@@ -167,7 +168,11 @@ def _standing(
     judges: dict[str, LockJudge],
     replanned: Callable[[], dict[Target, str]],
 ) -> Standing:
-    """Judge one class of nodes. `replanned` returns the stack that `fleet plan` would now choose for each class."""
+    """Check the nodes `names`, which are of one class, against the image that the plan gives them.
+
+    `has` is that image with its accepted failure codes, or None for nodes that are not in the plan. `replanned`
+    returns the stack that a new `fleet plan` would choose for each class.
+    """
     image, accepted = has or (None, frozenset())
     standing = Standing("ok", names, image, class_label(target))
     found = faults(judges[image](target), accepted) if image else []
@@ -203,7 +208,7 @@ def _unjudged(fleet: Fleet, given: _Given) -> Iterator[Standing]:
         yield Standing("breaks", names, image, reason="it had a GPU, and now lists none")
 
 
-_WIDEST = 400  # of a list of nodes; --json has them all
+_WIDEST = 400  # the characters shown of a list of nodes; --json lists every node
 
 
 @click.command("check")
@@ -241,7 +246,7 @@ def _print_checked(checked: CheckedFleet) -> None:
     counts = ", ".join(f"{count:,} {status}" for status, count in totals.items()) or "no node has a GPU"
     click.echo(f"Check {'passed' if checked.passed else 'failed'}: {counts}.")
     if any(finding.code == "stale-build" for finding in checked.findings):
-        click.echo("That is for the plan: what users get is older.")
+        click.echo("That result is for the plan. The images that users get now are older than the plan.")
 
 
 def _print_standing(standing: Standing) -> None:

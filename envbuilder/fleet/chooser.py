@@ -1,7 +1,8 @@
-"""Find the fewest stacks that serve a set of targets, each judged on its own.
+"""Find the fewest stacks that serve a set of targets, checking each target separately.
 
-The cover is solved on upper bounds. The stacks that it takes are then completed and judged; where one serves
-fewer targets than its bound, the cover is solved again. A cover whose stacks all hold is therefore a smallest.
+This is a set cover problem. It is first solved with a quick upper bound on the targets that each stack serves. The
+chosen stacks then get their other packages and a full check. If one serves fewer targets than its bound, the problem
+is solved again. So when every chosen stack passes the full check, no smaller cover exists.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.rules.select import Selector, select
 from envbuilder.rules.triton import TRITON_CODES
 
-GENERATION = "2.6"  # the first torch that loads checkpoints safely, which current libraries insist on
+GENERATION = "2.6"  # the first torch that loads checkpoints safely; current libraries require it
 
 
 def is_current(torch: str) -> bool:
@@ -32,9 +33,9 @@ def is_current(torch: str) -> bool:
 @dataclass
 class _Option:
     stack: Stack
-    mask: int  # an upper bound, until it is `settled`
+    mask: int  # the targets that the stack serves; only an upper bound until `settled` is true
     settled: bool = False
-    derived: bool = False  # from another option, so that its alternatives are listed already
+    derived: bool = False  # true if it came from `Bounds.alternatives`, and so need not be split again
 
 
 class Chooser:
@@ -49,7 +50,7 @@ class Chooser:
             for stack in ranked(self._bounds.platform, request, matrix)
             if (mask := self._bounds.possible(stack))
         ]
-        # What `lock` would give each target, which is the least that sharing an image may leave it.
+        # What `envbuilder lock` would choose for each target alone. A shared image is compared with this baseline.
         self.own = [
             select(target, request, matrix)
             if any(option.mask >> index & 1 for option in self._options)
@@ -66,12 +67,12 @@ class Chooser:
         )
         for option in self._options:
             option.mask = self._bound(option.stack)
-        # Last, so that a cover always exists.
+        # Add each target's own stack with the lowest rank, so that a cover always exists.
         self._options += [_Option(own.stack, 1 << i, settled=True) for i, own in enumerate(self.own) if own]
         self._judged: dict[object, dict[int, bool]] = {}
 
     def cover(self, needed: int, may_downgrade: int = 0) -> list[tuple[Stack, int]]:
-        """Return the chosen stacks, best first, each with the mask of its targets.
+        """Return the fewest stacks that serve the targets in the mask `needed`, best first, each with its mask of targets.
 
         Targets in `may_downgrade` may get a torch below 2.6.
         """
@@ -84,7 +85,8 @@ class Chooser:
             for position in reversed(doubtful):
                 self._settle(position)
         shares = []
-        # A tested old stack may outrank an untested new one, but no node is downgraded without need.
+        # A tested old stack may outrank an untested new one. Let new stacks take their nodes first, so that no node is
+        # downgraded needlessly.
         for position in sorted(
             chosen, key=lambda position: bool(may_downgrade) and self._is_old(self._options[position].stack)
         ):
@@ -95,7 +97,8 @@ class Chooser:
     def best_for(self, share: tuple[Stack, int], driver: Dotted | None) -> Stack:
         """Return the best-ranked stack that serves all of one image's targets, whose oldest driver is `driver`.
 
-        The stack from the cover may have older packages, for the sake of targets that went to another image.
+        `share` is one result of `cover`. Its stack may have older packages than these targets need, because it was
+        also made to suit targets that ended up in another image.
         """
         found, mask = share
         may_downgrade = mask & ~self._allowed(found, 0)
@@ -117,7 +120,10 @@ class Chooser:
         return not is_current(stack.build.version)
 
     def _allowed(self, stack: Stack, may_downgrade: int) -> int:
-        """Return the targets that may get this stack: it is not too far behind the one that each would get alone."""
+        """Return the mask of targets for which this stack's torch is not too old, compared with what each would get alone.
+
+        Targets in `may_downgrade` accept any torch.
+        """
         denied = self.current & ~may_downgrade if self._is_old(stack) else 0
         if self._request.prefer == "newest":
             torch = version(stack.build.version)
@@ -149,7 +155,7 @@ class Chooser:
     def _completed(self, stack: Stack, mask: int) -> Stack:
         if stack.pins:
             return stack
-        # With no driver: the oldest driver and the newest GPU may be on different nodes.
+        # Leave the driver out, since the oldest driver and the newest GPU may be on different nodes.
         gpus = joined([self._targets[index] for index in bits(mask)], None)
         return completed(stack, gpus, self._request, self._matrix).stack
 

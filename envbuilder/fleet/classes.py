@@ -21,16 +21,17 @@ _REMEDIES = {
 
 class NodeClass(NamedTuple):
     target: Target
-    nodes: list[Node]  # by name
+    nodes: list[Node]  # sorted by name
 
 
 class Fleet(NamedTuple):
     """A cluster's nodes. Each is in exactly one of `classes`, `unclear` and `without_gpu`."""
 
     classes: list[NodeClass]
-    unclear: list[Node]  # those with a `problem`
+    unclear: list[Node]  # the nodes that have a `problem`, and so cannot be checked
     without_gpu: list[Node]
-    remarks: dict[Finding, list[str]]  # what was assumed or left out, and of which nodes
+    # Each finding about an assumption or an ignored GPU, with the names of the nodes that it applies to.
+    remarks: dict[Finding, list[str]]
 
 
 def sort_nodes(nodes: Iterable[Node], matrix: Tables, *, container: bool = True) -> Fleet:
@@ -58,7 +59,7 @@ def sort_nodes(nodes: Iterable[Node], matrix: Tables, *, container: bool = True)
 
 
 def _reworded(finding: Finding) -> Finding:
-    """Reword a finding's remedy for an inventory, which has columns where `lock` has flags."""
+    """Reword a finding's remedy to name an inventory's columns, in place of the flags of `envbuilder lock`."""
     return replace(finding, remedy=_REMEDIES.get(finding.code, finding.remedy))
 
 

@@ -29,7 +29,10 @@ class Collective(NamedTuple):
 
 
 def choose_pairs(plan: Plan, runner: Slurm, named: Sequence[str]) -> Iterator[NodePair]:
-    """Yield two nodes for each image that one job can use: in the same partition, and idle if possible."""
+    """Yield two nodes of each image that can run one job together: in the same partition, and idle if possible.
+
+    If `named` is not empty, only those nodes are considered.
+    """
     listed = runner.nodes or {}
     for image in plan.images:
         usable = [name for name in image.nodes if (not named or name in named) and not runner.why_not(name)]
@@ -46,7 +49,7 @@ def run_pair(runner: Slurm, pair: NodePair, job: NodeJob) -> Collective:
     if not any(outcome.started for outcome in outcomes):
         return Collective(pair, "not-run", f"the job never ran: {outcomes[0].cause}")
     reports = [parse_report(outcome.output, outcome.cause) for outcome in outcomes]
-    # Report the rank that failed first: the other one only says that it waited.
+    # Report the rank that failed first: the other rank only reports that it waited.
     if failures := sorted(
         (check for report in reports for check in report.failures), key=lambda check: check.seconds
     ):

@@ -9,9 +9,10 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def smallest_cover(sets: Sequence[int], needed: int) -> list[int]:
-    """Return the positions of the fewest `sets` that together cover `needed`. Such a cover must exist.
+    """Return the positions of the fewest bit masks in `sets` that together have every bit of `needed`.
 
-    Earlier sets rank higher. Among equally small covers, the one whose worst set is best wins.
+    Such a cover must exist. Earlier masks are preferred: among equally small covers, the one whose last mask comes
+    earliest is chosen.
     """
     useful: dict[int, int] = {}
     for position, members in enumerate(sets):
@@ -23,7 +24,7 @@ def smallest_cover(sets: Sequence[int], needed: int) -> list[int]:
 
     @cache
     def best(left: int) -> tuple[int, int]:
-        """Return the best cover of `left` as its size and a mask of positions, which compare worst set first."""
+        """Return the best cover of the bits `left`, as its size and a mask of positions. The smaller tuple is better."""
         if not left:
             return 0, 0
         bit = next(bit for bit in scarcest_first if left >> bit & 1)

@@ -1,4 +1,4 @@
-"""Plan under a floor on torch, such as -P 'torch>=2.11', which some nodes may be unable to meet."""
+"""Plan with a minimum version (a floor) of torch, such as -P 'torch>=2.11', which some nodes may be unable to run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -24,7 +24,7 @@ def assign_under_floor(
     floor: str,
     assign: Callable[[Sequence[NodeClass], Request], Assignment],
 ) -> Assignment:
-    """Assign stacks that meet the floor where there are any. The other classes are assigned as without it."""
+    """Assign each class of node a stack whose torch satisfies `floor`. If a class can run none, ignore the floor for it."""
     limit = UserRequirement(requirement=floor, constraint=True, file="--upgrade-package")
     above = assign(classes, replace(request, requirements=(*request.requirements, limit)))
     rest = [position for position in range(len(classes)) if position not in above.own]
@@ -42,7 +42,7 @@ def assign_under_floor(
 def below_floor(
     fleet: Fleet, assignment: Assignment, locks: Mapping[str, Lock], floor: str
 ) -> Iterator[Finding]:
-    """Yield a warning for each image whose nodes cannot run a torch that meets the floor."""
+    """Yield a warning for each image whose nodes cannot run a torch that satisfies the requirement `floor`."""
     for (name, lock), group in zip(locks.items(), assignment.groups, strict=True):
         if not meets(lock.stack.torch, floor):
             nodes = sorted(node.name for at in group.classes for node in fleet.classes[at].nodes)
@@ -50,6 +50,6 @@ def below_floor(
                 code="floor-not-met",
                 severity="warning",
                 message=f"{brief(nodes, 400)}: no stack with {floor} fits, so they stay on {name}",
-                remedy=f"`envbuilder explain --gpu GPU --driver DRIVER --with '{floor}'` says what is in the way.",
+                remedy=f"`envbuilder explain --gpu GPU --driver DRIVER --with '{floor}'` says why.",
                 packages=("torch",),
             )

@@ -23,7 +23,7 @@ MODULES_NAME = "modulefiles"
 _MODULES = f"{MODULES_NAME}/envbuilder"
 _MARK = f"{MARK}. `envbuilder fleet build` overwrites edits here."
 _RELEASE = re.compile(r".+-[0-9a-f]{10}")
-# Scripts, since `srun python` would not see a shell function, and would run the node's own Python.
+# These are wrapper scripts: `srun python` would not see a shell function, and would run the node's own Python.
 _COMMANDS = {name: name for name in ("python", "python3", "pip", "pip3", "torchrun", "accelerate")}
 _COMMANDS["envbuilder-exec"] = ""
 
@@ -79,7 +79,10 @@ def write_module(
 
 
 def default_module(plan: Plan, folder: Path, new: str = "") -> str | None:
-    """Name the image that a bare `module load envbuilder` gives: of those that have a module, the one for most nodes."""
+    """Return the image for a bare `module load envbuilder`: among the images with a module, the one with the most nodes.
+
+    `new` names a module that is about to be written, and so counts as existing.
+    """
     ready = [
         image
         for image in plan.images
@@ -89,13 +92,14 @@ def default_module(plan: Plan, folder: Path, new: str = "") -> str | None:
 
 
 def _defaults(plan: Plan, folder: Path, new: str) -> Mapping[str, bytes]:
-    """Return Lmod's file of defaults, as it must be once the module `new` is there."""
+    """Return the .modulerc.lua that sets Lmod's default module, counting the module `new`, which is about to be written."""
     name = f"{_MODULES}/.modulerc.lua"
     if (folder / name).exists() and not is_ours(folder / name):
         return {}  # the admin has chosen a default by hand
     modules = {new, *(path.stem for path in (folder / _MODULES).glob("*.lua"))}
     default = default_module(plan, folder, new)
-    if default is None and (folder / name).is_file():  # a canary of a new stack leaves the last default
+    # after a --canary build of a new stack, keep the previous default.
+    if default is None and (folder / name).is_file():
         last = re.search(
             r'module_version\("envbuilder/([\w.+-]+)"', (folder / name).read_text(encoding="utf-8")
         )

@@ -10,7 +10,7 @@ from envbuilder.core.fleet import Node
 from envbuilder.fleet.planfile import SlurmPlacement
 
 PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
-"""A node's name that means only itself on a command line and in a host list."""
+"""Matches a node's name with no character that is special on a command line or in a host list."""
 
 _FEATURE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:=-]*")
 _NUMBERED = re.compile(r"([A-Za-z0-9_.-]*[A-Za-z_.-])([0-9]{1,9})")
@@ -53,7 +53,8 @@ def slurm_placements(
 ) -> list[SlurmPlacement]:
     """Work out how to select each image's nodes in Slurm. `others` are the GPU nodes that have no image.
 
-    A node that is added later must not match, so a feature is used only if it names a GPU model or the image.
+    A node that is added later must not match by accident, so a feature is used only if it names a GPU model or the
+    image. `by_exclusion` is for a Slurm that runs a job on every node of --nodelist: --exclude is used instead.
     """
     every = [*groups.values(), others]
     features = [Counter(node.features for node in nodes) for nodes in every]

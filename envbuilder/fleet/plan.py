@@ -1,4 +1,4 @@
-"""`fleet plan`: from inventories to the fewest locks, and which node gets which."""
+"""`fleet plan`: read the inventories, make the fewest locks that serve their nodes, and assign each node to a lock."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -64,10 +64,11 @@ def plan_fleet(
     force: bool = False,
     progress: Progress = silent,
 ) -> Plan:
-    """Find the fewest images that serve the nodes in `inventories`, and write their locks into `place`.
+    """Find the fewest images that serve the nodes in `inventories`, and write their locks into the folder `place`.
 
-    `driver` is for the nodes whose own is not known. A node that nothing serves is in the plan's `unplaced`.
-    With no `place`, or no image, nothing is written. Raises `Refused` if an image's stack does not resolve.
+    `driver` is assumed for the nodes whose driver is not listed. The other keyword arguments match the flags of
+    `envbuilder fleet plan`. A node that no image serves is listed in the plan's `unplaced`. Nothing is written if
+    `place` is None or there is no image. Raises `Refused` if an image's stack does not resolve.
     """
     last = read_previous(place, force)
     previous = Previous() if fresh else last
@@ -96,7 +97,7 @@ def plan_fleet(
         place,
         upgrade or fresh,
         force,
-        # A floor on torch decides the stacks, and so is met before any image is locked.
+        # A minimum version of torch is left out here: it is applied earlier, when the stacks are chosen.
         [text for text in upgrade_packages if text != floors.get("torch")],
         [text for name, text in floors.items() if name != "torch"],
         base,
@@ -111,13 +112,14 @@ def plan_fleet(
     ):
         raise Refused(
             f"no node can run a stack with {floor} and this request",
-            "Give a lower floor. If the plan has --torch or --stack, name a newer one.",
+            "Give a lower minimum version. If the plan has --torch or --stack, name a newer one.",
             code="no-stack",
         )
     try:
         locks = locker.locks(assignment, resolved)
     except _Steered as steered:
-        # Only uv sees that some package needs a certain torch, and then it does so in every image.
+        # Resolution found that a requested package needs another torch. All images share the request, so choose the
+        # stacks again with that torch.
         resolved, placed = replace(resolved, torch=steered.torch), len(assignment.own)
         message = f"your requirements exclude {steered.excluded}, and so chose torch {steered.torch}"
         assignment = assign(resolved, previous=Previous())
@@ -178,7 +180,7 @@ class _Locker(NamedTuple):
         for group in assignment.groups:
             machine = group.stack.build.machine
             name = stem = group.stack.name + (f"-{machine}" if machine != "x86_64" else "")
-            while name in locks:  # one torch with two sets of companions
+            while name in locks:  # the same torch, with different versions of the other packages
                 name = f"{stem}-{int(name.removeprefix(stem)[1:] or 1) + 1}"
             if base := base_for(self.base, group.stack.python):
                 require_base(base)
@@ -209,7 +211,9 @@ class _Locker(NamedTuple):
             selector = Selector(strictest, request, self.matrix)
             kept = selector.kept(last) if last and same and request.requirements else None
             if temporary and not kept:
-                raise Refused(f"torch {group.stack.build.version} goes with no such release", code="no-stack")
+                raise Refused(
+                    f"no such release works with torch {group.stack.build.version}", code="no-stack"
+                )
             return pin(
                 kept or verdict,
                 strictest,
@@ -238,12 +242,14 @@ class _Locker(NamedTuple):
                 code="no-stack",
                 findings=list(dict.fromkeys(found)),
             )
-        # With no driver, so that upgrading one changes no lock and rebuilds no image.
+        # Store no driver in the lock, so that upgrading a node's driver changes no lock and rebuilds no image.
         return replace(lock, target=joined(list(accepted), None))
 
     def _strictest(self, group: Group, targets: list[Target], request: Request) -> tuple[Verdict, Target]:
-        """Judge a group's stack against all its GPUs on its oldest driver, or on no driver if that one rules
-        a GPU out.
+        """Check a group's stack against one target that combines all of the group's GPUs with its oldest driver.
+
+        Return the verdict and that target. If the combination fails, the driver is left out, since the oldest driver
+        and the newest GPU may be on different nodes.
         """
         oldest = min(filter(None, (target.driver for target in targets)), default=None)
         for target in (joined(targets, oldest), joined(targets, None)):
@@ -254,9 +260,9 @@ class _Locker(NamedTuple):
         return verdict, target
 
     def _same(self, previous: Lock, group: Group, request: Request, place: Path) -> bool:
-        """Return whether the earlier lock can be reused.
+        """Return whether the previous lock can be reused without resolving again.
 
-        One with a local package never can: its needs may have changed.
+        A lock with a local package never can, since that package's dependencies may have changed.
         """
         return (
             bool(previous.packages)

@@ -22,7 +22,7 @@ from envbuilder.host.options import matrix_option
 from envbuilder.lock.changes import VersionChange
 from envbuilder.lock.options import request_options, source_options, upgrade_package_option
 
-_MOST_LINES = 20  # of one list; the files have them all
+_MOST_LINES = 20  # printed of each list; the plan's files have the whole list
 _LONGEST_OPTION = 100
 
 

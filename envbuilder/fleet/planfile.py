@@ -24,12 +24,12 @@ _REPLAN = "Run `envbuilder fleet plan` again."
 
 class SlurmPlacement(Struct, frozen=True, kw_only=True):
     nodelist: str
-    constraint: str | None  # where features tell these nodes from every other GPU node
+    constraint: str | None  # Slurm features that only these GPU nodes have, if there are any
     option: str | None  # for sbatch and srun
 
 
 class PlannedImage(Struct, frozen=True, kw_only=True):
-    name: Word  # also of its folder
+    name: Word  # also the name of its folder
     stack: str
     python: str
     cuda: str | None
@@ -53,10 +53,11 @@ class PlannedClass(Struct, frozen=True, kw_only=True):
     target: Target
     image: str | None = None
     also: list[str] = field(default_factory=list)  # the other images that would serve it
-    ruled_out: dict[str, Objection] = field(default_factory=dict)  # why not, for each of the rest
-    own_torch: str | None = None  # what `lock` would give it alone
-    pays: bool = False  # --fewest gave it a torch below 2.6
-    findings: list[Finding]  # on its image; or why it has none
+    # Why each remaining image would not work on these nodes.
+    ruled_out: dict[str, Objection] = field(default_factory=dict)
+    own_torch: str | None = None  # the torch that `envbuilder lock` would choose for this class alone
+    pays: bool = False  # true if it got a torch below 2.6 only because of --fewest
+    findings: list[Finding]  # about its image on these nodes, or about why it has no image
     nodes: list[str]
 
 
@@ -64,11 +65,11 @@ class Unplaced(Struct, frozen=True, kw_only=True, gc=False):
     node: str
     reason: str
     code: str
-    where: str | None = None  # the file and line, if the fault is there
+    where: str | None = None  # the inventory's file and line, if the problem is in the inventory
 
 
 class DriverUpgrade(Struct, frozen=True, kw_only=True):
-    driver: str  # this or newer
+    driver: str  # the minimum version to upgrade to
     nodes: list[str]
     saves: int
     removes: list[str]
@@ -92,10 +93,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     upgrades: list[DriverUpgrade]
     driver_limits: list[DriverLimit]
     findings: list[Finding]
-    floors: list[str] = field(
-        default_factory=list
-    )  # from --upgrade-package, for each image that has the package
-    moved: list[dict[str, str | None]] = field(default_factory=list)  # since the last plan, and so not stored
+    # Minimum versions from --upgrade-package. Each applies to every image that has the package.
+    floors: list[str] = field(default_factory=list)
+    # The version changes since the previous plan. They are reported, but not stored in plan.json.
+    moved: list[dict[str, str | None]] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         plain: dict[str, Any] = to_plain(self)
@@ -121,7 +122,7 @@ def plan_path(place: Path) -> Path:
 
 
 def holds_plan(place: Path) -> bool:
-    """Return whether `place` is or holds an envbuilder plan of any version, and not another file of that name."""
+    """Return whether `place` is an envbuilder plan of any version, or a folder with one. An unrelated plan.json is not."""
     path = plan_path(place)
     if not path.is_file():
         return False

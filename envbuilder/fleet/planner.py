@@ -28,20 +28,23 @@ class DriverUpgrade(NamedTuple):
     driver: Dotted
     classes: list[int]
     saves: int
-    removes: list[int]  # groups, by position
-    adds: list[str]  # stacks
+    removes: list[int]  # the positions of the groups whose images are no longer needed
+    adds: list[str]  # the names of the stacks that replace them
 
 
 class Assignment(NamedTuple):
     groups: list[Group]
-    own: dict[int, Verdict]  # what `lock` would give each placed class alone
+    own: dict[int, Verdict]  # By position: what `envbuilder lock` would choose for each placed class alone.
     upgrades: list[DriverUpgrade]
 
 
 def assign(
     classes: Sequence[NodeClass], request: Request, matrix: Matrix, *, fewest: bool = False
 ) -> Assignment:
-    """Group the classes of nodes under the fewest stacks. A class that is in no group has no stack that works."""
+    """Group the classes of nodes under the fewest stacks. A class for which no stack works is in no group.
+
+    With `fewest`, a class may get a torch below 2.6 if that saves an image.
+    """
     pools: dict[object, dict[int, NodeClass]] = {}
     for position, group in enumerate(classes):
         if group.target.os == "linux" and not any(target_findings(group.target, matrix)):
@@ -57,9 +60,10 @@ def assign(
 
 
 class _Pool:
-    """Classes of nodes that could share an image, reduced to the kinds that the rules can tell apart.
+    """The classes of nodes that could share an image, since they have the same CPU architecture and GPU vendor.
 
-    The rules read only a GPU's architecture, and which of the matrix's minimum versions a driver reaches.
+    Classes that the rules treat alike are merged into one "kind", to make the search smaller. The rules read only a
+    GPU's architecture, and which of the matrix's minimum versions a driver reaches.
     """
 
     def __init__(self, classes: dict[int, NodeClass], request: Request, matrix: Matrix, fewest: bool) -> None:
@@ -76,7 +80,7 @@ class _Pool:
         self._upgraded = [(row, dict(self._raised(row))) for row in self._steps]
         self._chooser = Chooser(self._targets, request, matrix)
         self._placed = sum(1 << kind for kind in self._members) & self._chooser.placeable
-        # If only some kinds can avoid a downgrade, those with the most nodes do.
+        # Sort the kinds by their number of nodes: if only some can avoid a downgrade, the largest come first.
         self._by_size = sorted(
             bits(self._placed),
             key=lambda kind: -sum(len(classes[position].nodes) for position in self._members[kind]),
@@ -93,7 +97,7 @@ class _Pool:
         return self._kinds[key]
 
     def _raised(self, row: CudaVersion) -> Iterator[tuple[int, int]]:
-        """Yield each kind of node with the kind that it becomes on the driver that this CUDA version needs."""
+        """Yield (kind before, kind after) for each kind of node that needs a driver upgrade for the CUDA version `row`."""
         for kind in self._members:
             target = self._targets[kind]
             floor = self._floor(row, target.driver_os)
@@ -123,9 +127,7 @@ class _Pool:
         return groups
 
     def upgrades(self, groups: dict[int, Group]) -> Iterator[DriverUpgrade]:
-        """Yield each driver upgrade that saves more images than the last, with only the classes that must be
-        upgraded.
-        """
+        """Yield each driver upgrade that saves more images than the previous one, naming only the classes that need it."""
         size = len(groups)
         for row, raised in self._upgraded:
             moves = {

@@ -26,7 +26,7 @@ from envbuilder.matrix.store import Matrix
 
 class Previous(NamedTuple):
     plan: Plan | None = None
-    locks: Mapping[str, Lock] = {}  # of its images
+    locks: Mapping[str, Lock] = {}  # by image name
 
     @property
     def first(self) -> tuple[str, Lock] | None:
@@ -39,7 +39,7 @@ def read_previous(place: Path | None, force: bool) -> Previous:
     try:
         plan = read_plan(place)
     except BadInput:
-        return Previous()  # planning again is the remedy for that
+        return Previous()  # the plan is damaged, and the new plan will replace it
     locks = {image.name: read_last_lock(place / image.name, force) for image in plan.images}
     return Previous(plan, {name: lock for name, lock in locks.items() if lock})
 
@@ -56,7 +56,10 @@ def read_last_lock(place: Path, force: bool) -> Lock | None:
 
 
 def stored_flags(place: Path | None, previous: Previous) -> tuple[RequestFlags, tuple[UserRequirement, ...]]:
-    """Return an earlier plan's request as flags, from envbuilder.yaml or else from its locks, and its constraints."""
+    """Return an earlier plan's request as flags, and its constraint lines, which the flags cannot express.
+
+    The request is read from envbuilder.yaml, or from the plan's first lock if that file is missing.
+    """
     if place and (place / SETTINGS_NAME).is_file():
         return read_settings(place / SETTINGS_NAME).request, ()
     if not (place and previous.first):
@@ -97,7 +100,10 @@ def assign_keeping(
     fewest: bool,
     floors: Sequence[str] = (),
 ) -> Assignment:
-    """Assign stacks to nodes, but keep a group on its earlier stack for as long as that serves it equally well."""
+    """Assign stacks to nodes, but let a group of nodes keep its stack from the previous plan if that works equally well.
+
+    `fewest` is the flag --fewest. `floors` are minimum versions from --upgrade-package, such as "torch>=2.11".
+    """
     floor = next((text for text in floors if requirement_name(text) == "torch"), None)
     plain = partial(assign, matrix=matrix, fewest=fewest)
     assignment = (

@@ -39,17 +39,17 @@ def _image(runner: JobRunner, image: str | None) -> str | None:
         base = runner.matrix.images["base"].image.format(python=runner.matrix.stacks[0].python)
         return base if image is None else require_name(image, "--image", digest=True)
     if image is not None:
-        raise BadInput("--image is for Kubernetes", "Leave it out, or add --via kubernetes.")
+        raise BadInput("--image applies only to jobs on Kubernetes", "Leave it out, or add --via kubernetes.")
     return None
 
 
 def probe_jobs(runner: JobRunner, patterns: Sequence[str], image: str | None) -> list[NodeJob]:
-    """Build a probe job for each named node, or else for each node to which the scheduler gives GPUs."""
+    """Build a probe job for each node in `patterns`. With no patterns, use every node that the scheduler lists with GPUs."""
     names = [name for pattern in patterns for name in node_names(pattern, "the command line", None)]
     if not names:
         if runner.nodes is None:
             raise BadInput("there is no scheduler to list the nodes", "Name them, such as 'gpu[01-16]'.")
-        # A cluster that declares no GPUs at all may have them all the same.
+        # If the scheduler declares no GPU on any node, probe all nodes: they may still have GPUs.
         names = [name for name, node in runner.nodes.items() if node.host.gpus or node.problem] or [
             *runner.nodes
         ]
@@ -64,7 +64,7 @@ def probe_jobs(runner: JobRunner, patterns: Sequence[str], image: str | None) ->
 def probe(runner: JobRunner, jobs: Sequence[NodeJob], *, whole: bool) -> Answers:
     """Run the probe jobs and return each node's answer.
 
-    With `whole`, nodes that got no job are listed with no GPU.
+    `whole` means that the whole cluster is being probed: the scheduler's other nodes are then added, with no GPU.
     """
     listed = runner.nodes or {}
     answers: Answers = {}
@@ -73,7 +73,7 @@ def probe(runner: JobRunner, jobs: Sequence[NodeJob], *, whole: bool) -> Answers
         answer = _answer(outcome, runner.names)
         declared = name in listed and listed[name].host.gpus
         if isinstance(answer, Host) and jobs[0].image:
-            answer = replace(answer, glibc=None)  # the container's
+            answer = replace(answer, glibc=None)  # the probe saw the container's glibc, not the node's
         elif isinstance(answer, EnvbuilderError) and answer.code == "no-driver" and declared:
             answer = fault("driver-not-loaded", "the scheduler lists GPUs on it")
         answers[name] = answer
@@ -162,7 +162,7 @@ def command(
     answers = probe(runner, jobs, whole=not nodes)
     document = inventory_as_json(answers, runner.nodes)
     silent = [job.node for job in jobs if not answered(answers[job.node])]
-    saved = len(silent) < len(jobs)  # a run that reached nobody must not replace one that did
+    saved = len(silent) < len(jobs)  # if no node answered, keep the file of an earlier probe
     if saved:
         text = json.dumps(document, indent=2) + "\n"
         write_folder({output.name: text.encode()}, output.parent, owned=(output.name,))

@@ -21,17 +21,19 @@ class Made(Struct, frozen=True, kw_only=True):
     tag: str
     tested: bool
     pushed: bool = False
-    sif_bytes: int | None = None  # once this very image has been converted
-    release: str | None = None  # the image's name, and the start of `inputs`
+    sif_bytes: int | None = None  # the size of the .sif file, once it is made from this build
+    release: str | None = None  # the image's name plus the first characters of `inputs`
     digest: str | None = None  # of its manifest, once it is pushed
     assembled: bool = False
-    planned: str | None = None  # as `inputs`, but with the lock's own base where --base-image named another
+    # Like `inputs`, but ignoring `fleet build --base-image`, so that it can be compared with the plan's lock.
+    planned: str | None = None
 
 
 class Record(Struct):
-    images: dict[str, Made] = field(default_factory=dict)  # the last that was built of each
+    images: dict[str, Made] = field(default_factory=dict)  # each image's latest build
     releases: dict[str, Made] = field(default_factory=dict)
-    promoted: dict[str, str] = field(default_factory=dict)  # the release that each image's plain name gives
+    # Each image's default release, which its name without a hash refers to.
+    promoted: dict[str, str] = field(default_factory=dict)
 
 
 def read_record(folder: Path) -> Record:

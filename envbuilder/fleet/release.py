@@ -1,4 +1,4 @@
-"""Make a release of each image: named by its contents, built once, and kept when the next comes."""
+"""Build a release of each image. A release is named by a hash of its inputs, built once, and kept beside later ones."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class ImageResult(NamedTuple):
     pushed: bool = False
     sif: Path | None = None
     module: Path | None = None
-    smoke: SmokeReport | None = None  # of this run
+    smoke: SmokeReport | None = None  # None unless this run tested the image
     error: EnvbuilderError | None = None
     findings: tuple[Finding, ...] = ()
 
@@ -81,9 +81,9 @@ class Maker:
                 results.append(self.make(image, locks[image.name]))
             except EnvbuilderError as error:
                 if error.code == "no-engine" and all(result.status == "current" for result in results):
-                    raise  # the next image would fare no better
+                    raise  # the other images would fail in the same way
                 results.append(ImageResult(image.name, "failed", error=error))
-            except OSError as error:  # a full disk may still hold a smaller image
+            except OSError as error:  # continue, since a smaller image may still fit on a full disk
                 message = f"{error.filename or self.folder}: {error.strerror}"
                 failure = Unavailable(message, "Fix that, and run again.")
                 results.append(ImageResult(image.name, "failed", error=failure))
@@ -114,8 +114,9 @@ class Maker:
         push = options.push and not (made and made.pushed and made.tag == tag)
         result = ImageResult(name, "built" if convert or push or not made else "current")
         if convert:
-            self._apptainer  # noqa: B018 (found missing before a long build)
-        # Whoever has the .sif file or has pushed the image may since have cleared the engine's store.
+            self._apptainer  # noqa: B018 (raises before the long build if Apptainer is missing)
+        # Do not require the engine's copy of an image that has its .sif file or was pushed: the user may have deleted
+        # it.
         needs_image = convert or push or not (self.sif or options.push or (made and made.assembled))
         if made is None or needs_image:
             way = self._assemble if assembles(options, lock, self.folder / name) else self._build
@@ -147,7 +148,7 @@ class Maker:
     def _assemble(
         self, name: str, lock: Lock, made: Made | None, convert: bool, push: bool
     ) -> tuple[Made, BuiltImage | None]:
-        # The base's digest is a part of the release's name.
+        # Pin the base image first, since its digest goes into the hash that names the release.
         lock = settle_inputs(
             lock, self.folder / name, self._options(lock).base_image, complete(self.sources), progress
         )[0]
@@ -177,7 +178,7 @@ class Maker:
             built = build_image(
                 self.folder / name, replace(self._options(lock), tag=tag, push=False), self.sources, progress
             )
-            lock = read_lock(self.folder / name)  # which may now have its base's digest
+            lock = read_lock(self.folder / name)  # the build may have added the base's digest
             made = Made(
                 inputs=self._inputs(name, lock),
                 release=self._release(name, lock),
@@ -204,9 +205,7 @@ class Maker:
         return made, built
 
     def _promote(self, image: PlannedImage, lock: Lock, made: Made, result: ImageResult) -> ImageResult:
-        """Make this release the default: the image's tag, .sif link and module without a release name now
-        point to it.
-        """
+        """Make this release the default: point the image's plain name (its tag, .sif link and module) at the release."""
         tag, release = image_tag(image.name, lock, self.repository), str(made.release)
         held = False
         with suppress(Unavailable):
@@ -221,7 +220,7 @@ class Maker:
         if not self.sif:
             return result._replace(tag=tag)
         plain = sif_path(self.folder, image.name)
-        if plain.is_file() and not plain.is_symlink():  # from before releases had names
+        if plain.is_file() and not plain.is_symlink():  # an older envbuilder wrote a real file here
             plain.replace(sif_path(self.folder, f"{image.name}-earlier"))
         with scratch_folder(self.folder) as scratch:
             (scratch / "link").symlink_to(sif_path(Path(), release))

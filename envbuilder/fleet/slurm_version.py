@@ -9,12 +9,13 @@ from contextlib import suppress
 from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.value import Dotted
 
-# Before it, a job runs on every node of --nodelist. From it, on as many of them as the job asks for.
+# Before this version, a job runs on every node of --nodelist. From this version on, Slurm picks from the list as many
+# nodes as the job asks for.
 NODELIST_IS_A_CHOICE = Dotted("23.02")
 
 
 def slurm_version() -> Dotted | None:
-    """Return None where there is no Slurm. The controller is not contacted."""
+    """Return the version of the local Slurm, or None if there is none. The controller is not contacted."""
     program = shutil.which("sinfo")
     if program is None:
         return None

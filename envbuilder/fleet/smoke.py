@@ -63,7 +63,10 @@ class NodeResult(NamedTuple):
 
 
 def choose_trials(plan: Plan, runner: JobRunner, *, every: bool, patterns: Sequence[str] = ()) -> list[Trial]:
-    """Choose the nodes to test: those named, or `every` one, or from each class the one most likely to be free."""
+    """Choose the nodes to test: by default, the node of each class that is most likely to be free.
+
+    `patterns` names the nodes to test instead. With `every`, all nodes that have an image are tested.
+    """
     named = {name for pattern in patterns for name in node_names(pattern, "--node", None)}
     placed = [(group, group.image) for group in plan.classes if group.image]
     if unknown := named.difference(*(group.nodes for group, _ in placed)):
@@ -110,7 +113,9 @@ def _places(
     record = read_record(folder).images
     if not runner.pulls_images:
         if repository is not None:
-            raise BadInput("--repository is for Kubernetes", "Leave it out, or add --via kubernetes.")
+            raise BadInput(
+                "--repository applies only to jobs on Kubernetes", "Leave it out, or add --via kubernetes."
+            )
         files = {
             name: sif_path(folder.absolute(), made.release) for name, made in record.items() if made.release
         }
@@ -127,13 +132,13 @@ def _places(
     if missing := sorted(locks.keys() - pushed.keys()):
         raise BadInput(
             f"Kubernetes pulls its images, and {missing[0]} has not been pushed from here",
-            "Run `envbuilder fleet build --repository REPO --push`, or give --repository if it is there.",
+            "Run `envbuilder fleet build --repository REPO --push`, or give --repository if the images are there already.",
         )
     return pushed
 
 
 def smoke_fleet(runner: JobRunner, trials: Sequence[Trial], jobs: Sequence[NodeJob]) -> list[NodeResult]:
-    """Run the smoke jobs and return each node's result. A job whose .sif file is missing is failed, not submitted."""
+    """Run the smoke jobs and return each node's result. A job whose .sif file is missing is reported as not run."""
     by_node = {trial.node: trial for trial in trials}
     results: dict[str, NodeResult] = {}
 

@@ -18,12 +18,15 @@ def failure_codes(findings: Iterable[Finding]) -> frozenset[str]:
 
 
 def faults(verdict: Verdict, accepted: frozenset[str]) -> list[Finding]:
-    """Return the findings that rule a stack out, or if there are none, its known failures that are not `accepted`."""
+    """Return the findings that make a stack unusable on a target.
+
+    These are the verdict's blockers. If it has none, they are its known failures whose codes are not in `accepted`.
+    """
     return verdict.blockers or [failure for failure in verdict.failures if failure.code not in accepted]
 
 
 class LockJudge:
-    """Judges one lock on many targets."""
+    """Checks one lock against any number of targets. Call it with a target to get the verdict."""
 
     def __init__(self, lock: Lock, matrix: Matrix) -> None:
         self.lock, self._matrix = lock, matrix
@@ -42,7 +45,8 @@ class LockJudge:
         verdict = Selector(target, self.lock.request, self._matrix).judged(stack, resolved=True)
         if target.container or any(finding.code == "glibc-too-old" for finding in verdict.findings):
             return verdict
-        # Outside an image every wheel has to install, and the rules know only the hardware-sensitive ones.
+        # Outside an image, every wheel must suit the node's glibc. The rules cover only the hardware-sensitive
+        # packages, so check the tags of all wheels here.
         tagged = [
             (floor, package.name) for package in stack.packages if (floor := tag_glibc(package.file or ""))
         ]

@@ -1,4 +1,4 @@
-"""Tell whether what was built, and what users get, is what the plan now says."""
+"""Find the images whose latest build, or whose default release, does not match the current plan."""
 
 import hashlib
 import json
@@ -33,14 +33,14 @@ def image_inputs(lock: Lock, folder: Path, named_base: str | None = None) -> str
 
 
 def stale_builds(locks: Mapping[str, Lock], folder: Path) -> Iterator[Finding]:
-    """Yield a warning for each image whose last build, or whose plain name, is behind the plan in `folder`.
+    """Yield a warning for each image whose latest build or default release does not match the plan in `folder`.
 
-    A plan of which nothing was built has none.
+    There are no warnings if no image has been built yet.
     """
     record = read_record(folder)
     for name, lock in locks.items() if record.images else ():
         last, plain = record.images.get(name), sif_path(folder, name)
-        # Version 1 of the record does not say which release has the plain name.
+        # Version 1 of built.json does not record the default release, so read it from the .sif link.
         promoted = record.promoted.get(name) or (plain.readlink().stem if plain.is_symlink() else "")
         given = record.releases.get(promoted)
         remedy = "Run `envbuilder fleet build`."
@@ -57,6 +57,6 @@ def stale_builds(locks: Mapping[str, Lock], folder: Path) -> Iterator[Finding]:
 
 
 def _is_current(made: Made, lock: Lock, folder: Path) -> bool:
-    with suppress(EnvbuilderError):  # a local package that is gone or changed
+    with suppress(EnvbuilderError):  # raised if a local package is missing or has changed
         return (made.planned or made.inputs) == image_inputs(lock, folder)
     return False

@@ -16,7 +16,7 @@ _MOST_FOLDED = 2000
 
 class UnplacedCause(NamedTuple):
     nodes: list[str]
-    reason: str  # with the rows that it was read from
+    reason: str  # starts with the inventory's files and lines, if they are known
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,1 +1,1 @@
-"""Read a cluster's nodes from whatever its admin has, and merge the files by node name."""
+"""Read a cluster's nodes from inventory files in many formats, and merge the files by node name."""

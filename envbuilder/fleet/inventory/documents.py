@@ -33,9 +33,10 @@ class _Scheduling(Value, frozen=True, kw_only=True):
 def inventory_as_json(
     answers: Mapping[str, Host | EnvbuilderError], listed: Mapping[str, Node] | None = None
 ) -> dict[str, object]:
-    """Build the inventory file from each node's answer, which is its host or an error.
+    """Build the inventory file from each node's answer to the probe, which is a `Host` or an error.
 
-    What the scheduler `listed` about the nodes is stored too, since a plan selects nodes by it.
+    `listed` is the scheduler's description of the nodes. Its features and labels are stored too, since a plan uses
+    them to send jobs to the right nodes.
     """
     nodes: list[dict[str, object]] = []
     for name, answer in sorted(answers.items()):
@@ -103,7 +104,7 @@ def read_nodes(document: object, source: str, names: GpuNames) -> Iterator[Node]
 
 
 def _titles(keys: tuple[object, ...]) -> dict[str, Any]:
-    """Map each field to the key that holds it. Keys may have the same names as a spreadsheet's columns."""
+    """Map each field of a node to the entry's key for it. The keys are matched like a spreadsheet's column titles."""
     spelled = {column_key(str(key)): key for key in keys}
     return {field: spelled[title] for field, title in columns_of(list(spelled)).items()}
 

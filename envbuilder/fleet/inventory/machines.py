@@ -19,7 +19,7 @@ from envbuilder.matrix.tables import Tables
 
 _SUFFIXES = (".json", ".txt", ".xml", ".csv", ".out", ".log")  # other dots belong to the node's name
 _PREFIXED = re.compile(r"([\w.,\[\]-]+):(?: (.*))?")
-# Each of these stands once in one machine's listing.
+# Each of these patterns occurs once in a machine's listing, so counting them counts the listings.
 _STARTS = (r"NVIDIA-SMI [0-9]", r"GPU 0: .*\(UUID", "=NVSMI LOG=", "<nvidia_smi_log>", "PyTorch version:")
 _REPORT = re.compile(r"\bGPU [0-9]+: |Product Name +:|GPU models and configuration|\| +[0-9A-F]{4,8}:", re.I)
 _QUERY_CELL = re.compile(
@@ -57,7 +57,7 @@ def is_one_machine(text: str, source: str, names: GpuNames) -> bool:
 
 
 def _is_query(text: str, names: GpuNames) -> bool:
-    """Return whether the text is nvidia-smi's CSV, in which a row's only text cell is a GPU's name."""
+    """Return whether the text is the CSV of `nvidia-smi --query-gpu`, where a row's only free text is a GPU's name."""
     separator = max(SEPARATORS, key=text.count)
     rows = [split_row(line, separator) for line in text.split("\n") if "nvidia-smi" not in line]
     rows = [row for row in rows if any(row)]
@@ -78,14 +78,14 @@ def _is_query(text: str, names: GpuNames) -> bool:
 
 
 def by_prefix(lines: Sequence[str]) -> dict[str, list[str]]:
-    """Group lines such as `gpu01: NVIDIA A100, 535.183.01` by node. Empty if a line lacks such a prefix."""
+    """Group lines such as `gpu01: NVIDIA A100, 535.183.01` by node. Return {} if any line lacks a node's name."""
     parts: dict[str, list[str]] = {}
     for line in lines:
         if found := _PREFIXED.fullmatch(line.rstrip()):
             parts.setdefault(found[1], []).append(found[2] or "")
         elif line.strip() and not line.startswith(("pdsh@", "$ ", "#")):
             return {}
-    parts.pop("clush", None)  # it tells of a node's exit status
+    parts.pop("clush", None)  # clush's own lines, which report the nodes' exit statuses
     return parts
 
 

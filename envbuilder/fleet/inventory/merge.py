@@ -1,4 +1,4 @@
-"""Join what several rows and files say of one node, and decide whether that is enough to judge it."""
+"""Merge what several rows and files say about one node, and decide whether that is enough to choose its stack."""
 
 from typing import Any
 
@@ -28,13 +28,13 @@ Counts = tuple[int | None, ...]
 class Merger:
     """Merges the descriptions of each node.
 
-    Results are cached and equal hosts shared, since a fleet has few kinds.
+    A fleet has many nodes but few kinds of them, so results are cached and equal hosts share one object.
     """
 
     def __init__(self, matrix: Tables, driver: Dotted | None, replace_driver: bool) -> None:
         self._matrix, self._driver, self._replace_driver = matrix, driver, replace_driver
         self._shared: dict[Host, Host] = {}
-        # Keyed by id, since hashing a host is slow. Each value keeps its hosts alive.
+        # Keyed by id(), since hashing a host is slow. Each value refers to its hosts, so that their ids are not reused.
         self._joined: dict[object, tuple[Host, Counts, str | None, object]] = {}
         self._judged: dict[int, tuple[Host, Finding | None, Host]] = {}
 
@@ -116,7 +116,7 @@ def _join(first: Node, second: Node, same_file: bool) -> tuple[Host, Counts, str
         if not _architectures(other) <= _architectures(best):
             conflict = f"{_gpus(first)} here, but {_gpus(second)}"
         elif sum(not gpu.mig_profiles for gpu in other.host.gpus) > len(gpus) and not _clear(other):
-            gpus, counts = other.host.gpus, other.counts  # the better list lacks one of its kinds
+            gpus, counts = other.host.gpus, other.counts  # the more detailed list misses a kind of GPU
     wsl, cuda = first.host.wsl or second.host.wsl, first.host.cuda or second.host.cuda
     return Host(**fields, cuda=cuda, wsl=wsl, gpus=gpus), counts, conflict
 

@@ -1,4 +1,4 @@
-"""What every inventory reader needs: node names from ranges, GPUs from text, and nodes from hosts."""
+"""Helpers for every inventory reader: expand ranges of node names, parse GPUs from text, and build nodes from hosts."""
 
 import re
 from collections.abc import Iterable

@@ -33,8 +33,8 @@ def read_inventory(
 ) -> list[Node]:
     """Return every node that the files name, once, in the order of first mention.
 
-    `driver` applies to nodes whose driver is unknown, or to all with `replace_driver`. A node that cannot be
-    judged is returned with its `problem`; only a file that cannot be read at all raises an error.
+    `driver` applies to nodes whose driver is unknown, or to all with `replace_driver`. A node whose description is
+    incomplete or contradictory is returned with its `problem` set. Only a file that cannot be understood raises.
     """
     merger = Merger(matrix, None if driver is None else parse_driver(driver), replace_driver)
     nodes: dict[str, Node] = {}
@@ -62,7 +62,7 @@ def _read_folder(folder: Path, matrix: Tables, gaps: list[BadInput]) -> Iterator
             continue
         try:
             yield from _read_file(path, matrix, gaps)
-        except BadInput as error:  # an ssh that failed leaves an empty file, and the other nodes go on
+        except BadInput as error:  # such as the empty file of a failed ssh; the other nodes are still read
             if error.code == "unknown-columns" and path.suffix.lower() in (".csv", ".tsv", ".md"):
                 raise
             yield machines.named_for(path, bad_row(error))
@@ -79,7 +79,8 @@ def _unfenced(text: str) -> str:
 def _read_file(path: Path, matrix: Tables, gaps: list[BadInput]) -> Iterable[Node]:
     """Read one inventory file.
 
-    If a sheet lacks a needed column and has unknown ones, its error is added to `gaps`.
+    If a sheet lacks a required column and has unrecognised ones, its error is added to `gaps` and not raised, since
+    another file may supply the missing values.
     """
     source, names = str(path), gpu_names(matrix)
     text = _unfenced(read_text(path, MAX_INVENTORY_BYTES))
@@ -104,7 +105,7 @@ def _read_file(path: Path, matrix: Tables, gaps: list[BadInput]) -> Iterable[Nod
     sinfo = slurm.sinfo_layout(rows)
     if sinfo and "GRES" in sinfo[2]:
         return slurm.read_sinfo(rows, sinfo, source, names)
-    # sinfo's partitions are often named for a GPU, and yet tell nothing for sure.
+    # Do not guess columns from their cells in sinfo's output: a partition named after a GPU does not prove the model.
     if not re.search("NVIDIA-SMI [0-9]", text) and (
         sheet := sheets.find_sheet(rows, source, None if sinfo else names)
     ):

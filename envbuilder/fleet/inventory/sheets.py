@@ -31,12 +31,12 @@ class Sheet(NamedTuple):
     header: int
     separator: str
     titles: list[str]
-    columns: dict[str, int]  # by field
+    columns: dict[str, int]  # each field's column index
 
     def lacks(self, source: str) -> BadInput | None:
-        """Return the error for this sheet's missing columns.
+        """Return an error if a required column is missing and some other column was not recognised, else None.
 
-        It is raised only if no other file or flag supplies them.
+        The caller raises the error only if no other file or flag supplies the missing values.
         """
         lacking = [field for field in NEEDED if field not in self.columns]
         unread = sum(map(bool, self.titles)) > len(self.columns)
@@ -59,7 +59,10 @@ def _tables(lines: Sequence[str]) -> Iterator[tuple[Sequence[str], int, str, lis
 
 
 def find_sheet(lines: Sequence[str], source: str, names: GpuNames | None) -> Sheet | None:
-    """Find the table of nodes in a file. With `names`, a column with an unknown title is recognised by its cells."""
+    """Find the table of nodes in a file, or return None.
+
+    If the GPU `names` are given, a column with an unknown title can also be recognised by the values in its cells.
+    """
     found: Sheet | None = None
     for table, index, separator, titles in _tables(lines):
         if found and (table is not found.lines or index > found.header + 3):
@@ -74,13 +77,13 @@ def find_sheet(lines: Sequence[str], source: str, names: GpuNames | None) -> She
             if error.code != "unknown-columns":
                 raise
             raise BadInput(f"{source}:{index + 1}: {error.message}", error.remedy, code=error.code) from None
-        # Under "name" alone, as in nvidia-smi's own CSV, the names are those of GPUs.
+        # A column titled "name" lists GPUs, as in nvidia-smi's CSV, unless the table has a separate GPU column.
         enough = (
             {"gpu"}
             if "node" in columns and keys[columns["node"]] == "name"
             else {*NEEDED[1:], "capability", "glibc"}
         )
-        # A title such as "GPU nodes, by driver" may stand above the real header.
+        # A caption such as "GPU nodes, by driver" may come before the real header, and look like one.
         if "node" in columns and enough & columns.keys() and (not found or _is_title(found, sheet)):
             found = sheet
     return found
@@ -205,13 +208,13 @@ def _with_details(gpu: Gpu, given: dict[str, str]) -> Gpu:
 
 def _host(given: dict[str, str]) -> Host:
     def number(field: str) -> str:
-        # A spreadsheet takes 525.60 and 2.30 for fractions: it drops the zero, and may write a comma.
+        # A spreadsheet treats 525.60 and 2.30 as decimals: it drops the last zero, and may use a decimal comma.
         text = given[field].lstrip("'").replace(",", ".")
         return text + "0" if re.fullmatch(r"[0-9]{3}\.[0-9]|2\.[1-9]", text) else text
 
     system, machine = given.get("os", "").lower(), given.get("machine", "").lower()
     windows = system.startswith(("win", "microsoft")) and "wsl" not in system
-    # An "arch" column may hold Ampere, and an "os" column holds Rocky 9.
+    # An "arch" column may name a GPU architecture such as Ampere, so use it only if it names a CPU.
     a_cpu = machine in fields.MACHINES or machine.startswith(("ppc", "power", "s390", "riscv"))
     known_driver = given.get("driver", "?").lower() not in ("?", "unknown", "tbd", "未知")
     return Host(

@@ -81,7 +81,10 @@ def hinted(feature: str, names: GpuNames) -> tuple[GpuModelName, ...]:
 
 
 def _narrow(gpu: Gpu, hints: dict[str, tuple[GpuModelName, ...]], only: bool, names: GpuNames) -> Gpu:
-    """Identify a GPU from the node's features when its gres type is ambiguous, provided that they all agree."""
+    """Identify a GPU from the node's Slurm features if its gres type is ambiguous and the features agree on a model.
+
+    `hints` maps each feature to the models that it could mean. `only` is true if the node has a single GPU type.
+    """
     possible = names.match(gpu.name).models if gpu.name else ()
     if gpu.architecture or not hints or not (possible or only or gpu.mig_profiles):
         return gpu
@@ -100,7 +103,7 @@ def read_scontrol(lines: Sequence[str], source: str, names: GpuNames) -> Iterato
     starts = [index for index, line in enumerate(lines) if line.lstrip()[:9].lower() == "nodename="]
     read = re.compile(r"(?<!\S)(NodeName|Gres|AvailableFeatures|Features?|Partitions|State|Arch)=(\S*)", re.I)
     for start, end in pairwise([*starts, len(lines)]):
-        # The first of each wins, since a later Reason= is free text.
+        # Use the first value of each key, since the free text of a later Reason= may look like more keys.
         fields = {key.lower(): value for key, value in reversed(read.findall(" ".join(lines[start:end])))}
         if not fields["nodename"]:
             raise BadInput(f"{source}:{start + 1}: the record names no node", SAVE)
@@ -124,7 +127,7 @@ def sinfo_layout(lines: Sequence[str]) -> tuple[int, str | None, list[str]] | No
         }:
             return None if "DRIVER" in line.upper() else (index + 1, separator, cells)
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        if line.strip():  # sinfo -h, in the order that we ask for
+        if line.strip():  # `sinfo -h` has no header, so assume the column order that `SAVE` asks for
             separator = next((mark for mark in "|;" if mark in line), None)
             cells = line.lower().split(separator)
             if len(cells) in (2, 3) and re.match(r"\(null\)$|(\w+:\w+,)*gpu:\S|\w+:[0-9]+[kmgt]?$", cells[1]):
@@ -148,7 +151,7 @@ def read_sinfo(
     at = columns["node"]
     read = [columns.get(field, -1) for field in ("gres", "features", "partitions", "state")]
     node = cache(lambda *fields: slurm_node(names, *(field.strip() for field in fields)))
-    # Only a REASON has spaces in it, and only at the end of the row does that leave the rest in place.
+    # Only the REASON column contains spaces. If it is the last column, limiting the splits keeps it in one cell.
     splits = len(titles) - 1 if titles[-1] == "REASON" else -1
     for number, line in enumerate(lines[start:], start + 1):
         cells = line.split(separator, splits)

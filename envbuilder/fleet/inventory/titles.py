@@ -1,4 +1,4 @@
-"""Tell what a spreadsheet's column holds: by its title, in English or Chinese, or else by its cells."""
+"""Recognise a spreadsheet's columns by their titles, in English or Chinese, or else by the values in their cells."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from envbuilder.host.names import GpuNames
 
 NEEDED = ("node", "gpu", "driver")
 
-# Longer words first, since 主机名 holds 名.
+# Longer words come first, since a word such as 主机名 contains a shorter one, 名.
 _CHINESE = {
     "计算能力|計算能力|算力": "capability",
     "操作系统|作業系統|系统": "os",
@@ -26,7 +26,8 @@ _CHINESE = {
     "分区|队列": "partition",
     "列表": "list",
 }
-# Best title first. A column goes to the first field that matches it: beside "model", "gpus" is the count.
+# Each field's titles, best first. A column goes to the first field that matches it. So if a sheet has both "model" and
+# "gpus", "model" is the GPU and "gpus" is the count.
 _TITLES = {
     "node": r"node nodename nodelist hostname host hostnames server nodeid nodes hosts "
     r"(gpu|compute|cluster|slurm)?(node|host|server|machine|computer|worker|instance)s?(names?|list) "
@@ -51,7 +52,7 @@ _PATTERNS = {field: [re.compile(title) for title in titles.split()] for field, t
 
 
 def columns_of(keys: Sequence[str]) -> dict[str, str]:
-    """Map each field to the column key that holds it. Two candidates for a field in `NEEDED` are an error."""
+    """Map each field to the key of its column. Raises if two columns match a required field (see `NEEDED`) equally well."""
     english = {key: _in_english(key) for key in keys}
     columns: dict[str, str] = {}
     for field, patterns in _PATTERNS.items():
@@ -70,11 +71,11 @@ def _in_english(key: str) -> str:
         return key
     for chinese, word in _CHINESE.items():
         key = re.sub(chinese, word, key)
-    return re.sub(r"^(\w+)\1$", r"\1", key) if len(key) < 40 else key  # 节点 Node says it twice
+    return re.sub(r"^(\w+)\1$", r"\1", key) if len(key) < 40 else key  # "节点 Node" gives "nodenode"
 
 
 def holds(field: str, cells: Sequence[str], names: GpuNames) -> bool:
-    """Return whether a column's non-empty `cells` can only be values of `field`, which is the GPU or the driver."""
+    """Return whether a column's non-empty `cells` can only be values of `field`, which is "gpu" or "driver"."""
     if field == "driver":  # 450 and 450.00 may be watts
         numbers = all(re.fullmatch(r"[3-9][0-9]{2}(\.[0-9]{1,3}){0,2}", cell) for cell in cells)
         return numbers and any(cell.count(".") == 2 for cell in cells)

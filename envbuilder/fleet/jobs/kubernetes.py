@@ -1,4 +1,4 @@
-"""Run one Kubernetes Job on each node, through kubectl and so with the user's own context."""
+"""Run one Kubernetes Job on each node. kubectl is used, so the user's own context and credentials apply."""
 
 import hashlib
 import json
@@ -47,7 +47,8 @@ class Kubernetes(JobRunner):
     pulls_images = True
     runtime_class: str | None = None
     tolerations: Sequence[dict[str, str]] = ()
-    _resources: Mapping[str, list[str]] = MappingProxyType({})  # what each node offers, once they are listed
+    # The GPU resources that each node offers. `list_nodes` fills it.
+    _resources: Mapping[str, list[str]] = MappingProxyType({})
 
     def _kubectl(self, *arguments: str, text: str = "") -> Ended:
         return self.call(["kubectl", "--request-timeout=60s", *self.options, *arguments], text)
@@ -79,7 +80,7 @@ class Kubernetes(JobRunner):
         container = {
             "name": "payload",
             "image": job.image,
-            "imagePullPolicy": "IfNotPresent" if "@" in (job.image or "") else "Always",  # a tag can move
+            "imagePullPolicy": "IfNotPresent" if "@" in (job.image or "") else "Always",  # a tag can change
             # The kubelet expands $(NAME) and $$ in a command.
             "command": [word.replace("$", "$$") for word in ("python3", "-c", job.source, *job.arguments)],
             "env": [{"name": name, "value": value} for name, value in variables.items()],
@@ -115,7 +116,7 @@ class Kubernetes(JobRunner):
         }
 
     def _name(self, job: NodeJob) -> str:
-        """Name a node's Job by a hash, since a node's name may be four times as long as a Job's may be."""
+        """Name a node's Job by a hash of the node's name, since that name may be far too long for a Job."""
         return f"{self.run_id}-{hashlib.sha256(job.node.encode()).hexdigest()[:12]}"
 
     def show(self, job: NodeJob) -> str:

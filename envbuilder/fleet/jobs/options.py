@@ -98,6 +98,6 @@ def print_jobs(runner: JobRunner, jobs: Sequence[NodeJob], as_json: bool) -> Non
 
 
 def require_writable(path: Path) -> None:
-    """Raise `BadInput` if `path` cannot be written, so that this is found before the jobs are run."""
+    """Raise `BadInput` if `path` cannot be written. Call it before running jobs, so that their results are not lost."""
     if not os.access(path if path.exists() else path.parent, os.W_OK) or not path.parent.is_dir():
         raise BadInput(f"cannot write {path}", f"Make the folder {path.parent}, or choose another.")

@@ -23,13 +23,13 @@ from envbuilder.host.fields import printable
 from envbuilder.host.names import gpu_names
 from envbuilder.matrix.store import Matrix
 
-MAX_OUTPUT = 4 * 2**20  # of one job; the end is kept
+MAX_OUTPUT = 4 * 2**20  # bytes kept from the end of one job's output
 _CONTROL_SECONDS = 120
 _GRACE = 5
 
 
 class Limits(NamedTuple):
-    jobs: int  # at once
+    jobs: int  # how many jobs run at once
     wait: int  # seconds in the scheduler's queue
     seconds: int  # for a job, once it runs
 
@@ -38,7 +38,8 @@ class NodeJob(NamedTuple):
     node: str
     source: str  # a Python program
     arguments: Sequence[str] = ()
-    image: str | None = None  # a .sif under Slurm and ssh, where None is the node's own Python
+    # Under Slurm and ssh, this is a .sif file, or None to use the node's own Python.
+    image: str | None = None
     vendor: Vendor = "nvidia"
 
 
@@ -49,7 +50,7 @@ class JobResult(NamedTuple):
 
 
 class Ended(NamedTuple):
-    status: int | None  # None where it was stopped
+    status: int | None  # the exit status, or None if the process timed out or was cancelled
     output: str
     errors: str
 
@@ -61,7 +62,7 @@ class Ended(NamedTuple):
 
 class JobRunner(ABC):
     program: ClassVar[str]
-    pulls_images: ClassVar[bool] = False  # from a registry; the others run a .sif file
+    pulls_images: ClassVar[bool] = False  # True if images come from a registry, False for .sif files
 
     def __init__(self, matrix: Matrix, limits: Limits, options: Sequence[str]) -> None:
         self.matrix, self.names, self.limits, self.options = matrix, gpu_names(matrix), limits, list(options)
@@ -105,13 +106,15 @@ class JobRunner(ABC):
             )
 
     def call(self, command: Sequence[str], text: str = "", seconds: float | None = None) -> Ended:
-        """Run a command with `text` as its input.
+        """Run a command with `text` as its standard input.
 
-        One with its own `seconds` is a job, and stops when the run does.
+        Give the time limit `seconds` only for a job on a node: such a command is also stopped when the run is
+        cancelled. Without it, the command is a short request to the scheduler, with a fixed limit.
         """
         self.require(command[0])
         deadline = monotonic() + (seconds or _CONTROL_SECONDS)
-        # Files, since a pipe that a stray child holds open would outlast the time limit.
+        # Use files, not pipes: if a leftover child process kept a pipe open, reading it would block past the time
+        # limit.
         with (
             tempfile.TemporaryFile() as source,
             tempfile.TemporaryFile() as out,
@@ -119,7 +122,7 @@ class JobRunner(ABC):
         ):
             source.write(text.encode())
             source.seek(0)
-            # In a session of its own: to srun, a Ctrl-C only asks for the tasks' state.
+            # A new session keeps Ctrl-C from reaching srun, which would only print its tasks' state. `_stop` ends it.
             process = subprocess.Popen(command, stdin=source, stdout=out, stderr=err, start_new_session=True)
             status = None
             try:

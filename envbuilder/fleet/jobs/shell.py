@@ -8,11 +8,12 @@ from envbuilder.fleet.jobs.run import Ended, JobResult, JobRunner, NodeJob
 
 STARTED = "envbuilder: the job has started"
 
-# RHEL 8 may have no python3 but the one that dnf uses.
+# On RHEL 8, the only Python may be dnf's platform-python.
 _SYSTEM_PYTHON = """\
 run=$(command -v python3 || command -v /usr/libexec/platform-python) || { echo "the node has no python3" >&2; exit 127; }
 """
-# --cleanenv would drop the variables by which Slurm keeps a job to its own GPUs, and the site's for NCCL.
+# Pass on the variables that --cleanenv would drop: those with which Slurm limits a job to its own GPUs, and the site's
+# settings for NCCL.
 _APPTAINER = """\
 run=$(command -v apptainer || command -v singularity) || { echo "the node has no apptainer on its PATH" >&2; exit 127; }
 case $run in *singularity) prefix=SINGULARITYENV ;; *) prefix=APPTAINERENV ;; esac
@@ -43,9 +44,10 @@ class ShellRunner(JobRunner):
 
 
 def outcome(ended: Ended, seconds: float, launcher: str) -> JobResult:
-    """Interpret a finished job.
+    """Convert a finished ssh or srun process into the job's result. `seconds` was its time limit.
 
-    Error lines that start with `launcher` are the scheduler's, and not the job's output.
+    Error lines that start with the prefix `launcher` come from ssh or srun itself, so they are left out of the
+    output.
     """
     started = STARTED in ended.output
     if ended.status is None:
@@ -62,7 +64,7 @@ class Ssh(ShellRunner):
     program = "ssh"
 
     def launcher(self, job: NodeJob) -> list[str]:
-        # ssh keeps the first value of a setting, so the user's come first.
+        # ssh uses the first value that is given for a setting, so the user's options come before ours.
         ours = ["-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={min(self.limits.seconds, 20)}"]
         return ["ssh", *self.options, *ours, "--", job.node, "sh", "-s"]
 

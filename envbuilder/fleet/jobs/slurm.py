@@ -11,14 +11,14 @@ from envbuilder.fleet.inventory.slurm import read_scontrol
 from envbuilder.fleet.jobs import shell
 from envbuilder.fleet.jobs.run import JobResult, NodeJob
 
-# A cloud node that is powered_down is not among them: Slurm wakes it.
+# The node states in which no job can run. powered_down is not one of them, since Slurm wakes such a cloud node.
 _UNUSABLE = re.compile(r"\b(down|drain(ed|ing)?|fail|future|inval(id_reg)?|not_responding)\b|\*")
-_LEAST_MIB, _MOST_MIB = 2048, 16384  # of memory, for a job that runs an image
+_LEAST_MIB, _MOST_MIB = 2048, 16384  # the range of memory to request for a job that runs an image
 
 
 class Slurm(shell.ShellRunner):
     program = "srun"
-    _memory_mib: Mapping[str, int] = MappingProxyType({})  # by node, once they are listed
+    _memory_mib: Mapping[str, int] = MappingProxyType({})  # by node; `list_nodes` fills it
 
     def list_nodes(self) -> dict[str, Node]:
         listing = self.listing("Slurm", self.call(["scontrol", "show", "node"]), "sinfo")
@@ -65,7 +65,7 @@ class Slurm(shell.ShellRunner):
         chosen = any(word.startswith("--mem") and not word.startswith("--mem-bind") for word in self.options)
         if chosen or any(name.startswith("SLURM_MEM_PER_") for name in os.environ):
             return []
-        # Slurm refuses more than a node has, and one whose memory is not configured has 1 MB.
+        # Slurm refuses a request for more memory than a node has, and it assumes 1 MB if none is configured.
         mib = min(_MOST_MIB, *(self._memory_mib.get(node, 0) // 2 for node in nodes))
         return [f"--mem={mib}M"] if mib >= _LEAST_MIB else []
 
@@ -78,7 +78,7 @@ class Slurm(shell.ShellRunner):
         return outcome
 
     def together(self, job: NodeJob) -> str:
-        """Return the script for a job of two ranks, which meet at the address of `job.node`."""
+        """Return the script for a distributed job of two ranks. `job.node` is rank 0, and hosts the rendezvous."""
         described = self.call(["scontrol", "show", "node", job.node]).output if self.nodes else ""
         address = re.search(r"NodeAddr=([\w.-]+)", described)
         first = f'[ "$SLURMD_NODENAME" = {job.node} ] && echo 0 || echo 1'
@@ -86,9 +86,12 @@ class Slurm(shell.ShellRunner):
         return f"export ENVBUILDER_RANKS=2 ENVBUILDER_RANK=$({first}) ENVBUILDER_MEETING={meeting}\n{shell.script(job)}"
 
     def run_together(self, job: NodeJob, other: str) -> list[JobResult]:
-        """Run one job on two nodes, and return each rank's outcome, separated by srun's labels."""
+        """Run one job on both `job.node` and the node `other`, and return each rank's result.
+
+        srun starts each line of output with its task's number, which is how the two outputs are separated.
+        """
         seconds = self.limits.wait + self.limits.seconds
-        self.stopping.clear()  # the end of the nodes' own jobs has set it
+        self.stopping.clear()  # `run_jobs` set this flag when the single-node jobs ended
         try:
             ended = self.call(self.launcher(job, other), self.together(job), seconds)
         finally:
