@@ -1,4 +1,4 @@
-"""Build a lock's image, test it, and only then name it and push it."""
+"""Build a lock's image and test it. The image is tagged and pushed only if it passes."""
 
 import os
 from pathlib import Path
@@ -94,7 +94,7 @@ def build_image(
         had_base = engine.inspect(build.base_image) is not None
         image = engine.build(build, progress)
     found, pulled = engine.inspect(image), engine.inspect(build.base_image)
-    # A containerd store, where an image's id is its digest, also gives one to a base that no registry has.
+    # Docker's containerd store reports a digest even for a local base that no registry has. Do not pin such a digest.
     doubtful = had_base and pulled and any(digest.endswith(pulled.id) for digest in pulled.digests)
     unpinned = not (is_bundle(folder) or lock.base_pin)
     if pulled and pulled.digests and unpinned and engine.name == "docker" and not doubtful:
@@ -135,17 +135,22 @@ def build_image(
 def push_image(
     engine: Builder, tag: str, lock: Lock, sources: Sources, progress: Progress
 ) -> tuple[str | None, list[Finding]]:
-    """Push an image that the engine holds, and attach its SBOM and lock. Returns its digest, and any warning."""
+    """Push an image from the engine's store, and attach its SBOM and lock. Return its digest and any warnings."""
     from envbuilder.image.referrers import attach_sbom_and_lock
 
-    lock = image_lock(engine, tag) or lock  # the folder's may have gained its base's digest since the build
+    # Prefer the lock inside the image: the base's digest may have been added to the folder's lock since the build.
+    lock = image_lock(engine, tag) or lock
     bill = sbom(lock, image_metadata(engine, tag))
     digest = engine.push(tag, progress)
     return digest, attach_sbom_and_lock(tag, digest, lock, bill, complete(sources), progress)
 
 
 def assembles(options: ImageOptions, lock: Lock, folder: Path) -> bool:
-    """Return whether to assemble the image without an engine: by request, by necessity, or because there is none."""
+    """Return whether to assemble the image without an engine.
+
+    That is so if the options ask for it, if the base is in a local OCI layout, or if no engine was named and Docker
+    is not available.
+    """
     if (
         options.engine == "none"
         or options.oci_dir

@@ -25,7 +25,10 @@ from envbuilder.matrix.store import Matrix
 
 
 def needing_an_engine(lock: Lock) -> list[str]:
-    """Name the packages of which no wheel can be kept: folders of source, and what nvcc compiles at install."""
+    """Name the packages that only Docker or Podman can build: folders of source, and those that nvcc compiles.
+
+    A package that runs nvcc only at run time is not included, since its wheel can be built without nvcc.
+    """
     if not any(package.needs_build for package in lock.packages):
         return []
     on_first_use = {row.package for row in Matrix().needs if row.nvcc_at_run_time}
@@ -38,7 +41,10 @@ def needing_an_engine(lock: Lock) -> list[str]:
 
 
 def keep_wheels(lock: Lock, folder: Path, sources: Sources, progress: Progress) -> tuple[Lock, list[Finding]]:
-    """Return the lock with a built wheel for each of its source releases and git commits, and notes on new ones."""
+    """Build a wheel for each source release and git commit in the lock, and store it in `folder`, beside the lock.
+
+    A wheel that is already there is reused. Return the updated lock, and a note if any wheel is new.
+    """
     excluded = needing_an_engine(lock)
     packages = [package for package in lock.packages if package.needs_build and package.name not in excluded]
     if not packages or is_bundle(folder):
@@ -55,7 +61,7 @@ def keep_wheels(lock: Lock, folder: Path, sources: Sources, progress: Progress) 
         code="wheel-kept",
         severity="note",
         message=f"built {', '.join(new)} from source into {folder / LOCKED_WHEELS}, and put the hash in the lock",
-        remedy="Commit that folder with the lock. Every later image then has these same files.",
+        remedy="Commit that folder with the lock, so that later builds of the image reuse these wheels.",
     )
     return changed, [note]
 
@@ -92,7 +98,7 @@ def as_wheels(lock: Lock) -> list[Package]:
     """Return the lock's packages, with each source replaced by the wheel that was built from it."""
     if unbuilt := [one.name for one in lock.packages if one.needs_build and not lock.built_wheel(one)]:
         raise Refused(
-            f"{', '.join(unbuilt)} must be built from source, and this bundle has no wheel recorded for that",
+            f"{', '.join(unbuilt)} must be built from source, and this bundle has no such built wheel",
             "Make the bundle again with --base, or build with --engine docker or podman.",
             code="needs-wheel",
         )

@@ -1,4 +1,4 @@
-"""Read and write bundle.json, which lists a bundle's files so that a later run touches no others."""
+"""Read and write bundle.json. It lists a bundle's files, so that updating the bundle never deletes any other file."""
 
 import json
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ MODELS = "models"
 BASE = "base"
 SELF = "envbuilder"
 
-# A later run deletes by these names, so none may lead out of the folder.
+# A path inside the bundle. Updating a bundle deletes files by these paths, so none may point outside its folder.
 Inside = Annotated[str, Meta(pattern=r"^(?!(.*/)?\.\.(/|\Z))[^/\\:\x00-\x1f][^\\:\x00-\x1f]*\Z")]
 
 
@@ -28,7 +28,7 @@ class Manifest(Value, frozen=True, kw_only=True):
     bundle_version: int
     base_image: Locator | None = None
     models: Mapping[Inside, str | None] = {}  # each Hub id's revision
-    files: Mapping[Inside, Sha256] = {}  # empty until the first run ends
+    files: Mapping[Inside, Sha256] = {}  # empty until `envbuilder bundle` first finishes
 
 
 def is_bundle(folder: Path) -> bool:

@@ -151,7 +151,7 @@ def _gpu_flags(engine: str, lock: Lock) -> list[str]:
     if lock.target.cpu:
         return []
     if lock.target.amd:
-        # By number, since the image has no such group.
+        # Give the group by its number, since the image has no group of that name.
         group = "$(stat -c %g /dev/kfd)" if engine == "docker" else "keep-groups"
         return [*(f"--device {device}" for device in AMD_DEVICES), f"--group-add {group}"]
     return ["--gpus all" if engine == "docker" else f"--device {CDI_DEVICE}"]

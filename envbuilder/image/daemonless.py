@@ -1,4 +1,4 @@
-"""`--engine none`: assemble the image, test it with whatever can run it, and only then name it."""
+"""`--engine none`: assemble the image, test it with any available engine or Apptainer, and tag it only if it passes."""
 
 import shutil
 from contextlib import suppress
@@ -144,7 +144,10 @@ def assemble_image(
 def settle_inputs(
     lock: Lock, folder: Path, named: str | None, sources: Sources, progress: Progress
 ) -> tuple[Lock, Base, list[Finding]]:
-    """Fetch the base and build the source releases. Return the lock with the digests of both, the base, and notes."""
+    """Fetch the base image, and build wheels from the source releases. `named` is the value of --base-image.
+
+    Return the lock with the base's digest and the wheels' hashes, the base, and any findings.
+    """
     reference = base_reference(lock, named, assembled=True)
     near = Store(folder / BASE) if is_bundle(folder) else None
     base = fetch_base(reference, lock.target.machine, Store(), sources, progress, near)
@@ -156,7 +159,10 @@ def settle_inputs(
 def _needs(
     lock: Lock, folder: Path, base: Base, store: Store, sources: Sources, sif: Path | None, *, to_sif: bool
 ) -> list[SpaceNeeded]:
-    """Estimate the room that an assembly takes. With `to_sif` and no `sif`, a temporary one is made for the test."""
+    """Estimate the disk space that assembling the image needs.
+
+    `to_sif` means that a .sif file is made: at the path `sif`, or a temporary one for the smoke test if that is None.
+    """
     wheels, new = wheel_sizes(lock, folder, sources, folder / WHEELS if is_bundle(folder) else None)
     packed = wheels + sum(layer.size for layer in base.layers)
     # A new wheel is in the cache twice for a while: as it was fetched, and as a layer.
@@ -206,8 +212,8 @@ def _load(engine: Builder, image: Assembled, store: Store, progress: Progress) -
     progress(f"Loading it into {engine.name}")
     names = {blob.digest: f"blobs/{blob.digest.replace(':', '/')}" for blob in (image.manifest, *image.blobs)}
     layers = [names[layer.digest] for layer in image.layers]
-    # As `docker save` writes it: an OCI layout for containerd, which then keeps our manifest and so our
-    # digest, and a manifest.json for the older store.
+    # Write both listings, as `docker save` does. The containerd store reads the OCI layout,
+    # and so keeps our manifest and its digest. Docker's older store reads manifest.json.
     listings = {
         "oci-layout": {"imageLayoutVersion": "1.0.0"},
         "index.json": {"schemaVersion": 2, "mediaType": INDEX, "manifests": [image.manifest]},

@@ -21,7 +21,8 @@ from envbuilder.lock.render.local_wheels import local_source
 from envbuilder.wheels.cache import cache_folder
 
 MAX_BYTES = 2 * 2**30
-_NOT_SOURCE = ("pyvenv.cfg", "conda-meta", LOCK_NAME, "CACHEDIR.TAG")  # each marks its folder
+# A folder that contains one of these is not source.
+_NOT_SOURCE = ("pyvenv.cfg", "conda-meta", LOCK_NAME, "CACHEDIR.TAG")
 
 
 def local_files(lock: Lock, folder: Path) -> dict[str, Path]:
@@ -34,7 +35,7 @@ def local_files(lock: Lock, folder: Path) -> dict[str, Path]:
 
 
 def local_path(package: Package, folder: Path) -> Path:
-    """Return where a local package is. Raises an error if it is gone, or has changed since it was locked."""
+    """Return the path of a local package. Raises if it is missing, or if its file has changed since it was locked."""
     path = local_source(replace(package, path=str(package.path).partition("#subdirectory=")[0]), folder)
     if not path.exists():
         raise BadInput(
@@ -87,7 +88,7 @@ def _files_of(package: Package, path: Path) -> dict[str, Path]:
 
 
 def _sources(root: Path) -> Iterator[Path]:
-    """Yield a folder's source files: not those that git ignores, hidden files, environments, or links to elsewhere."""
+    """Yield a folder's source files. Skip git-ignored and hidden files, environments, and links out of the folder."""
     ignored = _ignored(root)
     for place, folders, names in os.walk(root):
         kept = [Path(place, name) for name in (*folders, *names) if not name.startswith(".")]
@@ -104,5 +105,6 @@ def _ignored(root: Path) -> set[Path]:
     if not shutil.which("git"):
         return set()
     command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout  # none outside git
+    # Empty outside a repository.
+    listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
     return {root / os.fsdecode(name) for name in listed.split(b"\0") if name}

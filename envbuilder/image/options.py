@@ -35,8 +35,8 @@ class BuiltImage(Value, frozen=True, kw_only=True):
     size: int  # bytes, unpacked
     smoke: SmokeReport | None
     pushed: bool = False
-    digest: str | None = None  # of the manifest, which an engine tells only of a push
-    engine: str | None = None  # the one that holds it
+    digest: str | None = None  # the manifest's digest; an engine's build has one only after a push
+    engine: str | None = None  # the engine whose store has the image
     oci_dir: Path | None = None
     sif: Path | None = None
     sbom: Path | None = None
@@ -65,7 +65,7 @@ class BuiltImage(Value, frozen=True, kw_only=True):
 
 
 def check_options(options: ImageOptions) -> None:
-    """Refuse invalid options now, before locking and a build of many minutes."""
+    """Refuse invalid options early, before the minutes that locking and building take."""
     if options.tag is not None:
         require_name(options.tag, "--tag")
     elif options.push:
@@ -83,9 +83,10 @@ def check_options(options: ImageOptions) -> None:
 def smoke_options(
     engine: Engine, lock: Lock, smoke: SmokeOptions | None
 ) -> tuple[SmokeOptions | None, list[Finding]]:
-    """Decide how to smoke-test the image: on the CPU alone if it is for other GPUs.
+    """Return the options for the image's smoke test, and a note if they were changed.
 
-    Raises if a needed GPU is absent.
+    The test uses only the CPU if this machine's GPUs or driver do not suit the image. Raises if the options require a
+    GPU and there is none.
     """
     if smoke is None or gpus_to_pass(engine, lock, smoke) is None or smoke.needs_gpu or not engine.local:
         return smoke, []

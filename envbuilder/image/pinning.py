@@ -15,7 +15,11 @@ from envbuilder.matrix.store import Matrix
 
 
 def base_reference(lock: Lock, named: str | None, *, assembled: bool) -> str:
-    """Return the base image to use. An assembled image cannot install a compiler, so its default base has one."""
+    """Return the base image to use. `named` is the value of --base-image, if it was given.
+
+    `assembled` means that the image is made without an engine. No compiler can be installed then, so the default is a
+    base that already has one, if the lock needs it.
+    """
     if lock.base_pin and named in (None, lock.base_pin.partition("@")[0]):
         return lock.base_pin
     usual, full = (
@@ -28,7 +32,11 @@ def base_reference(lock: Lock, named: str | None, *, assembled: bool) -> str:
 
 
 def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Lock, list[Finding]]:
-    """Record the base's digest in the lock. If the lock already has another base, this one is for this build only."""
+    """Return the lock with the base's digest, and findings that say whether the lock file was updated.
+
+    The file is left alone if it names another base or belongs to a bundle: the digest then applies to this build
+    only.
+    """
     if (lock.base_pin or "").endswith(f"@{digest}"):
         return lock, []
     name = reference.partition("@")[0]
@@ -39,7 +47,7 @@ def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Loc
         or is_bundle(folder)
         or not (folder / LOCK_NAME).is_file()
     ):
-        message = f"this image is on {pinned.base_pin}, which the lock does not record"
+        message = f"this image is built on {pinned.base_pin}, which the lock does not record"
         return pinned, [
             Finding(
                 code="base-unpinned",
@@ -58,7 +66,7 @@ def pin_base(lock: Lock, folder: Path, reference: str, digest: str) -> tuple[Loc
 
 
 def update_lock(lock: Lock, changed: Lock, folder: Path) -> None:
-    """Replace the folder's lock and its outputs. An output that someone has edited stays as it is."""
+    """Write `changed` over the lock in `folder`, with its outputs. An output that the user has edited is left alone."""
     edited = set(stale_files(render(lock), folder)) - {LOCK_NAME}
     files = {file: data for file, data in render(changed).items() if file not in edited}
     with taking_turns(folder):

@@ -29,14 +29,17 @@ class SpaceNeeded(NamedTuple):
 
 
 def wheel_sizes(lock: Lock, folder: Path, sources: Sources, carried: Path | None) -> tuple[int, int]:
-    """Return the size of all the lock's files, and of those that were never fetched. An unknown size counts as 0."""
+    """Return the total size of the lock's files, and the size of those not downloaded before. An unknown size is 0.
+
+    `carried` is a bundle's folder of wheels, to measure in place of asking the index.
+    """
     known = {package: recall(package.sha256, "size", int) for package in lock.packages}
     with open_session(sources=sources) as session, ThreadPoolExecutor(8) as pool:
 
         def size(package: Package) -> int:
             with suppress(
                 EnvbuilderError, requests.RequestException, OSError, ValueError
-            ):  # fetching reports it
+            ):  # the download will report the error
                 if carried or package.path:
                     return (
                         (carried / str(package.file) if carried else folder / str(package.path))
@@ -56,7 +59,7 @@ def wheel_sizes(lock: Lock, folder: Path, sources: Sources, carried: Path | None
 
 
 def require_room(needs: Sequence[SpaceNeeded]) -> None:
-    """Raise unless each file system has room for all that is to be written to it. A user's quota is not seen."""
+    """Raise unless each file system has enough free space for the `needs` on it. Disk quotas are not detected."""
     devices: dict[int, list[SpaceNeeded]] = {}
     for need in needs:
         devices.setdefault(need.folder.stat().st_dev, []).append(need)

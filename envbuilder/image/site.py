@@ -1,4 +1,4 @@
-"""A site's mirrors and certificates, in the form that a build takes them."""
+"""Convert a site's mirrors and certificates into the variables and files that an image build needs."""
 
 import base64
 import re
@@ -65,9 +65,9 @@ def _signed(url: str | None) -> str | None:
 
 
 def _extra_indexes(lock: Lock, sources: Sources) -> list[str]:
-    """Return the extra indexes that have logins.
+    """Return the URLs, with logins, of the extra indexes that the lock downloads from.
 
-    The lock names its indexes itself, so these only supply the logins.
+    The lock already names its indexes. These URLs are passed to pip only so that it has the logins.
     """
     needed = {urlsplit(url).netloc for url in lock.request.extra_indexes}
     needed |= {

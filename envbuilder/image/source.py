@@ -21,13 +21,13 @@ PREBUILT = (
     "Get or build its wheel on a machine like the target (`pip wheel`), and lock that with "
     "`--with ./NAME.whl` or `--find-links FOLDER`. Or build the image with --engine docker or podman, which can compile."
 )
-_EPOCH = "315532800"  # 1980, the first date of a zip file: the same source then gives the same wheel
+_EPOCH = "315532800"  # 1980, the earliest date in a zip file; a fixed date makes the wheel reproducible
 
 
 def build_wheel(
     package: Package, source: Path | None, folder: Path, python: Dotted, sources: Sources, progress: Progress
 ) -> Path:
-    """Build a wheel into `folder` from `source`, an archive or a folder. With no source, use the package's git commit."""
+    """Build a wheel into `folder` from `source`, an archive or a folder. If that is None, use the package's git commit."""
     require_wheels([package], sources)
     progress(f"Running the build script of {package.name}, to make its wheel")
     with scratch_folder() as scratch, open_uv(sources) as uv:
@@ -54,7 +54,7 @@ def build_wheel(
 
 def _checkout(url: str, folder: Path) -> Path:
     signed, commit, _ = split_git_url(usable(url).removeprefix("git+"))
-    repository = without_login(signed)  # the build script can read .git/config
+    repository = without_login(signed)  # keep the login out of .git/config, which the build script can read
     folder.mkdir()
     for arguments in (
         ("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", repository, "."),

@@ -34,9 +34,9 @@ from envbuilder.lock.render.preload import preload_package, preload_wheel
 from envbuilder.wheels.cache import digest, recall, remember
 
 LARGE_BYTES = 4 * 2**20
-MAX_OWN_LAYERS = 70  # engines stop at about 125
+MAX_OWN_LAYERS = 70  # container engines allow about 125 layers in all
 SHARED_LAYERS = 8
-_LAYOUT = 3  # raise it with any change to a layer's bytes, or to what is kept about it
+_LAYOUT = 3  # part of the cache key: increase it when a layer's bytes or its cached record change
 _EPOCH = "1970-01-01T00:00:00Z"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -69,7 +69,7 @@ def assemble(
     env = {name: value for line in settings.get("Env") or () for name, _, value in [line.partition("=")]}
     env.setdefault("PATH", _USUAL_PATH)
     python = _python(lock, contents, env["PATH"])
-    # Runs share partial downloads, and each deletes a large wheel once it has made its layer.
+    # Take a file lock: concurrent runs share partial downloads, and each deletes a large wheel after making its layer.
     with taking_turns(store.folder, progress):
         layers = _WheelLayers(lock, folder, store, sources, progress, carried).make()
     bill = sbom(lock, {name: text for layer in layers for name, text in layer.metadata.items()})
@@ -109,7 +109,7 @@ def assemble(
             for step in ["the base"] * len(base.layers) + ["envbuilder"] * len(layers)
         ],
     }
-    # Docker's name for the same bytes has no place in an OCI manifest.
+    # An OCI manifest must not use Docker's media type for a layer. The bytes are the same, so only the type changes.
     below = [
         Descriptor(
             media_type=LAYER if "docker" in layer.media_type else layer.media_type,
@@ -155,7 +155,7 @@ def _python(lock: Lock, contents: BaseContents, search: str) -> str:
     others = sorted({posixpath.basename(path) for path in contents.paths if "/python3." in path[-12:]})
     raise BadInput(
         f"the lock needs {name}, and the base image has {', '.join(others) or 'no Python'} on its PATH",
-        "Name another with --base-image, or lock for that Python with --python.",
+        "Name another base with --base-image, or lock for that Python with --python.",
         code="no-python",
     )
 
@@ -175,7 +175,7 @@ def _environment(lock: Lock, python: str, contents: BaseContents, bill: bytes, w
     writer.entry(LAYER_MOUNT, tarfile.DIRTYPE, 0o755)
     writer.file(f"{HOME}/{LOCK_NAME}", lock_file(lock))
     writer.file(f"{HOME}/{SBOM_NAME}", bill)
-    # torch asks for the user's name as it loads.
+    # The user needs an entry in /etc/passwd, since torch looks up the user's name when it is imported.
     lines = {
         "/etc/passwd": f"{USER_NAME}:x:{USER_ID}:{USER_ID}::/home/{USER_NAME}:/bin/sh\n",
         "/etc/group": f"{USER_NAME}:x:{USER_ID}:\n",
@@ -200,7 +200,7 @@ class _WheelLayers(NamedTuple):
             key=lambda package: package.name,
         )
         with ThreadPoolExecutor(4) as pool:
-            # A large wheel whose layer is at hand need not be fetched again.
+            # A large wheel whose layer is already in the cache need not be downloaded again.
             kept = dict(zip(packages, pool.map(lambda package: self._kept([package]), packages), strict=True))
             sizes = {package: recall(package.sha256, "size", int) or 0 for package in packages}
             self.progress(
@@ -233,7 +233,7 @@ class _WheelLayers(NamedTuple):
             )
         for package in large:
             if files.get(package) == cached(package):
-                files[package].unlink(missing_ok=True)  # its layer holds the same bytes
+                files[package].unlink(missing_ok=True)  # save space: the cached layer has the same bytes
         return layers
 
     def _key(self, group: Sequence[Package]) -> str | None:

@@ -1,4 +1,4 @@
-"""The base image: find it by name or digest, fetch it, and see what it holds."""
+"""Find a base image by name or digest, fetch it, and list the Python and the compilers that it contains."""
 
 import json
 import posixpath
@@ -34,7 +34,7 @@ class Base(NamedTuple):
     manifest: Descriptor
     layers: tuple[Descriptor, ...]
     config: dict[str, Any]
-    blobs: tuple[str, ...]  # all of its digests
+    blobs: tuple[str, ...]  # the digests of its manifests, config and layers
 
 
 def split_layout(reference: str) -> tuple[Path, str]:
@@ -51,7 +51,7 @@ def fetch_base(
     progress: Progress,
     near: Store | None = None,
 ) -> Base:
-    """Fetch the base image into `store`. Blobs that the cache or the bundle `near` has are not downloaded."""
+    """Fetch the base image into `store`. Blobs that are in `store`, or in a bundle's store `near`, are not downloaded."""
     digest, local = reference.partition("@")[2], reference.startswith("oci:")
     layouts = [layout for layout in (near, Store(split_layout(reference)[0]) if local else None) if layout]
     if not local:
@@ -70,7 +70,7 @@ def fetch_base(
         elif local:
             raise BadInput(
                 f"{split_layout(reference)[0]} lacks {blob.digest}, or has it damaged",
-                "Copy the base image again. To take another, run `envbuilder lock --upgrade`.",
+                "Copy the base image again. To use another base, run `envbuilder lock --upgrade`.",
                 code="no-base-image",
             )
         return source is not None

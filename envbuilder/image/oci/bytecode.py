@@ -1,4 +1,4 @@
-"""Layers of bytecode for an assembled image, which is read-only and would otherwise compile at every start.
+"""Make layers of bytecode for an assembled image, which is read-only and would otherwise compile at every start.
 
 The base's own Python compiles each layer in a new process, in a fixed order and with a fixed hash seed. The same
 wheels and base therefore give the same bytes.
@@ -29,8 +29,8 @@ from envbuilder.image.oci.store import Store
 from envbuilder.wheels.cache import digest, recall, remember
 
 MAX_OWN_LAYERS = 16
-_OWN_LAYER_MODULES = 200  # a layer of wheels with this many gets a layer of bytecode to itself
-_LAYOUT = 1  # raise it with any change to a layer's bytes
+_OWN_LAYER_MODULES = 200  # a layer of wheels with this many modules gets its own layer of bytecode
+_LAYOUT = 1  # part of the cache key: increase it when a layer's bytes change
 _PROGRAM = Path(__file__).parents[2] / "payloads" / "compile_bytecode.py"
 
 _Group = list[tuple[Layer, list[str]]]
@@ -40,7 +40,10 @@ _Group = list[tuple[Layer, list[str]]]
 def bytecode_layers(
     wheels: Sequence[Layer], lock: Lock, base: Base, python: str, store: Store, progress: Progress
 ) -> list[Layer]:
-    """Return the bytecode of the standard library and of the `wheels`. Raises `NoInterpreter`."""
+    """Return layers with the bytecode of the standard library and of the `wheels`.
+
+    `python` is the interpreter's path in the base image. Raises `NoInterpreter` if it cannot run on this machine.
+    """
     version, groups = lock.stack.python, _groups(wheels)
     contents = [None, *([(layer.digest, paths) for layer, paths in group] for group in groups)]
     keys = [
@@ -54,7 +57,7 @@ def bytecode_layers(
     if sys.platform != "linux":
         raise NoInterpreter("this machine does not run Linux")
     progress(f"Compiling bytecode with the base's Python {version}")
-    # In the cache, since many sites forbid running programs from /tmp.
+    # Unpack the interpreter in the cache, since many sites forbid running programs from /tmp.
     with scratch_folder(store.folder) as scratch, ThreadPoolExecutor(4) as pool:
         interpreter = unpack_python(base, store, python, version, lock.target.machine, scratch.absolute())
         if reason := _run(interpreter, subprocess.DEVNULL, subprocess.DEVNULL):
@@ -71,7 +74,7 @@ def bytecode_layers(
 
 
 def _groups(wheels: Sequence[Layer]) -> list[_Group]:
-    # Where two wheels have a file, the image has the later one's.
+    # If two wheels contain the same path, the image has the file from the later layer.
     owners = {path: layer.digest for layer in wheels for path in layer.modules}
     parts = [
         (layer, [path for path in layer.modules if owners[path] == layer.digest and "/tests/" not in path])
@@ -116,7 +119,7 @@ def _compile(
 
 
 def _run(interpreter: BasePython, stdin: int, stdout: int) -> str | None:
-    """Run the compiler with none of the user's variables or packages. Return why it failed, if it did."""
+    """Run the bytecode compiler without the user's variables or packages. Return why it failed, or None on success."""
     env = {"PYTHONHOME": str(interpreter.home), "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "LC_ALL": "C"}
     command = [*interpreter.command, "-S", "-B", "-W", "ignore", "-c", _PROGRAM.read_text(encoding="utf-8")]
     try:

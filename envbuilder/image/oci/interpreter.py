@@ -1,6 +1,6 @@
-"""Unpack the base image's own Python, so that it can compile bytecode here with no engine and no root.
+"""Unpack the base image's own Python, so that it can compile bytecode on this machine with no engine and no root.
 
-It is started through the base's own dynamic loader, so this machine needs only Linux on the same kind of CPU.
+That Python is started through the base's dynamic loader, so this machine needs only Linux on the same kind of CPU.
 """
 
 import posixpath
@@ -38,9 +38,9 @@ class BasePython(NamedTuple):
 def unpack_python(
     base: Base, store: Store, python: str, version: Dotted, machine: Machine, folder: Path
 ) -> BasePython:
-    """Write the base's program `python`, its standard library and its shared libraries into `folder`.
+    """Copy the interpreter at path `python` out of the base into `folder`, with its standard and shared libraries.
 
-    Only regular files are written, so nothing in the base can lead outside the folder.
+    Only regular files are written, so no link in the base can point outside the folder.
     """
     name = re.escape(f"python{version}")
     library = re.compile(rf".*/lib(64)?(/{machine}-linux-gnu)?/{_LIBRARIES}")
@@ -101,7 +101,8 @@ def _read(base: Base, store: Store, wanted: re.Pattern[str]) -> tuple[dict[str, 
         written = set()
         for path, member, archive in base_members(layer, store):
             folder, name = posixpath.split(path)
-            if name.startswith(".wh."):  # it deletes a path of the layers below, or all of its folder
+            # A whiteout entry deletes a path from the lower layers, or all the contents of its folder.
+            if name.startswith(".wh."):
                 gone = folder if name == ".wh..wh..opq" else posixpath.join(folder, name.removeprefix(".wh."))
                 for old in below:
                     if f"{old}/".startswith(f"{gone}/") and old not in written:

@@ -36,12 +36,11 @@ _CHUNK, _STORED = 2**20, 2**16 - 1
 class Layer(Value, frozen=True, kw_only=True):
     digest: str
     size: int
-    diff_id: str  # of the tar inside
+    diff_id: str  # the digest of the uncompressed tar
     unpacked: int
-    metadata: Mapping[str, str] = {}  # of its wheels, by package, for the SBOM
-    modules: Mapping[
-        str, tuple[int, int]
-    ] = {}  # where each Python source's gzip data starts and ends in the blob
+    metadata: Mapping[str, str] = {}  # the METADATA of its wheels, by package, for the SBOM
+    # For each Python source file, where its gzip data starts and ends in the blob.
+    modules: Mapping[str, tuple[int, int]] = {}
 
     @property
     def descriptor(self) -> Descriptor:
@@ -95,9 +94,10 @@ class LayerWriter:
         self._flush()
 
     def member(self, path: str, mode: int, info: zipfile.ZipInfo, plain: IO[bytes], wheel: BinaryIO) -> None:
-        """Add one file of a wheel to the layer.
+        """Add one file of a wheel to the layer, copying its compressed bytes from `wheel`.
 
-        Its uncompressed stream `plain` is read whole, which checks its CRC.
+        `plain` is the same file uncompressed. It is read to its end, to compute the layer's diff_id and check the
+        CRC.
         """
         self.entry(path, tarfile.REGTYPE, mode, info.file_size)
         self._flush()
@@ -137,7 +137,7 @@ class LayerWriter:
 
 
 def write_layer(store: Store, fill: Callable[[LayerWriter], None]) -> Layer:
-    """Put into the store a layer of what `fill` writes."""
+    """Create a layer in `store`. `fill` is called with a writer, to add the layer's files."""
     with scratch_folder(store.folder) as scratch, (scratch / "layer").open("wb") as output:
         fill(writer := LayerWriter(output))
         return writer.close(scratch / "layer", store)
@@ -157,7 +157,8 @@ class _Destination(WheelDestination):
             "data": VENV,
             "headers": headers,
         }
-        # The wheel has been checked against the lock, so its own record need not be worked out again.
+        # The wheel's hash was checked against the lock, so the hashes in its RECORD can be reused without computing
+        # them.
         rows = parse_record_file(source.read_dist_info("RECORD").splitlines())
         self.hashes = {path: Hash.parse(stated) for path, stated, _ in rows if stated.startswith("sha256=")}
 

@@ -43,10 +43,10 @@ class Login:
 
 
 def logins_for(registry: str, *, push: bool) -> list[Login]:
-    """Return the logins to try for a registry, in order.
+    """Return the logins to try for a registry, in order. `push` is true when the login is for a push.
 
-    ORAS_USER names no registry and is meant for the one that is pushed to. So a pull tries it only after a
-    refusal, and never on Docker Hub, which has the default base image.
+    The variable ORAS_USER does not say which registry it is for, and is meant for pushes. So a pull tries it only
+    after the stored login is refused, and never sends it to Docker Hub, which serves the default base image.
     """
     user = os.environ.get("ORAS_USER")
     given = [Login(user, os.environ.get("ORAS_PASS", ""))] if user else []

@@ -51,7 +51,7 @@ class RegistryRepository:
         hub = self.registry == "docker.io"
         host = "registry-1.docker.io" if hub else self.registry
         self._path = f"library/{path}" if hub and "/" not in path else path
-        # As Docker does, plain HTTP on loopback alone.
+        # Like Docker, use plain HTTP only for a loopback address.
         plain = re.match(r"(localhost|127\.[\d.]+|\[::1\])(:|\Z)", host)
         self._root = f"{'http' if plain else 'https'}://{host}/v2/"
         self._url = self._root + self._path
@@ -63,7 +63,7 @@ class RegistryRepository:
         logins = logins_for(self.registry, push=self._push)
         session = registry_session(self.registry, self._root, scope, logins, self._sources, self._progress)
         try:
-            session.get(self._root, timeout=TIMEOUT_S)  # some registries ask for a login here alone
+            session.get(self._root, timeout=TIMEOUT_S)  # some registries ask for a login only at /v2/
         except RegistryError as error:
             if error.status not in (401, 403, 404):
                 raise
@@ -100,7 +100,7 @@ class RegistryRepository:
                     path=store.folder / "partial" / blob.short,
                     locate=partial(self._blob_url, blob),
                     sha256=blob.digest.removeprefix("sha256:"),
-                    remedy="--registry names a mirror.",
+                    remedy="Name a mirror of the registry with --registry.",
                 )
                 for blob in blobs
                 if not store.has(blob.digest)
@@ -116,7 +116,7 @@ class RegistryRepository:
             self._put_manifest(self.tag, store.read(manifest.digest), manifest.media_type)
 
     def retag(self, source: str) -> None:
-        """Add this repository's tag to the image that it already has under the tag or digest `source`."""
+        """Give the tag `self.tag` to an image that is already in this repository, under the tag or digest `source`."""
         store = Store()
         self.push(self.fetch_manifest(source, store), (), store)
 
@@ -140,7 +140,7 @@ class RegistryRepository:
                 self._list_referrer(subject, entry)
 
     def _list_referrer(self, subject: Descriptor, entry: dict[str, object]) -> None:
-        """Add a referrer to the index tagged sha256-HEX, which stands in where a registry has no referrers API."""
+        """Add a referrer to the index tagged sha256-HEX, which is the fallback for a registry with no referrers API."""
         tag = subject.digest.replace(":", "-")
         index: dict[str, Any] = {"schemaVersion": 2, "mediaType": INDEX, "manifests": []}
         try:

@@ -110,7 +110,7 @@ class Store:
         return parse_document(read_bytes(index), str(index)).manifests if index.exists() else ()
 
     def name(self, manifest: Descriptor, tag: str, notes: dict[str, str] | None = None) -> None:
-        """Tag a manifest in index.json. Call this last, so that an interrupted layout names no incomplete image."""
+        """Tag a manifest in index.json. Call this after copying its blobs, so that no tag names an incomplete image."""
         entry = {**to_plain(manifest), "annotations": {REF_NAME: tag, **(notes or {})}}
         with taking_turns(self.folder):
             others = [entry for entry in self.listed() if (entry.annotations or {}).get(REF_NAME) != tag]

@@ -1,4 +1,4 @@
-"""HTTP to one repository of a registry: signing in, retrying, and reporting what the registry said."""
+"""Send HTTP requests to one repository of a registry: sign in, retry, and report the registry's error text."""
 
 import re
 import textwrap
@@ -29,7 +29,8 @@ _NETWORK_REMEDY = "Check the registry's name, the network and the proxy."
 class RegistryError(Unavailable):
     """A failed request to a registry.
 
-    `status` is None if no answer came, and `wait` is None if a retry is useless.
+    `status` is the HTTP status, or None if no answer came. `wait` is the least number of seconds to wait before a
+    retry, or None if a retry would not help.
     """
 
     def __init__(self, message: str, remedy: str, status: int | None = None, wait: float | None = None):
@@ -38,7 +39,7 @@ class RegistryError(Unavailable):
 
 
 class Retries:
-    """Counts the failures of one operation."""
+    """Counts the failures of one operation, and waits longer before each retry."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress, self._pauses = progress, iter(PAUSES_S)
@@ -65,12 +66,13 @@ def registry_session(
 
 def _plain_session(sources: Sources) -> requests.Session:
     session = open_session(sources=sources)
-    session.auth = lambda request: request  # neither an index's login nor ~/.netrc
-    # Harbor takes a request with its session cookie for a browser's, and asks it for a CSRF token.
+    session.auth = lambda request: request  # send neither a package index's login nor one from ~/.netrc
+    # Keep no cookies: Harbor treats a request with its session cookie as a browser's, and demands a CSRF token.
     session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
     adapter: Any
     for adapter in session.adapters.values():
-        adapter.max_retries = Retry(0, read=False)  # these retries are silent, and drop the answer's text
+        # urllib3's retries print nothing and lose the error's text.
+        adapter.max_retries = Retry(0, read=False)
     return session
 
 
@@ -98,7 +100,7 @@ class _RegistryAdapter(BaseAdapter):
         self._plain.close()
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
-        """Send a request, with retries. One with a streamed body is not retried: only its sender can resume it."""
+        """Send a request, with retries. A request with a streamed body is not retried here, since `Upload` resumes it."""
         retries = Retries(self._progress)
         while True:
             try:
@@ -114,7 +116,7 @@ class _RegistryAdapter(BaseAdapter):
             # The storage that a registry redirects to gets no login.
             own = server.lower().removesuffix(":443") == server_of(self._root).lower().removesuffix(":443")
             response = self._signed_in(request, options) if own else self._transmit(request, None, options)
-            # To a resumed download, 416 says that it has every byte.
+            # For a resumed download, status 416 means that the file was already complete.
             if response.ok or (response.status_code == 416 and "Range" in request.headers):
                 if not options.get("stream"):
                     response.content  # noqa: B018 (read here, so that an answer that breaks off is retried)
@@ -122,7 +124,8 @@ class _RegistryAdapter(BaseAdapter):
             with response:
                 raise self._refusal(response)
         except requests.RequestException as error:
-            # A TLS error is a bad certificate at first, and a broken connection after any answer.
+            # A TLS error before any answer means a bad certificate. After an answer it is a broken connection, so
+            # retry.
             final = isinstance(error, requests.exceptions.SSLError) and not self._answered
             message = f"no answer from {server}: {cause_of(error)}"
             raise RegistryError(message, _NETWORK_REMEDY, wait=None if final else 0) from None
@@ -139,7 +142,7 @@ class _RegistryAdapter(BaseAdapter):
         return response
 
     def _signed_in(self, request: requests.PreparedRequest, options: dict[str, Any]) -> requests.Response:
-        """Send a request, and sign in if the registry asks. Return its answer, or its token service's refusal."""
+        """Send a request, signing in if asked to. Return the registry's response, or the token service's if it refuses."""
         response = self._transmit(request, self._authorization, options)
         if response.status_code != 401:
             return response

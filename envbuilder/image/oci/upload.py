@@ -1,6 +1,6 @@
 """Upload a blob in one streamed PUT, which is the only form that every registry accepts.
 
-No chunk size suits them all: GHCR takes 4 MiB at most, ECR 5 MB at least, and Artifact Registry no chunks.
+No chunk size works everywhere: GHCR takes 4 MiB at most, ECR 5 MB at least, and Artifact Registry no chunks.
 """
 
 import re
@@ -85,15 +85,15 @@ class Upload:
         except RegistryError as error:
             if error.status is None or error.wait is not None:
                 raise
-            return False  # an answer to HEAD has no text, so a refusal is left to the next request
+            return False  # a HEAD response has no error text, so let the next request report it
         return True
 
     def _kept(self) -> int:
-        """Ask how many bytes of a broken upload the registry still has. Many keep none, or do not say."""
+        """Return how many bytes of an interrupted upload the registry still has: 0 if it kept none or does not say."""
         if self._location:
             with suppress(RegistryError):
                 response = self._session.get(self._location, timeout=TIMEOUT_S)
-                # "0-0" is also what an empty upload answers.
+                # Ignore the range "0-0", which registries also report for an empty upload.
                 if span := re.fullmatch(r"(?:bytes=)?0-([1-9]\d*)", response.headers.get("Range", "")):
                     self._follow(response)
                     return min(int(span[1]) + 1, self._blob.size)
