@@ -60,12 +60,15 @@ class Apptainer:
         return status
 
     def _environment(self) -> dict[str, str]:
-        # A flag would split "0,1" at its comma.
+        # Pass these through the environment, since the flag --env would split "0,1" at its comma.
         prefix = "SINGULARITYENV_" if Path(self._program).stem == "singularity" else "APPTAINERENV_"
         return {**os.environ, **{prefix + name: value for name, value in gpus.granted_gpus().items()}}
 
     def require_building(self, folder: Path) -> None:
-        """Build an empty image, so that a missing mksquashfs or a site's ban shows before a long build."""
+        """Raise if Apptainer cannot build here, because mksquashfs is missing or the site forbids it.
+
+        It tries to build an empty image, so that the problem is found before a long build.
+        """
         with scratch_folder(staging_folder(folder)) as scratch:
             (scratch / "empty").mkdir()
             output = Tail(silent)
@@ -87,14 +90,14 @@ class Apptainer:
             (beside / "image.sif").replace(sif)
 
     def build(self, folder: Path, source: str, sif: Path, progress: Progress) -> None:
-        """Run `apptainer build`. `source` is relative to `folder`, since a colon in a path would start a tag."""
+        """Run `apptainer build`. `source` is relative to `folder`, since Apptainer reads a colon in a path as a tag."""
         output = Tail(progress)
-        # Beside the source unless the user names a place, since a login node's /tmp seldom holds an image.
+        # Unpack in `folder` unless the user set a temporary folder, since a login node's /tmp is often too small.
         with (
             scratch_folder(staging_folder(folder)) as scratch,
             heartbeat(f"Apptainer is still making {sif.name}", progress),
         ):
-            # Apptainer puts this path into a script, unquoted.
+            # Apptainer puts this path into a script without quotes, so avoid a path that needs them.
             place = (
                 str(scratch.absolute())
                 if shlex.quote(str(scratch.absolute())) == str(scratch.absolute())
@@ -114,10 +117,12 @@ class Apptainer:
 
 
 def staging_folder(default: Path) -> Path:
-    """Return where an image is unpacked to make a .sif file: the user's temporary folder if they name one."""
+    """Return the folder in which to unpack an image for a .sif file: the user's TMPDIR or its like, else `default`."""
     named = next(
         filter(None, map(os.environ.get, ("APPTAINER_TMPDIR", "SINGULARITY_TMPDIR", "TMPDIR"))), None
     )
     if named and not Path(named).is_dir():
-        raise BadInput(f"the temporary folder {named} does not exist", "Create it, or set TMPDIR to another.")
+        raise BadInput(
+            f"the temporary folder {named} does not exist", "Create it, or set TMPDIR to another folder."
+        )
     return Path(named) if named else default

@@ -31,7 +31,7 @@ def build_with_secrets(build: Build, proxies: Iterable[str], progress: Progress)
 
     with scratch_folder() as name:
         options = ["--progress=plain", f"--platform={build.platform}"]
-        # By name alone, so that a proxy's password is on no command line.
+        # Pass only the variables' names, so that a proxy's password does not appear on a command line.
         options += [f"--build-arg={variable}" for variable in proxies if variable in os.environ]
         command = [program, "build", *options, *stage_build(build, name)]
         if stream(command, watch, env={**os.environ, "DOCKER_BUILDKIT": "1"}) == 0:
@@ -41,7 +41,7 @@ def build_with_secrets(build: Build, proxies: Iterable[str], progress: Progress)
     said = [line for line in lines if line.startswith("ERROR")]
     if any(re.search(r"> \[internal\] load metadata for", line) for line in lines):
         raise faults.no_base_image(build, said[-1] if said else lines[-1])
-    # After the step's own output it quotes the Dockerfile, between rules.
+    # After a failed step's output, BuildKit quotes the Dockerfile between lines of dashes. Drop those lines.
     printed = [line for line in lines if not re.match(r"-{6}| ?> \[|\[.*\] RUN | *\d+ \||Dockerfile:", line)]
     raise faults.build_failed(build, lines[-1] if lines else "Docker gave no reason", ["", *printed])
 

@@ -38,7 +38,7 @@ class Docker:
         try:
             self._api: Any = docker.from_env(timeout=20).api
             self._api.timeout = _REQUEST_S
-        except (*_LOST, ImportError, ValueError) as error:  # ssh:// needs a package that we do not bring
+        except (*_LOST, ImportError, ValueError) as error:  # ssh:// needs an optional package
             if "Permission" in str(error):
                 remedy = "Join the `docker` group and log in again, or use --engine podman."
                 raise faults.no_engine(self.name, "this user may not open its socket", remedy) from None
@@ -93,7 +93,8 @@ class Docker:
         gpus: Vendor | None = None,
         silence: float | None = None,
     ) -> int | None:
-        name = f"envbuilder-{uuid.uuid4().hex}"  # known beforehand, so that Ctrl-C at any point can remove it
+        # Choose the name first, so that the container can be removed after a Ctrl-C at any point.
+        name = f"envbuilder-{uuid.uuid4().hex}"
         with self._talking():
             try:
                 with closing(self._start(name, image, command, gpus)) as chunks:
@@ -122,7 +123,7 @@ class Docker:
                     environment=granted if vendor else gpus.NO_GPUS,
                     host_config=config,
                 )
-                # Before the start: following the log afterwards can lose a container's last lines.
+                # Attach before starting: reading the log afterwards can lose a container's last lines.
                 output = self._api.attach(name, stream=True)
                 self._api.start(name)
                 return output
@@ -140,7 +141,7 @@ class Docker:
             groups = gpus.amd_groups() if self.local else ["video"]
             return [{"devices": list(gpus.AMD_DEVICES), "group_add": groups}]
         if any("Podman" in part["Name"] for part in self._api.version().get("Components") or ()):
-            # It would accept the request and start the container with no GPU: containers/podman#22645.
+            # Podman would accept the request and start the container with no GPU: containers/podman#22645.
             raise faults.no_engine(self.name, "DOCKER_HOST is Podman's socket", "Use --engine podman.")
         return [
             {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]},
@@ -148,7 +149,7 @@ class Docker:
         ]
 
     def _remove(self, container: str) -> None:
-        with suppress(*_LOST):  # it may be gone, and a lost engine is reported by the caller
+        with suppress(*_LOST):  # the container may be gone; the caller reports a lost engine
             self._api.remove_container(container, force=True, v=True)
 
     def build(self, build: Build, progress: Progress) -> str:
@@ -158,10 +159,7 @@ class Docker:
         images: list[str] = []
 
         def texts(events: Iterable[dict[str, Any]]) -> Iterator[str]:
-            """Yield the text of a build's events, in which one line may be split over several.
-
-            Raises if the build fails.
-            """
+            """Yield the text of a build's events. One line may be split over several events. Raises if the build fails."""
             for event in events:
                 if complaint := _complaint(event):
                     yield "\n"
@@ -191,9 +189,9 @@ class Docker:
             except APIError as error:  # the Dockerfile does not parse
                 raise faults.build_failed(build, _reason(error), ()) from None
             finally:
-                if container:  # the engine would go on with this step for as long as we stay connected
+                if container:  # otherwise Docker keeps running this step while we stay connected
                     self._remove(container)
-        # Each stage ends with an image, so an engine that dies midway has already named one.
+        # An image id does not prove success, since every stage of the build reports one. Check the last line too.
         if not (images and steps.current and steps.current[-1].startswith("Successfully built")):
             raise faults.engine_failed("docker stopped before the end of the build", _SEE_ENGINE)
         return images[-1]
@@ -236,7 +234,7 @@ class Docker:
 def _proxies() -> dict[str, str]:
     """Return the proxy variables as build arguments.
 
-    Docker keeps them out of the history unless an ARG names them.
+    Docker keeps them out of the image's history, unless the Dockerfile declares them with ARG.
     """
     found = urllib.request.getproxies_environment()
     proxies = {f"{scheme}_proxy": found[scheme] for scheme in ("http", "https", "no") if scheme in found}

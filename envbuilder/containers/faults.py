@@ -12,12 +12,13 @@ _NO_TOOLKIT = re.compile(
     r"could not select device driver|unresolvable CDI devices|stat nvidia\.com/gpu|failed to discover GPU vendor from CDI"
 )
 
-# Each engine's way to say that a step's command failed, which adds nothing to what the command printed.
+# The engines' lines for "this step's command failed". They are skipped, since the command's output says more.
 _STEP_FAILED = re.compile(
     r"returned a non-zero code|executor failed running|did not complete successfully|building at STEP"
 )
 
-# What a step printed, the most telling first: a bad certificate also ends in "no matching distribution".
+# (Pattern in a step's output, code, remedy). The order matters: the first match wins, since a bad certificate also
+# prints the errors of a failed download.
 _BUILD_FAULTS = (
     (
         r"no space left on device",
@@ -112,7 +113,7 @@ def push_failed(engine: str, name: str, complaint: str) -> Unavailable:
 
 
 class Steps:
-    """Follows a build's lines, and keeps those of the current step."""
+    """Receives a build's output line by line, and keeps the lines of the current step to explain a failure."""
 
     _KEPT = 200
 

@@ -10,9 +10,11 @@ from envbuilder.core.lock import LockedStack
 
 AMD_DEVICES = ("/dev/kfd", "/dev/dri")
 CDI_DEVICE = "nvidia.com/gpu=all"
-# NCCL's ranks talk through /dev/shm, and an engine's 64 MB is too little (NVIDIA/nccl#290). It is only a limit.
+# NCCL's ranks communicate through /dev/shm, and an engine's default of 64 MB is too little (NVIDIA/nccl#290). This size
+# is only a limit: no memory is reserved.
 SHARED_MEMORY = "8g"
-NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}  # where NVIDIA's runtime is the default, it obeys the image
+# Hides all GPUs. If NVIDIA's runtime is the default, the image's own value of this variable could expose them.
+NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
 
 _SELECTORS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
@@ -45,7 +47,7 @@ def _this_host() -> Host:
 
 
 def amd_groups() -> list[str]:
-    """Return the ids of the groups that own AMD's devices. The names `render` and `video` may differ in the image."""
+    """Return the ids of the groups that own AMD's devices. In an image, `render` and `video` may have other ids."""
     kfd, dri = map(Path, AMD_DEVICES)
     devices = [device for device in (kfd, *dri.glob("renderD*"), *dri.glob("card*")) if device.exists()]
     return [str(group) for group in sorted({device.stat().st_gid for device in devices} - {0})]

@@ -22,7 +22,7 @@ from envbuilder.core.scratch import scratch_folder
 from envbuilder.core.urls import without_credentials
 from envbuilder.core.value import Progress
 
-_OWN_FAILURES = (125, 126, 127)  # Podman's, or the runtime's: the command never ran
+_OWN_FAILURES = (125, 126, 127)  # exit statuses that mean that the command never ran
 _WIND_DOWN_S = 60
 
 
@@ -103,7 +103,8 @@ class Podman:
 
         with scratch_folder() as folder:
             options = ["--layers", "--force-rm", "--format=docker"]
-            if build.machine != platform.machine():  # with this option, Podman 4 always asks the registry
+            # Only if needed: --platform makes Podman 4 ask the registry.
+            if build.machine != platform.machine():
                 options.append(f"--platform={build.platform}")
             command = [self._program, "build", *options, *stage_build(build, folder)]
             if stream(command, watch, wind_down=_fail_the_step):

@@ -72,8 +72,8 @@ def stream(
 ) -> int | None:
     """Run a program. Return its exit status, or None if it was stopped after `silence` seconds with no output.
 
-    The program never outlives this call. `wind_down` stops a program that would not clean up after a signal,
-    and such a program does not receive Ctrl-C.
+    The program never outlives this call. Give `wind_down` for a program that does not clean up after a signal: that
+    function is called to stop it, and the program does not receive Ctrl-C.
     """
     process = subprocess.Popen(
         command,
@@ -96,7 +96,7 @@ def stream(
         if wind_down:
             with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the clean-up
                 wind_down(process)
-        process.terminate()  # first, so that it can clean up after itself
+        process.terminate()  # before kill(), so that it can clean up after itself
         with suppress(subprocess.TimeoutExpired):
             process.wait(_GRACE)
         process.kill()

@@ -11,10 +11,10 @@ Vendor = Literal["nvidia", "amd"]
 
 
 class Build(Value, frozen=True, kw_only=True):
-    files: Mapping[str, Path]  # all that the engine sees, the Dockerfile included, by name in the context
+    files: Mapping[str, Path]  # the whole build context, Dockerfile included, by name in the context
     base_image: str  # for the message when it cannot be pulled
-    arguments: Mapping[str, str] = {}  # an image's history shows them, so they hold no secret
-    secrets: Mapping[str, str] = {}  # variables that each step sees, and no layer or history keeps
+    arguments: Mapping[str, str] = {}  # build arguments; never secrets, since the history shows them
+    secrets: Mapping[str, str] = {}  # variables for each step, stored in no layer or history
     network: str | None = None
     machine: Machine = "x86_64"
 
@@ -34,13 +34,13 @@ class Engine(Protocol):
     """A container engine that can run images. Every method raises `Unavailable` if the engine itself fails."""
 
     name: str
-    local: bool  # its containers run on this host
+    local: bool  # true if its containers run on this host
 
     def has_gpu(self, vendor: Vendor) -> bool:
         """Return whether the host that runs the containers has a GPU of this vendor, and its driver."""
 
     def require_image(self, image: str) -> None:
-        """Raise an error unless the engine already has the image. It is never pulled without being asked for."""
+        """Raise an error unless the engine already has the image. This never pulls it."""
 
     def run(
         self,

@@ -1,4 +1,4 @@
-"""Hand passwords to a build's steps as a mounted secret, which reaches no layer and no history."""
+"""Pass passwords to a build's steps as a mounted secret, so that they are in no layer and not in the image's history."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from envbuilder.containers.protocol import Build
 
 _ID = "envbuilder"
 _LOGIN = re.compile(r"://([^/\s:@]*)(?::([^/\s]*))?@")
-_SHORTEST = 4  # masking a shorter password everywhere would reveal it from the gaps
+_SHORTEST = 4  # a shorter password is not masked, since masking it inside ordinary words would reveal it
 
 
 def stage_build(build: Build, folder: Path) -> list[str]:
@@ -22,7 +22,7 @@ def stage_build(build: Build, folder: Path) -> list[str]:
     if build.secrets:
         exports = [f"export {name}={shlex.quote(value)}\n" for name, value in build.secrets.items()]
         secret.write_text("".join(exports), encoding="utf-8", newline="\n")
-        # Only in this copy: the classic builder, which needs no plugin, cannot parse a mount.
+        # Add the mount only to this copy of the Dockerfile, since Docker's classic builder cannot parse `RUN --mount`.
         mounted = f"RUN --mount=type=secret,id={_ID},required=true . /run/secrets/{_ID} && "
         dockerfile = context / "Dockerfile"
         dockerfile.write_bytes(re.sub(rb"(?m)^RUN ", mounted.encode(), dockerfile.read_bytes()))
