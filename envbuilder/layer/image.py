@@ -1,4 +1,4 @@
-"""What a layer knows of the image under it: the lock that the image's module names."""
+"""Read and write the lock of the image under a layer. The site's Lmod module gives that lock's path."""
 
 import os
 from pathlib import Path
@@ -15,12 +15,12 @@ IMAGE_LOCK_NAME = "image.lock"
 
 
 def image_key(lock: Lock) -> str:
-    """Name the image's Python and packages. A release that changes only the base has the same key."""
+    """Return a key for the image's Python and packages. A new release that changes only the base image keeps the key."""
     return f"on-py{lock.stack.python}-{digest(lock.packages)[:10]}"
 
 
 def image_lock_file(lock: Lock, folder: Path) -> bytes:
-    """Return a copy of the lock in `folder` for a module, with paths that hold from any folder."""
+    """Return the lock file for a module's scripts. Its paths, which were relative to `folder`, are made absolute."""
     packages = tuple(
         replace(package, path=str(local_source(package, folder))) if package.path else package
         for package in lock.packages

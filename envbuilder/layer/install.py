@@ -37,7 +37,11 @@ site.addsitedir(os.path.join(os.path.dirname(os.path.dirname(__file__)), "site-p
 def install_layer(
     packages: Sequence[Package], lock: Lock, layer: Path, place: Path, sources: Sources, progress: Progress
 ) -> None:
-    """Make `place` hold exactly `packages`. If packages are only added, running jobs keep their files."""
+    """Make the folder `place` contain exactly `packages`.
+
+    If packages are only added, the installed files stay in place, so running jobs are not disturbed. Any other change
+    installs everything again.
+    """
     wanted = {f"{package.name} {package.source_id}": package for package in packages}
     listing = place / _INSTALLED
     present = set(listing.read_text(encoding="utf-8").splitlines()) if listing.is_file() else set()

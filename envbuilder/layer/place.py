@@ -1,4 +1,4 @@
-"""Find the layer that `add`, `remove` and `run` mean. templates/fleet/run.sh.j2 searches in the same way."""
+"""Find the layer on which `add`, `remove` and `run` operate. templates/fleet/run.sh.j2 searches in the same way."""
 
 import os
 from pathlib import Path
@@ -13,9 +13,9 @@ IMAGE_LOCK_VARIABLE = "ENVBUILDER_IMAGE_LOCK"  # a site's module sets it
 
 
 def find_layer(project: Path) -> Path | None:
-    """Return the layer's folder, which may not exist yet, or None if the project in `project` is meant.
+    """Return the layer's folder, which may not exist yet, or None if the command is for the project in `project`.
 
-    A project in the current folder wins over a layer in a parent folder.
+    A project in the current folder takes precedence over a layer in a parent folder.
     """
     if project != DEFAULT_FOLDER:
         return None
@@ -43,6 +43,9 @@ def find_layer(project: Path) -> Path | None:
 
 
 def _is_own_layer(folder: Path) -> bool:
-    """Another user's layer, such as one in /tmp, must not get its code into this user's jobs."""
+    """Return whether `folder` is a layer that this user owns.
+
+    Another user's layer, such as one in /tmp, must not be used: it would run their code in this user's jobs.
+    """
     request = folder / REQUEST_NAME
     return os.name == "posix" and os.access(request, os.R_OK) and request.stat().st_uid == os.getuid()

@@ -1,4 +1,4 @@
-"""Resolve and prove a layer's requirements, with every package of the image held at its version."""
+"""Resolve a layer's requirements and run the proof on them, with every package of the image fixed at its version."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.rules.demands import applies, name_of
 from envbuilder.rules.select import Selector
 
-_IMAGE = "the image"  # where its pins are said to come from
+_IMAGE = "the image"  # shown in messages as the source of the image's pins
 _CANNOT_MOVE = (
     "A layer cannot change the image's packages. Ask for a release that fits them, ask your admin for another "
     "image, or make an environment of your own with `envbuilder lock`."
@@ -39,9 +39,9 @@ def resolve_layer(
     sources: Sources,
     progress: Progress,
 ) -> tuple[Lock, list[Finding]]:
-    """Return a lock of the layer with what it uses of the image, and the findings about the layer's packages.
+    """Return a lock of the layer's packages and the image's packages that they use, and findings about the layer.
 
-    The layer's packages keep their versions in `previous` where they can.
+    The layer's packages keep their versions from the lock `previous` where possible.
     """
     _require_same_versions(asked, image)
     request = _over_image(asked, image)
@@ -71,7 +71,7 @@ def resolve_layer(
     except Refused as error:
         if not any(finding.file == _IMAGE for finding in error.findings) and _IMAGE not in error.remedy:
             raise
-        # Its advice would be to change the image's pins.
+        # Drop the findings' remedies, which would tell the user to change the image's pins.
         causes = [replace(finding, remedy="") for finding in error.findings if finding.file != _IMAGE]
         raise Refused(error.message, _CANNOT_MOVE, code=error.code, findings=causes) from None
     own = {package.name for package in own_packages(lock, image)}
@@ -102,7 +102,7 @@ def _differ(first: str | None, second: str | None) -> bool:
 
 
 def _require_same_versions(asked: Request, image: Lock) -> None:
-    """Refuse at once what no resolution could give."""
+    """Refuse, before resolving, an editable package or a requirement that excludes the image's version of a package."""
     for line in asked.requirements:
         name, parsed = name_of(line) or "", parse_requirement(line.requirement)
         if line.editable:
@@ -120,8 +120,13 @@ def _require_same_versions(asked: Request, image: Lock) -> None:
 
 
 def _over_image(asked: Request, image: Lock) -> Request:
-    """Add the image's pins as constraints. What its admin asked for is required too, so the proof sees it import."""
-    # The admin's URLs may need a login, and source needs building, so those are fetched only if the layer uses them.
+    """Add the image's pins to the layer's request, as constraints.
+
+    The packages that the admin requested for the image become requirements too, so that the proof checks their
+    imports.
+    """
+    # A package from a URL may need a login, and one from source must be built. Those stay constraints, so they are
+    # fetched only if the layer uses them.
     plain = {package.name for package in image.packages if not (package.url or package.needs_build)}
     named = plain.intersection(asked_names(image.request))
     pins = [
@@ -141,7 +146,7 @@ def _over_image(asked: Request, image: Lock) -> Request:
 
 
 def _exactly(package: Package) -> str | None:
-    """Return a requirement for this very release, or None for one that another user cannot fetch."""
+    """Return a requirement for exactly this release, or None if a user other than the admin could not fetch it."""
     if package.path:
         return f"{package.name} @ {Path(package.path).as_uri()}" if package.is_local_wheel else None
     if package.url and not package.from_torch_index:

@@ -1,4 +1,4 @@
-"""`run` under a site's module: start a command in the image, with the user's layer over it."""
+"""`envbuilder run` when a site's module is loaded: start a command in the image, with the user's layer added."""
 
 import os
 import signal
@@ -14,7 +14,10 @@ from envbuilder.layer.place import LAYER_VARIABLE, REQUEST_NAME
 
 
 def run_in_layer(folder: Path, words: Sequence[str], *, locked: bool, no_sync: bool) -> NoReturn:
-    """Replace this process with the command. A layer that does not fit the loaded image is updated first."""
+    """Replace this process with the command `words`. A layer that does not match the loaded image is updated first.
+
+    With `locked`, such a layer is an error instead. With `no_sync`, it is not checked.
+    """
     env = dict(os.environ)
     if (folder / REQUEST_NAME).is_file():
         env[LAYER_VARIABLE] = str(folder)
@@ -28,7 +31,7 @@ def run_in_layer(folder: Path, words: Sequence[str], *, locked: bool, no_sync: b
             _update(folder)
     if words[0].endswith(".py") and Path(words[0]).is_file():
         words = ("python", *words)
-    # Python ignores these, and the command would inherit that.
+    # Restore the default handlers: Python ignores these signals, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     program = str(module_scripts() / "envbuilder-exec")

@@ -30,9 +30,9 @@ from envbuilder.matrix.store import Matrix
 
 class UpdatedLayer(Value, frozen=True, kw_only=True):
     folder: Path
-    stack: str  # the image's
+    stack: str  # the name of the image's stack
     pins: dict[str, str | None]  # of the layer's own packages
-    in_image: dict[str, str | None]  # those that were asked for, and that the image has already
+    in_image: dict[str, str | None]  # the requested packages that the image already has
     installed: bool
     findings: tuple[Finding, ...] = ()
 
@@ -55,9 +55,9 @@ def update_layer(
     dry_run: bool = False,
     install: bool = True,
 ) -> UpdatedLayer:
-    """Resolve, prove and install the layer for the loaded image. `change` gives its new list of requirements.
+    """Resolve, check and install the layer for the loaded image. If the request is refused, no file changes.
 
-    A refusal changes no file.
+    `change` is called with the stored settings and their path, and returns the new list of requirements.
     """
     if set(str(folder)) & set(',:"'):
         raise BadInput(
@@ -91,7 +91,7 @@ def update_layer(
                 )
             files = {REQUEST_NAME: request, lock_name: lock_file(lock)}
             write_folder(files, folder, owned=files)
-            if install:  # byte for byte, since the module's scripts compare the two
+            if install:  # an exact copy: the module's scripts compare the two files
                 shutil.copyfile(path, place / REQUEST_NAME)
     return UpdatedLayer(
         folder=folder,
@@ -111,7 +111,7 @@ def _last_lock(folder: Path, name: str) -> Lock | None:
 
 
 def _remove(folder: Path, place: Path) -> None:
-    """With no request left there is no layer, so that a new image does not stop the user's jobs."""
+    """Delete a layer that has no requirements left. Otherwise it would be out of date on a new image, and stop jobs."""
     (folder / REQUEST_NAME).unlink(missing_ok=True)
     (folder / f"{place.name}.lock").unlink(missing_ok=True)
     shutil.rmtree(place, ignore_errors=True)
