@@ -81,8 +81,9 @@ def bundle(
 ) -> Bundle:
     """Bundle the lock in `folder` into `out`, keeping the undamaged files that an earlier run left there.
 
-    `weights` adds the files of the lock's model, and `model` those of another. A file that one of the
-    `siblings` bundles already has is linked, not downloaded.
+    `weights` adds the files of the lock's model, and `model` names another model to add instead. `base` adds the base
+    image, and `itself` adds envbuilder. A wheel that is in one of the bundles `siblings` is hard-linked, not
+    downloaded.
     """
     lock, matrix = read_lock(folder), matrix or Matrix()
     sources = with_request(complete(sources), lock.request)
@@ -147,7 +148,7 @@ def bundle_plan(place: Path, out: Path, sources: Sources, matrix: Matrix, **opti
     for name in read_locks(plan, place):
         siblings = [made.folder for made in bundles]
         bundles.append(bundle(root / name, out / name, sources, matrix, siblings=siblings, **options))
-        options |= {"weights": False, "model": None, "itself": False}  # once is enough
+        options |= {"weights": False, "model": None, "itself": False}  # only the first bundle has these
     files = {PLAN_NAME: dump_plan(plan), MAP_NAME: node_map(plan), REPORT_NAME: report_html(plan).encode()}
     write_folder(files, out, owned=(PLAN_NAME, MAP_NAME) if holds_plan(out) else ())
     return bundles

@@ -49,7 +49,10 @@ def texts(
     models: Iterable[str],
     itself: bool = False,
 ) -> dict[str, str]:
-    """Return a bundle's text files by name. `packages` are the bundled files, each with a version and a hash."""
+    """Return a bundle's text files by name. `packages` are the bundled files, each with a version and a hash.
+
+    `name` is the bundle's folder name, and `itself` means that the bundle includes envbuilder.
+    """
     wheels = [package for package in packages if package.name not in lock.compiled]
     compiled = [package for package in packages if package.name in lock.compiled]
     files = {
@@ -74,13 +77,13 @@ def texts(
 
 
 def _requirements(lock: Lock, folder: str, packages: Sequence[Package]) -> str:
-    # pip takes this folder from beside the file, wherever it is run.
+    # pip resolves this --find-links folder relative to the requirements file, wherever pip is run.
     lines = [f"# {title(lock)}", "--no-index", f"--find-links {folder}", *map(line_of, packages)]
     return "\n".join(lines) + "\n"
 
 
 def _dockerfile(lock: Lock, base: str) -> str:
-    # The compilers, the user, the variables and the labels are the online image's, so the two cannot drift.
+    # Copy the compilers, user, variables and labels from the normal Dockerfile, so that the two always agree.
     online = dockerfile(lock)
     compilers = re.search(r"CC=.*", online)
     return fill(

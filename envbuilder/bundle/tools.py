@@ -1,4 +1,4 @@
-"""What a bundle can carry besides the wheels: the base image, and envbuilder itself."""
+"""Add the optional parts of a bundle: the base image, and envbuilder itself."""
 
 from functools import partial
 from importlib import metadata

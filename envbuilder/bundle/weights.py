@@ -13,7 +13,7 @@ _LARGE = 10 * 2**20  # the Hub states a sha256 from this size on
 
 def downloads(repo: str, files: list[WeightsFile], out: Path, before: Manifest) -> list[Download]:
     revision = files[0].revision
-    # At the same commit, a file that the Hub gives no hash for has the one that it had last time.
+    # The Hub gives no hash for some files. If the commit is unchanged, use the hash from the previous bundle.
     known = before.files if revision and before.models.get(repo) == revision else {}
     return [
         Download(

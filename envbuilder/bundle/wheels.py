@@ -76,7 +76,7 @@ def gather(
         elif package.path:
             path = Path(shutil.copyfile(path, wheels / path.name))
         hashes[path] = hashes.get(path) or file_sha256(path)
-        # The file's own version, which has the local part of a torch build.
+        # Take the version from the file's name, which includes a torch build's local part, such as +cu118.
         version = str(parse_wheel_filename(path.name)[1])
         packages.append(
             Package(
@@ -107,8 +107,8 @@ def notes(lock: Lock) -> list[Finding]:
             Finding(
                 code="not-editable",
                 severity="warning",
-                message=f"{', '.join(editable)}: carried as it is now, and not as editable",
-                remedy="To edit it there, copy its folder too, and put that on PYTHONPATH.",
+                message=f"{', '.join(editable)}: bundled as a copy of its current files, and not as editable",
+                remedy="To edit it on the other machine, copy its folder too, and put that on PYTHONPATH.",
                 packages=tuple(editable),
             )
         )
@@ -119,7 +119,7 @@ def notes(lock: Lock) -> list[Finding]:
             Finding(
                 code="compiled-there",
                 severity="warning",
-                message=f"{', '.join(lock.compiled)}: carried as source, so the other machine needs "
+                message=f"{', '.join(lock.compiled)}: bundled as source, so the other machine needs "
                 f"{compiler} and the nvcc of CUDA {cuda}; an image needs {lock.toolkit_image}, and "
                 f"{compiler} in its base",
                 remedy=PREBUILT,
