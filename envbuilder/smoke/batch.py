@@ -1,4 +1,4 @@
-"""Measure the largest batch of a model's shape on this GPU, starting from the estimate."""
+"""Measure the largest batch size at which a model trains on this GPU, starting the search from the estimate."""
 
 from envbuilder.advise.language import obstacle_to
 from envbuilder.advise.memory import largest_batch
@@ -30,7 +30,7 @@ class BatchReport(Value, frozen=True, kw_only=True):
     def findings(self) -> list[Finding]:
         findings = []
         if any(trial.killed for trial in self.trials):
-            message = "a trial was killed, so the host's memory may be the limit, and not the card's"
+            message = "a training run was killed, so the host's memory may be the limit, and not the card's"
             remedy = "Give the job or the container more memory, and measure again."
             findings.append(Finding(code="trial-killed", severity="warning", message=message, remedy=remedy))
         if not self.largest:
@@ -75,7 +75,10 @@ def find_batch(
     timeout: float | None = None,
     progress: Progress = silent,
 ) -> BatchReport:
-    """Measure the largest batch that trains. The `lock` only names the model: the installed versions are used."""
+    """Measure the largest batch size that trains without running out of memory.
+
+    `lock` only supplies the default model. The package versions are those installed in the environment.
+    """
     found = look_up(model_name(model, lock), matrix, endpoint=endpoint, progress=progress)
     found, shape = with_shape(found, matrix, endpoint, progress)
     silence = timeout or SILENCE

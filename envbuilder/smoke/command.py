@@ -29,7 +29,7 @@ _DAY = 86400
 
 
 def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # which is outside no range
+    if value is not None and math.isnan(value):  # click's range check lets NaN through
         raise click.BadParameter("give a number of seconds")
     return value
 

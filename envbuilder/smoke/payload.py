@@ -16,7 +16,7 @@ from envbuilder.payloads.smoke.check import Expected
 _PACKAGE = "envbuilder_smoke"
 _ENTRY = f"import sys\nfrom {_PACKAGE}.main import main\nsys.exit(main(sys.argv[0]))\n"
 
-# Any Python can parse this, so that an old one gets a message. Its first statements drop the working
+# Any Python can parse this loader, so an old one prints a clear message. The loader removes the working
 # folder from the path, where a user's own `random.py` would shadow the standard library's.
 _LOADER = '''\
 """envbuilder's smoke test. The text below is envbuilder/payloads/smoke as a zip file."""
@@ -44,7 +44,7 @@ finally:
 
 
 class SmokeOptions(Value, frozen=True, kw_only=True):
-    quick: bool = False  # only launch a kernel on each GPU, of which there must be one
+    quick: bool = False  # only launch a kernel on each GPU, and fail if there is no GPU
     require_gpu: bool = False
     cpu_only: bool = False  # a container gets no GPU
     only: str | None = None  # "imports" for the user's own packages, or "nodes" for one rank of a collective

@@ -1,4 +1,4 @@
-"""What a smoke test found, read from the payload's output."""
+"""Parse the smoke test's output into a report of its checks."""
 
 from typing import Literal
 
@@ -97,9 +97,9 @@ class _End(msgspec.Struct):
 
 
 def parse_report(output: str, cut_short: str = "") -> SmokeReport:
-    """Read one run's output, among any other lines. A run that did not reach its end has failed.
+    """Parse the output of one smoke test, which may be mixed with other lines. A test that did not finish has failed.
 
-    `cut_short` is the cause of that, where the caller knows it: "the job was cancelled".
+    `cut_short` is the reason to report in that case, such as "the job was cancelled".
     """
     start, end, running, damaged = None, None, None, False
     checks: list[CheckResult] = []

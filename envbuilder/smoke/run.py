@@ -17,7 +17,7 @@ __all__ = ["SmokeOptions", "SmokeReport", "smoke_image", "smoke_interpreter"]
 IMAGE_LOCK = "/opt/envbuilder/envbuilder.lock"
 
 _DEFAULT = SmokeOptions()
-_GRACE = 60  # the payload enforces each check's limit; this is for a payload that itself hangs
+_GRACE = 60  # extra seconds; the payload times out each check, so this only catches a hung payload
 _PRINT_LOCK = f"""
 import json, os
 path = {IMAGE_LOCK!r}
@@ -27,10 +27,7 @@ print({MARK!r} + json.dumps(dict(event="lock", text=text)))
 
 
 def run_checks(runner: Runner, arguments: list[str], limit: float, progress: Progress) -> SmokeReport:
-    """Run the smoke payload and parse its report.
-
-    `limit` is the time in seconds that `arguments` allow each check.
-    """
+    """Run the smoke test and parse its report. `limit` is each check's time limit in seconds, as set in `arguments`."""
     lines: list[str] = []
 
     def on_line(line: str) -> None:
@@ -70,7 +67,7 @@ def smoke_image(
 def open_image(
     engine: Engine, image: str, lock: Lock | None, options: SmokeOptions
 ) -> tuple[Container, Lock | None]:
-    """Prepare to run an image, and return it with the lock to check it against: `lock`, or else the one inside it."""
+    """Return a runner for an image, and the lock to check the image against: `lock`, or else the lock inside it."""
     engine.require_image(image)
     lock = lock or image_lock(engine, image)
     return Container(engine, image, gpus_to_pass(engine, lock, options)), lock

@@ -1,4 +1,4 @@
-"""Run a payload's source in an interpreter or in a container."""
+"""Run a payload (a standalone Python program) in an interpreter or in a container."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,27 +17,24 @@ _START = 600  # Apptainer may first unpack the whole image
 
 class Runner(Protocol):
     def run(self, source: str, arguments: Sequence[str], on_line: Progress, silence: float) -> int | None:
-        """Run Python source.
-
-        Return its exit status, or None if it was stopped after `silence` seconds with no output.
-        """
+        """Run Python source. Return its exit status, or None if it was stopped after `silence` seconds of no output."""
 
 
 @dataclass(frozen=True)
 class Interpreter:
     python: Path
-    env: Mapping[str, str] = field(default_factory=dict)  # laid over the user's variables
+    env: Mapping[str, str] = field(default_factory=dict)  # these override the user's environment variables
 
     def run(self, source: str, arguments: Sequence[str], on_line: Progress, silence: float) -> int | None:
-        # A payload that is killed cannot clean up, so its temporary files go where ours do.
+        # A killed payload cannot clean up, so its TMPDIR is a scratch folder that this process deletes.
         with scratch_folder() as scratch:
-            # A file, since Windows allows a command line too few characters for the source.
+            # Write the source to a file, since it is too long for a command line on Windows.
             script = scratch / "payload.py"
             script.write_text(source, encoding="utf-8")
             env = {**os.environ, "TMPDIR": str(scratch), **self.env}
             if paths := env.get("PYTHONPATH"):  # the checks run in another folder
                 env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
-            # Not `resolve()`: a virtual environment's interpreter is a link to one that lacks its packages.
+            # Do not use `resolve()`: a venv's python links to the base interpreter, which lacks the venv's packages.
             try:
                 return stream([self.python.absolute(), script, *arguments], on_line, silence=silence, env=env)
             except OSError as error:
@@ -56,6 +53,6 @@ class Container:
 
     def run(self, source: str, arguments: Sequence[str], on_line: Progress, silence: float) -> int | None:
         setting = ["env", *(f"{name}={value}" for name, value in self.env.items())] if self.env else []
-        # On the command line, the payload needs no mount, and so also reaches a remote engine.
+        # Pass the source on the command line: that needs no mount, so it also works with a remote engine.
         command = [*setting, self.python, "-c", source, *arguments]
         return self.engine.run(self.image, command, on_line, gpus=self.gpus, silence=silence + _START)

@@ -1,4 +1,4 @@
-"""Find the largest batch that trains, with one process for each trial."""
+"""Find the largest batch size that trains. Each trial is a short training run at one size, in a new process."""
 
 import json
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from envbuilder.payloads.smoke.protocol import parse
 from envbuilder.smoke.payload import payload_source
 from envbuilder.smoke.runner import Runner
 
-SILENCE = 900  # seconds: a large model loads, and takes a step, without printing
+SILENCE = 900  # seconds allowed with no output: a large model loads and takes a step silently
 _KILLED = (-9, 137)  # SIGKILL, as a process and as a container report it
 
 
@@ -48,7 +48,10 @@ def describe(runner: Runner, silence: float) -> tuple[Versions, Gpu]:
 
 
 def trial_settings(recipe: Recipe, batch: int) -> Settings:
-    """Return a trial's settings: two steps of two passes, so that gradients and optimizer state are both allocated."""
+    """Return the training settings for trying one batch size.
+
+    They run two optimizer steps of two passes each, so that gradients and optimizer state are in memory together.
+    """
     settings = make_settings(recipe, batch, 2)
     settings["TrainingArguments"] |= {
         "output_dir": Expression("FOLDER"), "max_steps": 2, "save_strategy": "no", "report_to": [],
@@ -67,7 +70,7 @@ def try_batch(runner: Runner, recipe: Recipe, settings: Settings, silence: float
 
 
 def search(attempt: Callable[[int], BatchTrial], guess: int) -> list[BatchTrial]:
-    """Find the largest batch that fits: step away from the guess in growing strides, and then bisect."""
+    """Find the largest batch size that fits: move away from `guess` in growing steps, then bisect. Return every trial."""
     trials: list[BatchTrial] = []
     fits, fails = 0, MAX_BATCH + 1
     batch, stride = min(max(guess, 1), MAX_BATCH), max(1, guess // 4)
@@ -96,7 +99,7 @@ def _ask(runner: Runner, order: dict[str, Any], doing: str, silence: float) -> d
     if not answer and "script" in order:
         if status in _KILLED:
             return {"fits": False, "killed": True}
-        if OUT_OF_MEMORY.search(last):  # bitsandbytes' C code exits where torch would raise
+        if OUT_OF_MEMORY.search(last):  # bitsandbytes' C code exits instead of raising
             return {"fits": False}
     cause = answer["error"] if answer else f"exit status {status}: {last[:400]}"
     raise Refused(
