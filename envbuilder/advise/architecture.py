@@ -13,7 +13,7 @@ class Architecture(Value, frozen=True, kw_only=True):
     """How a model type differs from Llama. It mirrors transformers' modeling_<type>.py."""
 
     sdpa: str | None  # the first transformers that trains it with sdpa
-    biases: bool = False  # it honours attention_bias
+    biases: bool = False  # it follows the config's attention_bias
     qkv_bias: bool = False
     qk_norm: bool = False
     fused: bool = False  # one qkv_proj and one gate_up_proj
@@ -21,7 +21,7 @@ class Architecture(Value, frozen=True, kw_only=True):
     float_norm: bool = False  # the norm's weight is applied in float32
     softcap: bool = False  # on attention scores and on logits
     fp16: bool = True  # False: its activations overflow float16
-    defaults: Mapping[str, object] = {}  # for keys that its config.json may omit
+    defaults: Mapping[str, object] = {}  # for keys that the model's config.json may omit
 
 
 _GEMMA = {"head_dim": 256, "tie_word_embeddings": True}

@@ -9,7 +9,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.value import Value
 from envbuilder.matrix.tables import Row
 
-_SOLD_AS = 1.07  # a T4 sold as 16 GB reports 15360 MiB
+_SOLD_AS = 1.07  # advertised memory divided by reported memory: a "16 GB" T4 reports 15360 MiB
 
 
 class DiffusionRow(Row, frozen=True, kw_only=True):

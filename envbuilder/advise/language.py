@@ -22,7 +22,8 @@ class Fit(Value, frozen=True, kw_only=True):
     estimate: Estimate
     fits: bool
     largest_batch: int
-    obstacle: str | None  # why the stack or the checkpoint rules it out, whatever the memory
+    # Why the stack or the checkpoint makes this method unusable, however much memory there is.
+    obstacle: str | None
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -91,7 +92,8 @@ def advise_language(
             largest_batch=0 if obstacle else largest_batch(recipe, card.memory),
             obstacle=obstacle,
         )
-    # A very small model can take more room under QLoRA, whose activations are float32.
+    # Choose the first method that fits. That is not always QLoRA: its float32 activations can make a very small model
+    # take more memory.
     method = job.method or min(
         METHODS, key=lambda name: (not methods[name].fits, bool(methods[name].obstacle))
     )
@@ -110,7 +112,7 @@ def obstacle_to(method: Method, versions: Versions, *, quantized: bool = False) 
 
 
 def _plan(fit: Fit, job: Job, location: str | None) -> TrainingPlan:
-    # A divisor, so that accumulation reaches the total batch exactly.
+    # Choose a divisor of the total batch, so that gradient accumulation reaches the total exactly.
     batch = job.batch or max(size for size in range(1, fit.largest_batch + 1) if job.total_batch % size == 0)
     accumulation = math.ceil(job.total_batch / batch)
     settings = make_settings(fit.recipe, batch, accumulation)

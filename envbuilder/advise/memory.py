@@ -14,8 +14,10 @@ from envbuilder.core.value import Value
 
 MAX_BATCH = 4096
 FLOAT = 4
-NF4 = 0.5 + 1 / 64 + 4 / (64 * 256)  # with double quantization: a byte a block, a float for 256 blocks
-# An allowance, not a measurement: the CUDA context and libraries, and what the allocator holds unused.
+# Bytes for each weight: 4 bits, plus double quantization's byte for each block and float for each 256 blocks.
+NF4 = 0.5 + 1 / 64 + 4 / (64 * 256)
+# These are allowances, not measurements: CONTEXT bytes for the CUDA context and libraries, and the fraction SLACK for
+# memory that the allocator reserves but does not use.
 CONTEXT = 2**30
 SLACK = 0.1
 
@@ -27,7 +29,7 @@ class Estimate(Value, frozen=True, kw_only=True):
     optimizer: int
     activations: int  # what the decoder's forward pass saves for backward
     logits: int
-    workspace: int  # what backward needs for a moment, beyond the room that the logits leave
+    workspace: int  # the backward pass's temporary memory, beyond what the freed logits provide
     reserve: int
 
     @property
@@ -49,11 +51,11 @@ def estimate(recipe: Recipe, batch: int) -> Estimate:
     trainable = trainable_parameters(recipe)
     layer = _layer_bytes(recipe)
     kept = _stream(recipe) * shape.hidden_size if recipe.checkpointing else layer
-    # Before transformers 5 the padding mask is among a checkpoint's saved inputs, once for all layers.
+    # Before transformers 5, gradient checkpointing also saves the padding mask, once for all layers.
     masked = recipe.checkpointing and not recipe.versions.reach("transformers", "5")
     shared = _last_norm_bytes(recipe) + (recipe.seq_len * _stream(recipe) if masked else 0)
     logits = tokens * shape.vocab_size * _logit_bytes(recipe)
-    # From torch 2.0 the unfused AdamW updates all tensors at once, through one more copy.
+    # From torch 2.0, the unfused AdamW updates all tensors at once, which needs one more copy of them.
     moments = 3 if recipe.optimizer == "adamw_torch" and recipe.versions.reach("torch", "2.0") else 2
     parts = {
         "weights": _weight_bytes(recipe),
@@ -132,9 +134,9 @@ def _layer_bytes(recipe: Recipe) -> int:
         norms += _norm_bytes(recipe, queries + keys, product)
     attention = 3 * queries * compute + _score_bytes(recipe)  # keys and values are repeated for each head
     if recipe.attention == "sdpa" and recipe.method == "lora" and _cast(recipe):
-        attention += queries * compute  # its output; elsewhere that is also o_proj's input
+        attention += queries * compute  # sdpa's output; in other cases it is counted as o_proj's input
     mlp = 3 * shape.intermediate_size * product
-    if _cast(recipe):  # each matrix that trains keeps its own cast of its input
+    if _cast(recipe):  # each trained matrix saves its own half-precision copy of its input
         inputs = compute * sum(linear.inputs for linear in linears(shape))
     else:
         inputs = FLOAT * (2 * shape.hidden_size + queries + shape.intermediate_size)
@@ -159,7 +161,7 @@ def _backward_bytes(recipe: Recipe, tokens: int, layer: int) -> int:
     matrix = {
         "qlora": widest * _compute(recipe),  # dequantized for each product
         "lora": 0,
-        "full": max(widest, shape.vocab_size * shape.hidden_size) * FLOAT,  # a gradient, before it is added
+        "full": max(widest, shape.vocab_size * shape.hidden_size) * FLOAT,  # a new gradient, not yet summed
     }
     recomputed = layer if recipe.checkpointing else 0
     return tokens * (recomputed + gradients) + matrix[recipe.method]

@@ -44,7 +44,7 @@ _OPTIONS = (
 
 JOB_FLAGS = ("method", "seq_len", "rank", "checkpointing")
 
-# A command gets `job`, `model` and `hf_endpoint`.
+# A decorator that adds these options to a command, which then receives `job`, `model` and `hf_endpoint`.
 job_options = option_group(
     "job", _OPTIONS, lambda given: Job(**{name: given.pop(name) for name in JOB_FLAGS})
 )

@@ -59,7 +59,7 @@ class Card(Value, frozen=True, kw_only=True):
 
 
 class Job(Value, frozen=True, kw_only=True):
-    """The training settings that the user asked for. A `method` or `batch` of None is chosen for them."""
+    """The training settings that the user asked for. If `method` or `batch` is None, envbuilder chooses it."""
 
     method: Method | None = None
     seq_len: int = 1024
@@ -81,7 +81,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     precision: Precision
     tf32: bool
     attention: Literal["sdpa", "eager"]
-    keeps_scores: bool  # attention may hold a square of the sequence for each head
+    keeps_scores: bool  # attention may store a seq_len by seq_len matrix for each head
     optimizer: Literal["adamw_torch", "adamw_torch_fused"]
 
 
@@ -126,11 +126,11 @@ def make_recipe(shape: Shape, versions: Versions, card: Card, job: Job, method: 
 
 
 def _has_fused_kernel(shape: Shape, versions: Versions, card: Card) -> bool:
-    """Return whether sdpa is sure to find a fused kernel. Without one it silently uses plain attention."""
+    """Return whether sdpa is sure to use a fused kernel. If not, it silently uses plain attention and more memory."""
     if card.capability is None or card.capability.major < 5:
         return False
-    # From 4.54 transformers leaves grouped queries to sdpa. Below Ampere there is no flash kernel, and
-    # the memory-efficient one is documented to take them in torch 2.16.
+    # From 4.54, transformers passes grouped-query attention to sdpa unexpanded. GPUs before Ampere have no flash
+    # kernel, and the memory-efficient kernel is documented to support grouped queries from torch 2.16.
     grouped = shape.num_key_value_heads < shape.num_attention_heads
     left_to_sdpa = grouped and versions.reach("transformers", "4.54") and versions.reach("torch", "2.5")
     return card.capability >= _AMPERE or not left_to_sdpa or versions.reach("torch", "2.16")

@@ -24,7 +24,7 @@ class Advice(Value, frozen=True, kw_only=True):
     model: str
     card: Card
     stack: str
-    locked: bool  # False: the stack that `lock` would choose
+    locked: bool  # False if there is no lock, and the stack is the one that `lock` would choose
     versions: Versions
     training: LanguageAdvice | DiffusionAdvice
     findings: tuple[Finding, ...]
@@ -53,9 +53,10 @@ def advise(
     endpoint: str | None = None,
     progress: Progress = silent,
 ) -> Advice:
-    """Advise on training `model`.
+    """Estimate the memory for training `model`, and suggest settings.
 
-    A `lock` supplies the versions, and also the target and model if those are unset.
+    `lock` is the path of a lock. It supplies the package versions, and also the target and the model if `flags` and
+    `model` do not give them. `memory_gb` overrides the GPU's memory.
     """
     locked = read_lock(lock) if lock else None
     model = model_name(model, locked)
@@ -93,15 +94,15 @@ def advise(
 
 
 def with_shape(found: Found, matrix: Matrix, endpoint: str | None, progress: Progress) -> tuple[Found, Shape]:
-    """Return the model with its layer sizes. A family that has only one size stands for that size."""
+    """Return the model with its layer sizes. The name of a model family is accepted if the family has only one size."""
     if found.shape:
         return found, found.shape
-    if found.config is None and found.location:  # the tables know its family, but not this size
+    if found.config is None and found.location:  # the matrix has the family, but not this size
         found = from_hub(found.location, matrix, endpoint, progress)
     if found.config is not None:
         if "_diffusers_version" in found.config:
             raise BadInput(
-                f"{found.model.name} is a diffusion pipeline, and only two of those have advice",
+                f"{found.model.name} is a diffusion pipeline, and envbuilder has advice for only two of those",
                 "Give --model sd-1.5 or --model sdxl.",
             )
         return found, shape_from_config(found.config, found.model.name)
@@ -120,8 +121,8 @@ def _quantized(found: Found) -> bool:
     stored = (found.config or {}).get("quantization_config")
     if stored and not (isinstance(stored, dict) and stored.get("load_in_4bit")):
         raise BadInput(
-            f"{found.model.name} is already quantized, and not to bitsandbytes' 4 bits",
-            "Give --model the original model, which is not quantized.",
+            f"{found.model.name} is already quantized, and only bitsandbytes' 4-bit format has a memory estimate",
+            "Give --model the original model, from before it was quantized.",
             code="model-shape-unknown",
         )
     return bool(stored)
@@ -152,7 +153,7 @@ def _card(target: Target, memory_gb: float | None, findings: list[Finding]) -> C
 
 
 def _selected(target: Target, model: Model, profile: str, matrix: Matrix) -> tuple[str, Versions]:
-    # A card that bitsandbytes cannot serve can still train without it.
+    # If bitsandbytes does not support the GPU, fall back to the profile lora, which does not need it.
     for name in (profile, "lora"):
         if verdict := select(target, Request(profile=name, model=model), matrix):
             return verdict.stack.name, Versions.from_pins(verdict.stack.pins, verdict.stack.name)

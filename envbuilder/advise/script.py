@@ -7,7 +7,7 @@ from envbuilder.advise.architecture import linears
 from envbuilder.advise.recipe import Recipe
 
 Settings = dict[str, dict[str, Any]]
-"""The keyword arguments of each call, by the name of what is called."""
+"""The keyword arguments of each call in the training script, by the name of the class or function."""
 
 PLACEHOLDER = "path/to/model"
 _DTYPES = {"bf16": "torch.bfloat16", "fp16": "torch.float16", "fp32": "torch.float32"}
@@ -53,7 +53,7 @@ def make_settings(recipe: Recipe, batch: int, accumulation: int) -> Settings:
 
 def _targets(recipe: Recipe) -> list[str] | str:
     names = [linear.name for linear in linears(recipe.shape)]
-    # The vision tower has matrices of the same names.
+    # Match only the language model, since the vision tower has modules with the same names.
     return f".*language_model.*[.]({'|'.join(names)})" if recipe.shape.vision_config else names
 
 
