@@ -10,7 +10,7 @@ from elftools.elf.gnuversions import GNUVerNeedSection
 from envbuilder.core.value import Dotted
 from envbuilder.payloads.smoke import fatbin
 
-_BUNDLE_INDEX = 2**14  # a bundle lists its targets first
+_BUNDLE_INDEX = 2**14  # bytes to decompress: a ROCm code bundle lists its GPU targets at its start
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 
 

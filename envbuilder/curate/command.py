@@ -33,7 +33,7 @@ output_option = click.option(
 
 @click.group("matrix")
 def command() -> None:
-    """Show, update and verify the matrix: the facts about GPUs, drivers and packages that choices rest on."""
+    """Show, update and verify the matrix: the facts about GPUs, drivers and packages that decide a stack."""
 
 
 @command.command("list")

@@ -41,7 +41,8 @@ class Derivation:
     tracked: Sequence[TrackedPackage]
     progress: Progress
     sources: Sources
-    torch_indexes: Sequence[str] = ()  # each holds one variant; with any, only torch is read
+    # One index for each torch variant. If any is given, only torch is read.
+    torch_indexes: Sequence[str] = ()
     only: Sequence[str] = ()
 
     def run(self) -> dict[str, int]:
@@ -67,7 +68,7 @@ class Derivation:
     def _torch(self, session: requests.Session, found: Sequence[PublishedWheel], index: Index) -> int:
         builds: dict[Hashable, list[PublishedWheel]] = defaultdict(list)
         for wheel in found:
-            # On the torch index a CUDA build has a local version; "+cu121.with.pypi.cudnn" is no build of its own.
+            # On the torch index, a build has a local version. Skip repackaged ones, such as "+cu121.with.pypi.cudnn".
             local = wheel.version.local or ""
             if index == "default" or (local and "pypi" not in local and "cxx11" not in local):
                 builds[index, str(wheel.version), wheel.os, wheel.machine].append(wheel)
@@ -128,7 +129,7 @@ class Derivation:
                 if count % 10 == 0 or count == len(missing):
                     self.progress(f"{name}: read {count} of {len(missing)}")
         finally:
-            # What was read is kept after a failure too, so that the next run goes on from there.
+            # Write the rows that were read even after a failure, so that the next run continues from there.
             pool.shutdown(cancel_futures=True)
             if missing and rows:
                 write_rows(path, sorted(rows.values(), key=_order), "envbuilder matrix derive")

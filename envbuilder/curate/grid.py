@@ -11,11 +11,11 @@ from envbuilder.rules.hardware import target_findings
 from envbuilder.rules.select import select
 
 NO_DRIVER = "this driver does not support the GPU"
-_FIRST_BRANCH = 450  # of CUDA 11
+_FIRST_BRANCH = 450  # the first driver branch that supports CUDA 11
 
 
 class Cell(Value, frozen=True, kw_only=True):
-    supported: bool = True  # by the driver itself
+    supported: bool = True  # False if the driver does not support the GPU
     stack: str | None = None
     evidence: Evidence | None = None
 
@@ -25,8 +25,9 @@ class Cell(Value, frozen=True, kw_only=True):
 
 
 class Grid(Value, frozen=True, kw_only=True):
-    branches: tuple[tuple[int, ...], ...]  # of each column; adjacent branches with equal results share one
-    rows: dict[str, tuple[Cell, ...]]  # by "Ampere 8.6"
+    # Each column's driver branches. Adjacent branches with equal results share a column.
+    branches: tuple[tuple[int, ...], ...]
+    rows: dict[str, tuple[Cell, ...]]  # keyed by a label such as "Ampere 8.6"
 
     @property
     def headings(self) -> list[str]:

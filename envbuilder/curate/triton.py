@@ -25,7 +25,7 @@ FILE = "triton.json"
 _PROBE = Path(__file__).parents[1] / "payloads" / "triton_probe.py"
 _IMPORTED = ("setuptools", "filelock", "numpy")  # some releases import these without declaring them
 _OLDEST = Dotted("7.0")  # no release of Triton claims an older GPU
-_CONTROL = Dotted("8.0")  # every release compiles for the A100, so a failure there is the probe's own
+_CONTROL = Dotted("8.0")  # every release compiles for the A100, so a failure there is a bug in the probe
 
 
 def derive_triton(folder: Path, matrix: Matrix, sources: Sources, progress: Progress) -> int:
@@ -59,10 +59,10 @@ def probe_release(
     with open_uv(sources) as uv:
         venv = uv.folder / "venv"
         uv.run("venv", "--no-project", "--python", python, venv)
-        # With no cache, which would keep most of a GB for each release.
+        # Use no cache, since it would keep almost 1 GB for each release.
         install = ("pip", "install", "--no-cache", "--no-deps", "--no-build", "--python", venv)
         uv.run(*install, f"triton=={release.version}", *_IMPORTED, progress=progress)
-        # TRITON_PTXAS_PATH and its like would be recorded as the wheel's own behaviour.
+        # Drop variables such as TRITON_PTXAS_PATH, or their effect would be recorded as the wheel's behaviour.
         env = without_secret_variables(os.environ)
         env = {name: value for name, value in env.items() if not name.startswith("TRITON_")}
         with heartbeat(f"Triton {release.version} is still compiling", progress):

@@ -1,4 +1,4 @@
-"""`matrix verify`: install a curated stack, run the smoke test, and keep its lock with the evidence."""
+"""`matrix verify`: install a built-in stack, run the smoke test, and record its lock and the test's result."""
 
 from datetime import date
 from pathlib import Path
@@ -29,9 +29,9 @@ _GLIBC = Dotted("2.28")  # the default with --gpu, so that shipped locks fit suc
 def stack_lock(
     row: CuratedStack, matrix: Matrix, sources: Sources, *, upgrade: bool = False, progress: Progress = silent
 ) -> Lock:
-    """Return a stack's shipped lock, or resolve a new one.
+    """Return a stack's shipped lock, or resolve a new one if it has none or `upgrade` is set.
 
-    Its target has every architecture that the stack supports.
+    The lock's target has every GPU architecture that the stack supports.
     """
     target, request = Target(glibc=_GLIBC, cpu=row.cpu), Request(stack=row.id)
     selector = Selector(target, request, matrix)
@@ -72,10 +72,7 @@ def verify_stack(
 
 
 def _serves_this_host(lock: Lock, matrix: Matrix) -> bool:
-    """Return whether the stack suits this machine's GPUs.
-
-    If not, they are hidden so that they cannot fail the test.
-    """
+    """Return whether the stack suits this machine's GPUs. If not, the caller hides them and tests on the CPU."""
     try:
         host = detect_host(matrix)
     except Unavailable:
@@ -86,9 +83,9 @@ def _serves_this_host(lock: Lock, matrix: Matrix) -> bool:
 
 
 def record(lock: Lock, report: SmokeReport, folder: Path) -> None:
-    """Store a lock and its passed run.
+    """Store a lock's packages in `folder`, with a record of the smoke test that it passed.
 
-    This replaces runs of the stack's older lock, or on the same GPUs and driver.
+    The stack's earlier records are dropped if they are for another lock, or for the same GPUs and driver.
     """
     run = RecordedRun(
         stack=lock.stack.name,

@@ -134,7 +134,7 @@ def read_requirements(
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
-            continue  # installers pass over such a release's line too
+            continue  # skip a malformed requirement
         name = canonicalize_name(requirement.name)
         if name in tracked and (not requirement.marker or requirement.marker.evaluate(environment)):
             requires.setdefault(name, []).extend(sorted(map(str, requirement.specifier)))
