@@ -1,4 +1,4 @@
-"""Compile Python sources to the bytes of .pyc files. An image's own Python runs this, as it is assembled.
+"""Compile Python sources to the bytes of .pyc files. The base image's Python runs this when an image is assembled.
 
 Each request on stdin is a line "SIZE MTIME PATH", and then the source. Each reply on stdout is a line with a size,
 and then the .pyc file. A source that does not compile gets the size 0. No source is run.
@@ -17,7 +17,10 @@ def hashes_by_address(value: object) -> bool:
 
 
 def is_reproducible(code: CodeType) -> bool:
-    """Before Python 3.11, marshal writes a set in the order of its hashes, and None's hash differs between runs."""
+    """Return whether marshal writes the same bytes for `code` in every run.
+
+    Before Python 3.11, marshal writes a set in the order of its hashes, and the hash of None differs between runs.
+    """
     return not any(
         (isinstance(constant, CodeType) and not is_reproducible(constant))
         or (isinstance(constant, frozenset) and hashes_by_address(tuple(constant)))

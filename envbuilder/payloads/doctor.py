@@ -1,11 +1,11 @@
 # mypy: disable-error-code="import-not-found"
 # ruff: noqa: UP006, UP035, UP045
-"""Describe the environment that runs this file, and try its packages. It judges nothing and changes nothing.
+"""Describe the environment that runs this file, and try importing its packages. It only reports, and changes nothing.
 
     python doctor.py survey SECONDS
     python doctor.py try SECONDS TRIAL[=ARGUMENT]...
 
-It keeps to Python 3.6 and its standard library.
+It needs only Python 3.6 and the standard library.
 """
 
 import sys
@@ -36,7 +36,8 @@ from typing import Any, Dict, Iterator, List, Optional
 
 MARK = "@envbuilder-doctor-1 "
 
-# A trial is named for the package that it imports. These do more, and no package's name can hold their colon.
+# A trial is one test, and is usually named after the package that it imports. These trials do more than import. Their
+# names have a colon, so that they cannot be confused with a package's.
 NUMPY_EXCHANGE = "numpy:exchange"
 GPU_START = "torch:gpus"
 GPU_KERNELS = "torch:kernels"
@@ -60,7 +61,7 @@ _IMPORTS = {
 
 
 def emit(**event: object) -> None:
-    # The first line end closes a progress bar's unfinished line.
+    # The leading newline ends any unfinished line of a progress bar.
     sys.stdout.write("\n" + MARK + json.dumps(event) + "\n")
     sys.stdout.flush()
 
@@ -114,9 +115,9 @@ def damaged_libraries(info: Path) -> Iterator[str]:
 
 
 def copies(folder: str) -> Iterator[Facts]:
-    """Yield the torch packages in a folder as their version.py describes them.
+    """Yield the torch, torchvision and torchaudio in a folder, as their version.py describes them.
 
-    Metadata omits the build, or may be stale.
+    That file is used because a package's metadata omits the CUDA build, and may be out of date.
     """
     for name in ("torch", "torchvision", "torchaudio"):
         text = read(Path(folder, name, "version.py"))
@@ -132,15 +133,15 @@ def conda_packages() -> Iterator[Facts]:
     for path in entries(Path(sys.prefix, "conda-meta")):
         if path.suffix == ".json" and path.stem.count("-") >= 2:
             name, number, build = path.stem.rsplit("-", 2)
-            # The last folder of its URL before the platform's. The rest may hold a token.
+            # Take only the channel's name from the package's URL, since the rest may contain a token.
             channel = find(r'"url": *"[^"]*/([^/"]+)/[^/"]+/[^/"]+"', read(path))
             yield {"name": name, "version": number, "build": build, "channel": channel}
 
 
 def conda_program() -> Optional[str]:
-    """Return the path of the conda program that made this environment.
+    """Return the path of a conda, mamba or micromamba program.
 
-    A shell function would not work in a script.
+    A script needs the path, since `conda` is often only a function in the user's shell.
     """
     maker = find(r"^# cmd: .*?(micromamba|mamba|conda)\b", read(Path(sys.prefix, "conda-meta", "history")))
     found = [os.environ.get("CONDA_EXE"), os.environ.get("MAMBA_EXE")]
@@ -245,7 +246,7 @@ def try_numpy(argument: str) -> Facts:
 def try_gpus(argument: str) -> Facts:
     import torch
 
-    torch.cuda.init()  # unlike is_available(), it says why not
+    torch.cuda.init()  # unlike is_available(), this raises an error with the reason
     # torch 1.13 counts no device where CUDA_VISIBLE_DEVICES holds UUIDs (pytorch#90543).
     torch.cuda.device_count = getattr(torch._C, "_cuda_getDeviceCount", torch.cuda.device_count)
     gpus = []
@@ -322,7 +323,7 @@ def attempt(name: str, argument: str) -> Facts:
 
 def main(mode: str, seconds: str, *trials: str) -> None:
     def limit() -> None:
-        # A watchdog in C, which also ends a call that holds the interpreter's lock.
+        # faulthandler's timer runs in C, so it also ends a call that hangs while holding the GIL.
         faulthandler.dump_traceback_later(float(seconds), exit=True)
 
     if mode == "survey":

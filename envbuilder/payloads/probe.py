@@ -47,7 +47,7 @@ class Nvml:
         handle, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
         status = self.call("DeviceGetHandleByIndex_v2", index, ctypes.byref(handle))
         if status:
-            # The count includes the GPUs that a scheduler keeps for other jobs.
+            # NVML also counts the GPUs that a scheduler reserves for other jobs. Leave those out.
             return None if status == _NO_PERMISSION else {"faulty": True}
         status = self.call("DeviceGetCudaComputeCapability", handle, ctypes.byref(major), ctypes.byref(minor))
         return {

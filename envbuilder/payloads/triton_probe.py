@@ -17,7 +17,7 @@ import traceback
 from pathlib import Path
 from unittest.mock import MagicMock
 
-_ASSEMBLERS = []  # each ptxas that was started: a wheel may hold two, and chooses by the architecture
+_ASSEMBLERS = []  # each ptxas that ran: a wheel may have two, and Triton chooses by architecture
 
 
 def _note_assembler(event, arguments):
@@ -36,7 +36,7 @@ import triton.language as tl  # noqa: E402
 
 RELEASE = tuple(map(int, triton.__version__.split(".")[:2]))
 _LIMIT_S = 300
-_COMPLAINTS = (  # the most telling first
+_COMPLAINTS = (  # patterns of compiler errors, the most specific first
     r"ptxas.* (?:error|fatal) *: *(\S.*)",
     r"LLVM ERROR: *(\S.*)",
     r'Assertion .*"(.+)"',
@@ -136,7 +136,7 @@ def probe(capability):
 
 
 if __name__ == "__main__":
-    # Its key for the cache is a hash of the whole wheel, which each child would otherwise work out again.
+    # Compute Triton's cache key once, before forking: it hashes the whole wheel, and each child would repeat that.
     for module in [module for name, module in sys.modules.items() if name.startswith("triton.")]:
         for name in {"triton_key", "version_key"} & vars(module).keys():
             getattr(module, name)()

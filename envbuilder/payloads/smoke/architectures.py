@@ -1,4 +1,4 @@
-"""Which compiled code runs on which GPU. The rules use this too, so it imports nothing slow.
+"""Decide which compiled code runs on which GPU. envbuilder's rules import this too, so it imports nothing slow.
 
 Code is named "sm_80", "sm_90a", "compute_90" or "gfx1100", and a GPU "8.6" or "gfx1100".
 Source: DEVICE_REQUIREMENT in torch/cuda/__init__.py of torch 2.16.0.
@@ -15,7 +15,10 @@ def level(name: str) -> int:
 
 
 def in_family(code: str, gpu: str) -> bool:
-    """Return whether native code covers a GPU: its own, or a later one of the same major version (not for "sm_90a")."""
+    """Return whether native `code` is built for this GPU, or for an earlier one with the same major version.
+
+    Code with the suffix "a", such as "sm_90a", is only for its exact GPU.
+    """
     if gpu.startswith("gfx") or not code.startswith("sm_"):
         return code == gpu
     built, chip = level(code), level(gpu)
@@ -23,9 +26,9 @@ def in_family(code: str, gpu: str) -> bool:
 
 
 def runs_natively(code: str, gpu: str, cuda: str | None) -> bool:
-    """Return whether native code runs on a GPU.
+    """Return whether native `code` runs on a GPU, given the CUDA version that it was built with.
 
-    Jetsons need their own code, except Xavier and Orin from CUDA 13.2.
+    A Jetson needs code built for exactly its chip, except Xavier and Orin from CUDA 13.2 on.
     """
     if gpu.startswith("gfx") or not code.startswith("sm_"):
         return code == gpu

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="import-not-found"
-"""One step of `smoke --find-batch` in the environment under test: describe it, or train at one batch size.
+"""One step of `smoke --find-batch`: describe the environment under test, or train in it at one batch size.
 
-Each trial has a process of its own, so that none inherits a failed trial's memory.
+Each batch size is tried in a new process, so that memory left over from a failed attempt does not affect the next.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from .check import first_line, installed_version
 from .process import environment
 from .protocol import emit
 
-# torch's allocators, bitsandbytes, and the libraries that allocate behind torch's back.
+# The out-of-memory errors of torch, bitsandbytes, and libraries such as cuBLAS that allocate memory themselves.
 OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_ALLOC_FAILED|can't allocate memory|bad_alloc", re.I)
 SHARD = 2**31
 
@@ -83,7 +83,7 @@ def train(order: dict[str, Any]) -> dict[str, Any]:
         model, args = names["model"], names["args"]
         ids = torch.ones(order["seq_len"], dtype=torch.long)
         mask = ids.clone()
-        mask[-1] = 0  # with padding attention takes a mask, which may rule out its leanest kernel
+        mask[-1] = 0  # add padding, since a mask may force an attention kernel that needs more memory
         row = {"input_ids": ids, "attention_mask": mask, "labels": ids}
         if "vision_config" in order["config"]:
             row["token_type_ids"] = ids * 0
@@ -101,7 +101,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 def answer(order: dict[str, Any], scratch: Path) -> None:
-    # One GPU, or Trainer would spread the batch over all.
+    # Show only one GPU, or Trainer would spread the batch over all of them.
     variables = environment(scratch, devices.only(0, rocm="HIP_VISIBLE_DEVICES" in os.environ))
     os.environ.clear()
     os.environ.update(variables)

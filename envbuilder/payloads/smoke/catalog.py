@@ -43,7 +43,7 @@ _GROUPS = {
 
 
 def group(name: str, expected: Expected | None = None) -> tuple[Check, ...]:
-    """One of the fixed groups, `profiles.NAME` or `imports`."""
+    """Return the checks of a group. `name` is a key of `_GROUPS`, "profiles.NAME" or "imports"."""
     if name in _GROUPS:
         return _GROUPS[name]
     if name == "imports":

@@ -31,7 +31,7 @@ class Expected:
     native_conda: bool
     checks: list[str]
     own: list[str] = field(default_factory=list)  # the packages that the user asked for
-    modules: list[str] = field(default_factory=list)  # those that the user's code imports
+    modules: list[str] = field(default_factory=list)  # the modules that the user's code imports
 
 
 @dataclass
@@ -39,14 +39,14 @@ class Context:
     expected: Expected | None
     folder: Path  # empty, and removed afterwards
     device: str  # "cpu", or "cuda:0": a process sees one GPU at most
-    facts: dict[str, Any] = field(default_factory=dict)  # goes to the report with the result
+    facts: dict[str, Any] = field(default_factory=dict)  # sent to the report with the check's result
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    run: Callable[[Context], str]  # returns what it saw; any exception but `Skipped` is a failure
-    uses: tuple[str, ...] = ()  # it is skipped where one of these packages is not meant to be
+    run: Callable[[Context], str]  # returns text for the report; any exception but `Skipped` is a failure
+    uses: tuple[str, ...] = ()  # it is skipped if `why_absent` finds one of these packages absent
     after: tuple[str, ...] = ()  # it is skipped unless these checks passed
     on_gpu: bool = False  # it runs once on each GPU
 
@@ -59,9 +59,9 @@ def installed_version(package: str) -> str | None:
 
 
 def why_absent(package: str, expected: Expected | None) -> str | None:
-    """Return why checks of `package` are skipped, or None.
+    """Return why the checks that use `package` are skipped, or None if they should run.
 
-    One that is in the lock but missing is checked, and fails.
+    A package that is in the lock but not installed is not skipped, so that its checks fail.
     """
     if expected is not None:
         return None if package in expected.pins else f"the lock has no {package}"

@@ -56,7 +56,7 @@ def across_gpus(context: Context) -> str:
 
 
 def run_ranks(gpus: list[int] | list[None], folder: Path) -> str:
-    """Run the collective test with one process for each of `gpus`. `sys.argv[0]` must be the payload."""
+    """Run the collective test with one process for each of `gpus`. `sys.argv[0]` must be the smoke test's zip file."""
     orders = [[rank, len(gpus), (folder / "meeting").as_uri(), gpu] for rank, gpu in enumerate(gpus)]
     logs = [folder / f"{rank}.log" for rank in range(len(gpus))]
     processes = []

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""Find the GPUs, and tell a host with none from one whose GPU this torch cannot use."""
+"""Find the GPUs. Distinguish a host that has no GPU from a host whose GPU this torch cannot use."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ _WINDOWS = sys.platform == "win32"
 def only(index: int | None, *, rocm: bool = False) -> dict[str, str]:
     """Return the environment variables that limit a child process to the GPU `index`, or to no GPU for None."""
     if index is None:
-        # vllm hands CUDA's value to NVML, which refuses -1. Windows takes an empty variable for an unset one.
+        # Use "" for CUDA, since vllm passes the value to NVML, which refuses -1. But Windows treats "" as unset.
         return {"HIP_VISIBLE_DEVICES": "-1", "CUDA_VISIBLE_DEVICES": "-1" if _WINDOWS else ""}
     names = _VISIBLE if rocm else _VISIBLE[1:]
-    # A scheduler may have granted "2,5", or UUIDs: our GPU 1 is then its 5.
+    # A scheduler may have set the variable already, to UUIDs or to a list such as "2,5". Index 1 then means GPU 5.
     granted = next((os.environ[name] for name in names if name in os.environ), None)
     return dict.fromkeys(names, granted.split(",")[index].strip() if granted is not None else str(index))
 

@@ -1,4 +1,4 @@
-"""List the GPU code in a shared library. The environment under test has no ELF or PE reader to call."""
+"""List the GPU code in a shared library. ELF and PE are parsed here, since the tested environment has no parser."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def fat_binaries(data: bytes) -> Iterator[list[str]]:
         header, size = struct.unpack_from("<HQ", data, start + len(MAGIC))
         entry, end = start + header, start + header + size
         if end > len(data):
-            end = entry = start + 1  # cut short, or the magic by chance
+            end = entry = start + 1  # truncated, or these bytes match the magic number by chance
         codes = []
         while entry + _ENTRY.size <= end:
             kind, entry_header, payload, architecture = _ENTRY.unpack_from(data, entry)

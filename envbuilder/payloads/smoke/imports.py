@@ -55,7 +55,7 @@ def import_package(package: str, context: Context) -> str:
         raise Skipped("it has no module to import")
     for name in modules:
         import_for_code(name, context)
-    # Those that link torch are the ones that may have been built for another.
+    # Load the compiled modules only if the package depends on torch, since they may be built for another torch.
     if not any(re.match(r"torch\b(?!.*extra)", line) for line in distribution.requires or ()):
         libraries = []
     loaded = 0

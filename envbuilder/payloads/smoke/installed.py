@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""Is this the environment that the lock describes, and does its torch have code for the target?"""
+"""Check that the installed packages match the lock, and that torch has code for the target's GPUs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def versions(context: Context) -> str:
     pins = expected.pins
     if _torch_from_conda(expected):
         pins = {name: pin and pin.split("+")[0] for name, pin in pins.items() if not _TORCH_OWN.match(name)}
-        # What conda brought with it may be an older release.
+        # Conda may have installed other releases of torch's dependencies, so only check that those are present.
         brought = {
             path.name.rsplit("-", 2)[0].replace("_", "-")
             for path in Path(sys.prefix, "conda-meta").glob("*.json")
@@ -52,10 +52,10 @@ def versions(context: Context) -> str:
 
 
 def _with_label(name: str, found: str, pin: str) -> str:
-    """Return an installed version with its local part, if only the wheel's file name had one.
+    """Return the installed version `found`, adding its local part (after "+") if only the wheel's file name had it.
 
-    flash-attn, mamba-ssm and causal-conv1d rename each wheel after its build, to
-    2.8.3+cu12torch2.8cxx11abiTRUE, while its METADATA says 2.8.3.
+    flash-attn, mamba-ssm and causal-conv1d rename each wheel after its build, to 2.8.3+cu12torch2.8cxx11abiTRUE,
+    while its METADATA says 2.8.3.
     """
     label = pin.partition("+")[2]
     if "+" in found or not label:
@@ -83,7 +83,7 @@ def torch_build(context: Context) -> str:
     if torch.version.cuda:
         build, variant = f"CUDA {torch.version.cuda}", "cu" + "".join(torch.version.cuda.split(".")[:2])
     elif getattr(torch.version, "hip", None):
-        build, variant = f"ROCm {torch.version.hip}", "rocm"  # HIP's number need not be the variant's
+        build, variant = f"ROCm {torch.version.hip}", "rocm"  # HIP's version may differ from ROCm's
     else:
         build, variant = "the CPU only", "cpu"
     found = f"torch {torch.__version__} for {build}"

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""Run each of the GPU's libraries once, and compare with the CPU."""
+"""Run one small computation with each GPU library, and check the result on the CPU."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def cudnn(context: Context) -> str:
         output = torch.nn.functional.conv2d(image.to(device), filters, padding=1)
         output.square().sum().backward()
         results.append((output.detach(), filters.grad))
-    _error(results[1][0], results[0][0], 0.01, "a convolution")  # wide enough for TF32
+    _error(results[1][0], results[0][0], 0.01, "a convolution")  # the limit allows for TF32
     _error(results[1][1], results[0][1], 0.01, "a convolution's gradient")
     library = "MIOpen" if getattr(torch.version, "hip", None) else "cuDNN"
     return f"a convolution and its gradient equal the CPU's, with {library} {version}"
@@ -76,5 +76,5 @@ def nf4(context: Context) -> str:
     if packed.numel() * packed.element_size() * 2 != weights.numel():
         raise Failed(f"{weights.numel()} weights were not packed into 4 bits each")
     restored = functional.dequantize_4bit(packed, state, quant_type="nf4")
-    # NF4 itself loses about 0.09 of normally distributed weights.
+    # A correct NF4 round trip has a relative error of about 0.09 on normally distributed weights.
     return f"weights came back from 4 bits within {_error(restored, weights, 0.13, 'an NF4 round trip'):.3f}"

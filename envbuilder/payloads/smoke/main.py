@@ -1,4 +1,4 @@
-"""Decide which checks run and where, and report each. This process never imports torch."""
+"""Decide which checks run and on which device, and report each result. This process never imports torch."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from .process import Variables, Worker
 from .protocol import emit
 from .worker import serve
 
-# Other checks run with these set. A collective meets them as the user has them, unset too: nccl.conf may set them.
+# The user's own values (None if unset), for the collective checks. All other checks run with both set to 1. An unset
+# variable must stay unset here, since nccl.conf may set it.
 _NETWORK = {name: os.environ.get(name) for name in ("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE")}
 
 
@@ -88,7 +89,8 @@ class Run:
                         worker.stop()  # an earlier import may be the cause, so try this one alone
                         worker = self._worker(name, visible)
                         outcome = worker.run(check.name, self.options.timeout)
-                    # After a CUDA error every later call fails too, and a failed import leaves half a module.
+                    # Start a new worker: after a CUDA error every later call fails, and a failed import leaves a
+                    # partial module.
                     if (on_gpu or name == "imports") and outcome["status"] == "failed":
                         worker.stop()
                 self.statuses[check.name, gpu] = outcome["status"]

@@ -18,7 +18,7 @@ from typing import Any, Mapping, Optional  # noqa: UP035 (evaluated by Python 3.
 
 from .protocol import parse
 
-# Inside a job these would make Trainer wait for other ranks.
+# Prefixes of variables that are removed: inside a distributed job, they would make Trainer wait for other ranks.
 _RANKS = (
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "PMI_", "OMPI_COMM_", "MV2_COMM_",
     "MPI_LOCAL", "ACCELERATE_", "FSDP_", "TORCHELASTIC_",
@@ -32,7 +32,7 @@ Variables = Mapping[str, Optional[str]]  # noqa: UP045 (None unsets one)
 def environment(scratch: Path, visible: Variables) -> dict[str, str]:
     """Return a worker's environment variables: the user's own, as a real job has them, but offline and with no cache."""
     variables = {
-        "OMP_NUM_THREADS": "2",  # a login node has many cores, and allows one user few
+        "OMP_NUM_THREADS": "2",  # a login node has many cores, but limits each user's threads
         **{name: value for name, value in os.environ.items() if not name.startswith(_RANKS)},
         **dict.fromkeys(("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"), "1"),
         # vllm and others write below the home folder, which a container may lack or have read-only.

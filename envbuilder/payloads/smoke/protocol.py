@@ -10,7 +10,7 @@ MARK = "@envbuilder-smoke-1 "
 
 
 def emit(event: str, **fields: object) -> None:
-    # The first line end closes a progress bar's unfinished line.
+    # The leading newline ends any unfinished line of a progress bar.
     sys.stdout.write(f"\n{MARK}{json.dumps({'event': event, **fields})}\n")
     sys.stdout.flush()
 

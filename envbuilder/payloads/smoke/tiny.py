@@ -16,7 +16,7 @@ TEXTS = (
     "birds sing",
     "we train a tiny model with four short lines of text",  # shares no word, so it is learnt early
 )
-STEPS = 30  # twice what is needed, since float16 training skips its first few
+STEPS = 30  # twice the steps needed, since float16 training skips its first few steps
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
@@ -62,7 +62,7 @@ def save_llama(folder: Path, context_length: int = 64) -> str:
 def lora_config() -> Any:
     from peft import LoraConfig
 
-    # At rank 32 each matrix has the 4096 elements below which an 8-bit optimizer keeps 32 bits.
+    # At rank 32 each matrix has at least 4096 elements. For smaller ones, an 8-bit optimizer would use 32 bits.
     return LoraConfig(r=32, lora_alpha=32, target_modules=_PROJECTIONS, task_type="CAUSAL_LM")
 
 

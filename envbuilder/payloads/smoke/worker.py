@@ -35,7 +35,7 @@ def outcome(check: Check, context: Context) -> dict[str, object]:
 
 def serve(group: str, expected: Expected | None) -> None:
     checks = {check.name: check for check in catalog.group(group, expected)}
-    # A library that asks a question must not take the next order for its answer.
+    # Replace stdin, so that a library that prompts for input cannot consume the name of the next check.
     orders, sys.stdin = sys.stdin, tempfile.TemporaryFile("w+")  # noqa: SIM115
     for order in orders:
         check = checks[json.loads(order)]

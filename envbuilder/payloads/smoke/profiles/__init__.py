@@ -1,1 +1,1 @@
-"""One module for each name in a lock's `checks`. It exports `CHECKS`, and gets processes of its own."""
+"""One module for each name in a lock's `checks`. Each module exports `CHECKS`, which run in their own processes."""

@@ -13,9 +13,9 @@ from .. import tiny
 from ..check import Check, Context, Failed, Skipped, first_line
 
 _USES = ("trl", "transformers", "peft", "datasets")
-# trl has vllm warm up with 4096 tokens. Below 0.35 it crashes unless one batch can hold as many (trl#8601).
+# trl warms vllm up with 4096 tokens. Before 0.35, that crashes unless one batch can hold them all (trl#8601).
 _CONTEXT_LENGTH = 4096
-_LEAST_MEMORY = 3 * 2**30  # for vllm's share: a fifth of a small MIG slice leaves no room for its cache
+_LEAST_MEMORY = 3 * 2**30  # the least GPU memory for vllm: 20% of a small MIG slice is too little
 
 
 def _length(completions: list[str], **rest: Any) -> list[float]:
@@ -28,7 +28,7 @@ def vllm_settings(options: Collection[str], memory: int) -> dict[str, object]:
         raise Skipped("this trl needs a second GPU or a server for vllm")
     share = min(max(0.2, _LEAST_MEMORY / memory), 0.7)
     settings = {"use_vllm": True, "vllm_mode": "colocate", "vllm_gpu_memory_utilization": share}
-    # An older trl works out the model's length from this.
+    # An older trl computes the model's maximum length from max_prompt_length.
     return (
         {**settings, "max_prompt_length": _CONTEXT_LENGTH // 2}
         if "max_prompt_length" in options
@@ -37,7 +37,10 @@ def vllm_settings(options: Collection[str], memory: int) -> dict[str, object]:
 
 
 def require_device_that_vllm_knows(card: str) -> None:
-    """Skip the check if vllm cannot find its GPU in NVML, as with a MIG slice or often a UUID (vllm#41848)."""
+    """Skip the check if vllm cannot find its GPU in NVML (vllm#41848).
+
+    That happens on a MIG slice, and often when CUDA_VISIBLE_DEVICES names the GPU by its UUID.
+    """
     named = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
     try:
         from vllm.platforms import current_platform
@@ -69,7 +72,7 @@ def train(context: Context) -> str:
     if on_gpu:
         options = [field.name for field in dataclasses.fields(GRPOConfig)]
         settings.update(vllm_settings(options, torch.cuda.get_device_properties(0).total_memory))
-    settings["bf16"] = "bf16" in tiny.precision(context.device)  # some releases turn it on unless told
+    settings["bf16"] = "bf16" in tiny.precision(context.device)  # some releases default to bf16
     trainer = GRPOTrainer(
         model=AutoModelForCausalLM.from_pretrained(tiny.save_llama(context.folder, _CONTEXT_LENGTH)),
         reward_funcs=_length,

@@ -42,7 +42,7 @@ def _trainer(
     trainer = getattr(trl, f"{kind}Trainer")
     config = getattr(trl, f"{kind}Config") if hasattr(trl, f"{kind}Config") else TrainingArguments
     in_config, in_trainer = (inspect.signature(made.__init__).parameters for made in (config, trainer))
-    # Later configs turn bfloat16 on unless told, and most CPUs have none.
+    # Newer releases of trl default to bfloat16, which most CPUs do not support.
     arguments = tiny.arguments(context.folder / "run", context.device, bf16=False, **settings)
     return trainer(
         model=AutoModelForCausalLM.from_pretrained(tiny.save_llama(context.folder)),
