@@ -1,1 +1,1 @@
-"""`check`: read other people's files, and judge what they would install."""
+"""`check`: read requirements files, locks and Dockerfiles, and check the packages that they would install."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-Condition = tuple[str, bool]  # a test as it was written, and whether it holds
+Condition = tuple[str, bool]  # a test as it was written, and whether it is true
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Branches:
         return tuple(found)
 
     def follow(self, argv: Sequence[str], ending: str) -> list[str]:
-        """Track the shell keywords at the start of a command, and return the rest.
+        """Track the shell keywords at the start of a command, and return the rest of the command.
 
-        `ending` is the operator after it.
+        `ending` is the operator that comes after the command.
         """
         word, *rest = argv or [""]
         block = self._blocks[-1] if self._blocks else _Block()
@@ -89,9 +89,9 @@ def condition(test: str, *, holds: bool) -> Condition:
 
 
 def decided(test: str) -> bool | None:
-    """Evaluate a test that compares two literal words, as after a Dockerfile's ARG is filled in.
+    """Evaluate a shell test that compares two literal words, as happens after a Dockerfile's ARG is substituted.
 
-    None for any other.
+    Return None for any other kind of test.
     """
     found = re.fullmatch(r"\[ ([\w.+-]+) = ([\w.+-]+) \]", test)
     return found[1] == found[2] if found else None

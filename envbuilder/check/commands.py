@@ -55,7 +55,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 
 class Script:
-    """A shell script that is being read. It follows the commands in order and records what they install."""
+    """A shell script that is being read. It goes through the commands in order and records what they install."""
 
     def __init__(self, find: Callable[[str], Path | None], environments: Environments | None = None) -> None:
         self.steps: list[Listed] = []

@@ -1,4 +1,4 @@
-"""What `check` has read from a file, in the same form for every kind of file."""
+"""The data that `check` reads from a file, in the same form for every kind of file."""
 
 from typing import Literal
 
@@ -32,8 +32,9 @@ class BaseImageLine(Value, frozen=True, kw_only=True):
 
 
 class Contents(Value, frozen=True, kw_only=True):
-    kind: str  # as people call it: "pip list"
-    steps: tuple[Listed, ...] = ()  # install steps; each keeps the installed versions that its ranges allow
+    kind: str  # the format's usual name, such as "pip list"
+    # The install steps in order; a step keeps installed versions that satisfy it.
+    steps: tuple[Listed, ...] = ()
     # A "request" is not installed yet. A "record" lists a whole environment, and an "excerpt" a part of one.
     nature: Literal["request", "record", "excerpt"] = "request"
     python: str | None = None  # the range of Python versions that the file allows

@@ -1,4 +1,4 @@
-"""Read a Dockerfile: its base images, and what is installed by the stages that lead to its last one."""
+"""Read a Dockerfile: its base images, and the installs in the last stage and in the stages that it depends on."""
 
 import io
 import json
@@ -62,7 +62,7 @@ def read_dockerfile(text: str, path: Path) -> Contents:
     arguments: dict[str, str] = {}
     stages: list[_Stage] = []
     named: dict[str, _Stage] = {}
-    environments = Environments()  # of every stage, since one may be copied into another
+    environments = Environments()  # shared by all stages, since a stage may copy another's environment
     for instruction, value, first, last in _instructions(lines):
         place = Place(file=file, line=first + 1)
         stage = stages[-1] if stages else None
@@ -176,9 +176,9 @@ def _contents(stages: list[_Stage]) -> Contents:
 
 
 def _preinstalled(base: BaseImageLine) -> Iterator[Listed]:
-    """Yield the torch that a base image already has.
+    """Yield an install step for the torch that a base image already contains.
 
-    Only tags such as 2.1.0-cuda12.1-cudnn8-runtime give its version.
+    Its version is known only for tags such as 2.1.0-cuda12.1-cudnn8-runtime.
     """
     if "torch" in base.name:
         listed = Listed(no_deps=True, preinstalled=True)

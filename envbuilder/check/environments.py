@@ -55,18 +55,19 @@ class Environments:
             self.current = next((self._known[name] for name in names if name in self._known), self.current)
 
     def activate(self, place: str) -> None:
-        """Switch to an environment.
+        """Switch to the environment that `place` names.
 
-        One that the script never created is taken for the current one, if that has no name.
+        If the script never created that environment and the current one has no name, the two are assumed to be the
+        same.
         """
         name = _name(place)
         unnamed = self.current not in self._known.values()
         self.current = self._known.setdefault(name, self.current if unnamed else name) if name else FIRST
 
     def create(self, place: str) -> str:
-        """Record a new conda environment.
+        """Record a new conda environment, and return its name.
 
-        The first is taken to be active, since instructions often omit `conda activate`.
+        If nothing was installed yet, it is assumed to become active, since instructions often omit `conda activate`.
         """
         name = self._known[_name(place)] = _name(place)
         if not self._used:
@@ -74,8 +75,9 @@ class Environments:
         return self.use(place)
 
     def use(self, place: str | None, python: str | None = None) -> str:
-        """Return the environment that an install goes into, given the `place` or Python version that it
-        names, if any.
+        """Return the environment that an install goes into.
+
+        `place` and `python` are the environment and the Python version that the install command names, if any.
         """
         if place is None:
             found = self.current

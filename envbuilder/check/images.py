@@ -38,9 +38,7 @@ class System(Row, frozen=True, kw_only=True):
 
 
 def glibc_of_image(base: BaseImageLine, matrix: Matrix) -> Dotted | None:
-    """Return an image's glibc, from the system that its tag names, as in 12.1.1-devel-ubuntu22.04 or
-    3.10-slim-bookworm.
-    """
+    """Return an image's glibc version from the system in its tag, such as 12.1.1-devel-ubuntu22.04 or 3.10-bookworm."""
     names = {*base.tag.split("-"), base.name.rpartition("/")[2] + base.tag.partition("-")[0]}
     return next((row.glibc for row in matrix.table("systems", System) if names & set(row.names)), None)
 
@@ -81,7 +79,7 @@ def _tag_findings(
     row = rows.get(Dotted(tag["cuda"])) if tag else None
 
     def say(code: str, why: str, *, sure: bool = True) -> Finding:
-        # A site's own registry may have kept a tag.
+        # A private registry may still have a tag that NVIDIA deleted, so there it is only a warning.
         severity: Severity = "error" if sure and base.name in _PUBLIC else "warning"
         example = row if row and row.current else rows[min(cuda for cuda in rows if cuda.major == 12)]
         remedy = f"Use a tag such as {example.id}.{example.current[-1]}-runtime-ubuntu{example.ubuntu[-1]}."

@@ -1,6 +1,7 @@
-"""Predict which release an installer would take today, for each package that some rule is about.
+"""Predict which release an installer would choose today, for each package that the matrix has a rule for.
 
-For an open range this is an estimate from the matrix: the newest release that fits what packages declare.
+For an unpinned package this is an estimate from the matrix: the newest release that the other packages' requirements
+allow.
 """
 
 import re
@@ -29,14 +30,15 @@ class Pick(Value, frozen=True, kw_only=True):
     spec: str = ""  # the file's own range
     brought_by: str | None = None  # the package that requires it, if the file does not name it
     estimated: bool = False
-    variant: str | None = None  # of torch and its extensions, where the file or its index says
+    # Of torch or a torch extension, such as "cu121", if the file or its index shows it.
+    variant: str | None = None
     channel: str | None = None  # the conda channel, if conda installs it
     displaced: "Pick | None" = None  # what an earlier step had installed
 
 
 class Installer:
     def __init__(self, target: Target, python: Dotted, matrix: Matrix, *, complete: bool) -> None:
-        """Start with nothing installed. For a `complete` list, missing dependencies are not added."""
+        """Start with nothing installed. With `complete`, the file lists what is installed, so add no dependencies."""
         self.target, self.python, self.matrix, self.complete = target, python, matrix, complete
         self.picks: dict[str, Pick] = {}
         self.named: set[str] = set()
@@ -97,9 +99,7 @@ class Installer:
         return {other for release in self.matrix.releases(name).values() for other in release.requires}
 
     def _options(self, name: str, spec: str, step: Listed, upgrade: bool) -> list[Release]:
-        """List a package's releases in an installer's order: the installed one, then the newest available for
-        the target.
-        """
+        """List a package's releases in the order that an installer prefers: the installed one, then the newest first."""
         old, exact = self.picks.get(name), exact_version(spec)
         if exact:
             return [self._release(name, exact)] if parse_requirement(f"x=={exact}") else []
@@ -145,7 +145,7 @@ class Installer:
     def _brings(self, release: Release, pick: Pick) -> list[tuple[str, str]]:
         needs = declared_needs(release, self.target.os)
         if "torch" not in self.picks and not exact_version(needs.get("torch", "")):
-            needs.pop("torch", None)  # a set without torch is judged on what it has
+            needs.pop("torch", None)  # if the file has no torch, do not guess a version
         if pick.variant == "cpu" or pick.channel or self.target.amd:
             needs.pop("triton", None)
         return [(name, spec) for name, spec in needs.items() if name in self.matrix.tracked]

@@ -57,7 +57,7 @@ def read_json(text: str, file: str) -> Contents:
         entries: Any = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{file}: not valid JSON: {error}", "Save the listing again.") from None
-    # Counting lines from the start for each name is slow past this, and no environment is that large.
+    # Finding line numbers is slow in a longer text, and no real environment has a listing that large.
     names = re.finditer(r'"name":\s*"([^"]*)"', text[:1_000_000])
     lines = {name[1]: text.count("\n", 0, name.start()) + 1 for name in names}
     found = Rows()

@@ -1,4 +1,4 @@
-"""A script may fill several environments, and take several branches. Each outcome is judged by itself."""
+"""Split a script into its possible installs, one for each environment and branch, so that each is checked separately."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,9 +25,9 @@ class PossibleInstall(NamedTuple):
 
 
 def outcomes_of(contents: Contents, file: str) -> list[PossibleInstall]:
-    """Split a script into one outcome for each environment and branch.
+    """Split a script into one possible install for each environment and branch.
 
-    The environment with most packages comes first.
+    The environment with the most packages comes first.
     """
     if not any(step.environment or step.conditions for step in contents.steps):
         return [PossibleInstall(contents)]
@@ -92,9 +92,9 @@ def _ways(steps: Sequence[Listed]) -> Iterator[tuple[tuple[Listed, ...], dict[st
 
 
 def merged_findings(judged: Sequence[tuple[PossibleInstall, Sequence[Finding]]]) -> list[Finding]:
-    """Merge the findings of a script's branches. One that only some branches have says under which condition.
+    """Merge the findings of a script's branches. A finding that only some branches have gets its condition appended.
 
-    Such a finding stays an error only if a single condition is enough to cause it.
+    Such a finding stays an error only if a single condition is enough to cause it, and it is not about the machine.
     """
     merged: dict[tuple[object, ...], Finding] = {}
     for outcome, findings in judged:

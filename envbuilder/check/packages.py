@@ -1,4 +1,4 @@
-"""Judge the packages of one file by the shared rules, and tie each finding to its line."""
+"""Check the packages of one file with the matrix's rules, and attach each finding to its line."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -93,7 +93,8 @@ class Packages:
     def findings(self, *, strict_driver: bool = False) -> list[Finding]:
         pins, target, matrix = self.pins, self.target, self.matrix
         ruled = judge(pins, target, matrix, strict_driver=strict_driver)
-        # Installers do not check one step against another, so between steps only a real failure is an error.
+        # An installer does not check the requirements of one step against another step. So a conflict between steps is
+        # an error only if it is known to cause a failure.
         installed = declared_findings(replace(pins, origin="installed"), target.os, matrix)
         lenient = {_subject(finding): finding for finding in installed}
         ruled = [lenient.get(_subject(found), found) if self._apart(found) else found for found in ruled]
@@ -131,7 +132,10 @@ class Packages:
         )
 
     def _missing(self) -> Iterator[Finding]:
-        """Yield the undeclared dependencies that are missing. In a partial list only CUDA libraries count."""
+        """Yield a finding for each missing undeclared dependency.
+
+        Unless the file lists a whole environment, only CUDA libraries are reported.
+        """
         for finding in undeclared_findings(self.pins, self.target, self.matrix, libraries=True):
             name = finding.packages[0]
             whole = (
@@ -147,7 +151,7 @@ class Packages:
         """Yield the problems that arise while a file's torch is being installed."""
         about = partial(Finding, packages=("torch",), severity="warning")
         linux, old = Target(), torch.displaced
-        # The matrix lists every variant of the releases whose CPU build it lists.
+        # If the matrix lists a release's CPU build, it lists all builds of that release.
         listed = published(number, "cpu", linux, self.matrix)
         cuda = (torch.variant or "").startswith("cu") and not torch.channel
         if listed and cuda and not published(number, torch.variant, linux, self.matrix):

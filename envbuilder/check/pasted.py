@@ -1,6 +1,7 @@
-"""Read text of mixed formats: requirements, commands, tables, reports and pip's own output, in any mixture.
+"""Read text of mixed formats: requirements, commands, tables, reports and pip's own output.
 
-Each line is read by its own form. One that names a package and has no known form is listed as not judged.
+The format of each line is detected separately. A line that names a package in no known format is reported as not
+judged.
 """
 
 import json
@@ -33,7 +34,7 @@ from envbuilder.rules.pairs import paired_packages
 Lines = Sequence[tuple[int, str]]
 
 _MAX_LINE, _MOST_LISTED = 100_000, 200
-# What may stand before a command: a prompt, a notebook's mark, another command, variables, a path.
+# What may come before a command: a prompt, a notebook's ! or %, another command, variables, or a path.
 _BEFORE = re.compile(
     r"(.*([$#>%!;`\u276f\u279c]|&&|\|\|)|[-*]|\d+\.|RUN)? *(\w+=\S* +|(sudo|time)( -\w+)* +)*(\S+ -m +|\S*[/\\])?"
 )
@@ -81,7 +82,7 @@ def notebook_lines(text: str, file: str) -> list[tuple[int, str]]:
 def read_pasted(lines: Lines, path: Path, matrix: Matrix, *, code: bool = False) -> Contents | None:
     """Read mixed text, or return None if it is a plain requirements file.
 
-    In `code`, `a == 1` is not a requirement.
+    `code` means that the text is from a notebook, where a line such as `a == 1` is Python and not a requirement.
     """
     reader = _Reader(lines, path, matrix, code)
     indents: list[int] = []
@@ -210,7 +211,8 @@ class _Reader:
         row = row_of(tagged[2] if tagged else line.replace("|", " ").strip() if line[0] == "|" else line)
         if not row or not (tagged or self.header or "." in row["version"]):
             return False
-        # Outside a table, only a name and a version are a row: a sentence may start with both.
+        # Outside a table, accept only a name and a version with nothing after them, since a sentence may start the same
+        # way.
         loose = not (tagged or self.header) and (
             self.report or self.code or len((row["rest"] or "").split()) > 2
         )
@@ -278,7 +280,7 @@ class _Reader:
 
     def contents(self) -> Contents:
         self._end_step()
-        # The version that was imported outranks those that are listed.
+        # A version that a report states was really imported, so it overrides the versions in package lists.
         self.stated.variant, self.stated.routed = _built_for(self.text), ("torch",)
         self.stated.environment = self.script.environments.current
         steps = (*self.script.steps, *([self.stated] if self.stated.requirements else []))
@@ -330,7 +332,7 @@ class _Reader:
     def _names_a_package(self, line: str, read: set[str | None]) -> bool:
         words = _words(line)
         if _PROGRESS.match(line) and "output" in self.forms:
-            return False  # the outcome follows
+            return False  # a later line gives the installed version
         if _INSTALLS.search(line[:2000]):
             return True
         if self.code:

@@ -57,11 +57,12 @@ class FileProof:
             find_links=[link for step in steps for link in step.find_links], ignore=ignore, progress=progress,
         )  # fmt: skip
         self.index = self.examiner.index
-        self.guessed: dict[str, str] = {}  # the versions that an open range or a dependency would get today
+        # The versions that unpinned packages and dependencies would get today.
+        self.guessed: dict[str, str] = {}
         self.notes: list[Finding] = []
 
     def judge(self, ruled: Sequence[Finding]) -> PinnedSet:
-        """Run the proof and merge it with `ruled`, the rules' findings on the file.
+        """Run the proof, and merge its findings with `ruled`, the rules' findings on the file.
 
         Raises `Unavailable` if the index fails.
         """
@@ -87,7 +88,7 @@ class FileProof:
         return self.examiner.judge(texts, found, replace(question, complete=whole), ruled)
 
     def _rules(self, versions: Mapping[str, str]) -> list[Finding]:
-        """Return what the rules say of the file's machine with other versions."""
+        """Return the rules' findings for the file's packages and machine, with `versions` replacing the file's versions."""
         pins, target = self.packages.pins, self.packages.target
         torch = versions.get("torch") if "torch" in pins.versions else None
         moved = torch and version(torch).public != version(pins.versions["torch"]).public
@@ -100,7 +101,7 @@ class FileProof:
         return judge(replace(pins, unversioned=pins.unversioned - known.keys()), target, self.matrix)
 
     def _variant(self, name: str) -> str | None:
-        """Return the build that the file takes of torch or of an extension of it, unless that is the default index's."""
+        """Return the variant, such as "cu121", that the file selects for torch or an extension. None for the default."""
         pick = self.packages.picks.get(name)
         named = (
             pick
@@ -147,14 +148,14 @@ class FileProof:
         return with_stack(question, self.lines, self.matrix)
 
     def _is_one_install(self) -> bool:
-        """Return whether one run of pip or uv gets all of the file, and so holds each pin to the others."""
+        """Return whether the whole file is installed by one run of pip or uv, which rejects pins that conflict."""
         steps = self.contents.steps
         return (
             self.contents.nature == "request" and len(steps) == 1 and not (steps[0].no_deps or steps[0].conda)
         )
 
     def _distribution(self, name: str) -> Distribution:
-        """Return the very file that the line means, or `Absent`."""
+        """Return the exact wheel or source release that the file would install for a package, or `Absent`."""
         if origin := self.origins.get(name):
             if self.contents.lock:
                 return self.index.locked(origin, Path(self.lines[name].file or "").parent)
@@ -192,13 +193,13 @@ class FileProof:
     def _resolved(
         self, texts: Mapping[str, str], found: Mapping[str, Distribution], question: Question
     ) -> dict[str, Distribution] | None:
-        """Resolve the open ranges and the dependencies. The file's pins win over what packages declare."""
+        """Resolve the unpinned packages and the dependencies. The file's pins override the packages' own requirements."""
         with needing_the_index():
             pinned = [
                 name for name, item in found.items()
                 if name not in self.guessed or not self.examiner.is_wheel_of_the_index(item)
             ]  # fmt: skip
-        # Left alone, uv would go back years in these to keep the newest fsspec.
+        # Without these lower limits, uv would choose releases that are years old in order to keep the newest fsspec.
         picks = self.packages.picks.items()
         floors = [
             f"{name}>={version(pick.version).major}"
@@ -219,7 +220,7 @@ class FileProof:
         return None
 
     def placed(self, judged: PinnedSet) -> tuple[list[Finding], PinAdvice | None]:
-        """Return the findings at the file's own lines, with the changes that the repair loop has seen clear them."""
+        """Return the findings with their lines in the file, and the changes of version that were tested to fix them."""
         own = set(judged.proof.findings)
         findings = {
             finding: placed
@@ -239,7 +240,7 @@ class FileProof:
         return results, advice
 
     def _placed(self, finding: Finding, judged: PinnedSet) -> Iterator[Finding]:
-        """Tie a finding to its line in the file. Faults of versions that were only guessed are not errors."""
+        """Attach a finding to its line in the file. An error in a dependency whose version was guessed becomes a warning."""
         own = [self.lines[name] for name in finding.packages if name in self.lines]
         guesses = [name for name in finding.packages if name in self.guessed]
         unnamed = [name for name in guesses if name not in self.lines]
@@ -259,7 +260,7 @@ class FileProof:
             and self.contents.nature == "request"
         )
         on_another_python = "python" in finding.packages and not self.packages.known
-        # What a model needs of a dependency is lacking even in the newest release that the pins allow.
+        # A model's problem stays an error, because even the newest release that the pins allow has it.
         may_differ = unnamed and not (problem and problem.fits)
         lenient = may_differ or finding.code == "outside-extra" or may_be_there or on_another_python
         yield replace(
@@ -272,7 +273,7 @@ class FileProof:
 
 
 def _history(finding: Finding, judged: PinnedSet, advice: PinAdvice | None) -> str:
-    """Return when the name went, if the user's own code needs it and the advice is an older release."""
+    """Say which release removed a name that the user's code needs, if the advice is to downgrade. Otherwise return ""."""
     problem = judged.problem_of(finding)
     if not (advice and problem and problem.breaks and problem.breaks[0].fault.user == YOUR_CODE):
         return ""

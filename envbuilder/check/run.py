@@ -1,4 +1,4 @@
-"""`check`: judge each file by itself, with no install and no GPU."""
+"""`check`: check each file separately, without installing anything and without a GPU."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -43,10 +43,10 @@ class CheckedFile(Value, frozen=True, kw_only=True):
     kind: str | None = None  # None for a file that could not be read
     target: str | None = None
     pins: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); the versions that were judged
-    estimated: tuple[str, ...] = ()  # those of them that an open range would install today
+    estimated: tuple[str, ...] = ()  # the unpinned packages among `pins`, whose versions are today's
     unjudged: tuple[str, ...] = ()  # the packages that neither a rule nor the proof has looked at
     coverage: Coverage = Coverage()
-    advice: tuple[str, ...] = ()  # changes that were resolved and judged together
+    advice: tuple[str, ...] = ()  # changed requirements that were resolved and checked together
     findings: tuple[Finding, ...] = ()
 
 
@@ -85,7 +85,7 @@ def check_files(
     sources: Sources | None = None,
     progress: Progress = silent,
 ) -> Checked:
-    """Check each file. One that cannot be read becomes a finding. Without `sources`, no wheel is read."""
+    """Check each file. An unreadable file becomes a finding. With no `sources` (--offline), only the rules are used."""
     if sources is None and (code or model is not None):
         flag = "--code" if code else "--model"
         raise BadInput(
@@ -166,9 +166,9 @@ class _Checker:
             return CheckedFile(file=str(path), findings=(unread,))
 
     def _every_outcome(self, contents: Contents, file: str) -> CheckedFile:
-        """Judge every environment and branch of a file, and merge the findings.
+        """Check every environment and branch of a file, and merge the findings.
 
-        The first one's versions are reported.
+        The reported versions are those of the first environment and branch that has any.
         """
         outcomes = enumerate(outcomes_of(contents, file))
         judged = [(outcome, self._judged(outcome.contents, file, aside=at > 0)) for at, outcome in outcomes]
@@ -277,7 +277,7 @@ class _Checker:
         return findings, versions, coverage, advice.requirements if advice else ()
 
     def _model_of(self, lock: Lock | None) -> ModelFiles | None:
-        """Read the model that a lock was made for. Only a Hub id means the same files in every folder."""
+        """Read the model that a lock was made for, if it is a Hub id. A local path may mean other files on this machine."""
         model = lock.request.model if lock else None
         if not (model and self.sources and is_repo(model.name)) or model.name.endswith(".json"):
             return None
@@ -304,7 +304,7 @@ class _Checker:
         return target, [note for note in notes if note.code != "no-driver"]
 
     def _request(self, path: Path) -> CheckedFile:
-        """Check an envbuilder.yaml, which passes if some stack fits its request."""
+        """Check an envbuilder.yaml. It passes if some stack satisfies its request on the target."""
         from envbuilder.lock.settings import Settings, read_settings
         from envbuilder.rules.refusal import refusal
         from envbuilder.rules.select import select
@@ -359,8 +359,9 @@ def _unknowns(target: Target, contents: Contents) -> Iterator[Finding]:
 
 
 def _nothing(packages: Packages, read: Sequence[Finding], place: Place) -> tuple[Finding, ...]:
-    """Return the findings for a file in which nothing could be judged, saying whether it was a list of
-    packages at all.
+    """Return the findings for a file in which no package could be checked.
+
+    They say whether the file's format was not understood, or no rule covers its packages.
     """
     count = len(packages.installer.named)
     listed = any(step.requirements or step.conda for step in packages.contents.steps)

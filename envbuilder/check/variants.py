@@ -25,7 +25,7 @@ _PREVIEWS = re.compile(rf"/(?:nightly|test)/({VARIANT})")
 def variant_for(name: str, number: str, listed: Listed, target: Target, matrix: Matrix) -> str | None:
     """Return the variant, such as "cu121", that an install step gets for a release.
 
-    None means the default index's.
+    None means the build on the default index.
     """
     if not follows_torch(name, matrix):
         return None
@@ -49,7 +49,7 @@ def variant_for(name: str, number: str, listed: Listed, target: Target, matrix: 
 def default_variant(name: str, number: str, target: Target, matrix: Matrix) -> str | None:
     """Return the variant of a torch extension on the default index.
 
-    There, xformers is a CUDA build on Windows too.
+    On that index, xformers is a CUDA build even on Windows.
     """
     torch = torch_of(name, number, matrix)
     build = torch and matrix.find_build(torch, "linux" if name == "xformers" else target.os, target.machine)
@@ -59,7 +59,7 @@ def default_variant(name: str, number: str, target: Target, matrix: Matrix) -> s
 def installs_on(name: str, number: str, python: Dotted, target: Target, matrix: Matrix) -> bool:
     """Return whether a release installs on this Python.
 
-    Some torch releases declare a Python that they have no wheel for.
+    For torch the wheels are checked too, since some releases declare a Python that they have no wheel for.
     """
     release = matrix.release(name, number)
     build = published(number, None, target, matrix) if name == "torch" else None

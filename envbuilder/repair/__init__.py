@@ -1,1 +1,1 @@
-"""The one judge, which merges the rules with the proof, and the one loop that repairs what it finds."""
+"""Merge the findings of the rules and the proof, and search for the versions that fix them."""

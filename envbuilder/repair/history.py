@@ -1,4 +1,4 @@
-"""When a name that the user's code needs left its package, and what the package said about it before."""
+"""Find the release that removed a name which the user's code needs, and the deprecation notice that came before."""
 
 import ast
 import re
@@ -14,12 +14,15 @@ from envbuilder.verify.wording import Problem
 from envbuilder.wheels.distribution import FilesUnreachable, Unreadable
 from envbuilder.wheels.syntax import parse_file, parsing
 
-_MAX_NOTICE = 300  # characters; a longer text is a docstring that tells of much else
+_MAX_NOTICE = 300  # characters; a longer text is probably a docstring about other things too
 _MOST_FILES = 10
 
 
 def history_of(problem: Problem, proof: Proof) -> str:
-    """Return a sentence or two on the name that a problem's message gives, or "". Raises `FilesUnreachable`."""
+    """Return a sentence that says which release removed a problem's missing name, with any deprecation notice.
+
+    Return "" if that is not known. Raises `FilesUnreachable`.
+    """
     fault = problem.breaks[0].fault
     if fault.provider is None or fault.provider not in proof.packages:
         return ""
@@ -37,7 +40,10 @@ def history_of(problem: Problem, proof: Proof) -> str:
 
 
 def deprecation_notice(package: PackageFiles, fault: Fault) -> str:
-    """Return what a release says of a name that it deprecates. A keyword is looked for only in its function's file."""
+    """Return a release's deprecation notice for a fault's name, or "".
+
+    For a keyword argument, only the file that defines the function is searched.
+    """
     name = fault.name.rpartition(".")[2]
     paths = [fault.defined_in] if fault.defined_in else sorted(package.modules.values())
     contents = (
@@ -57,7 +63,7 @@ def deprecation_notice(package: PackageFiles, fault: Fault) -> str:
 
 
 def _notices(statements: list[ast.stmt], name: str) -> Iterator[str]:
-    """Yield each short text that calls the name deprecated, and each new name that a `deprecate_…(name)` call gives."""
+    """Yield each short string that calls `name` deprecated, and a notice for each `deprecate_…(name, new_name=…)` call."""
     first_mention = re.compile(
         rf"(?i)^[^.]{{0,60}}?(?<![\w-])(\w+\.)*{re.escape(name)}\b[^.]{{0,80}}deprecat"
     )

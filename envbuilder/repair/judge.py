@@ -1,4 +1,4 @@
-"""Merge what the matrix's rules say of a set with what the proof says."""
+"""Merge the findings of the matrix's rules with those of the proof, and apply --ignore."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -10,7 +10,7 @@ from envbuilder.core.finding import Finding, by_severity
 def judged(
     ruled: Sequence[Finding], proved: Iterable[Finding], ignore: Collection[str] = ()
 ) -> list[Finding]:
-    """Return the findings of both, errors first, without those that are waived or that say the same twice."""
+    """Merge the rules' findings with the proof's, errors first. Drop duplicates, and those that `ignore` waives."""
     ruled = [finding for finding in ruled if not is_waived(finding, ignore)]
     own = (finding for finding in proved if not (is_waived(finding, ignore) or _repeats(finding, ruled)))
     return by_severity([*ruled, *own])
@@ -19,7 +19,8 @@ def judged(
 def _repeats(proved: Finding, ruled: Sequence[Finding]) -> bool:
     """Return whether a rule already reports this finding of the proof.
 
-    For an error it must name the very same fault.
+    For a warning, a rule's finding about the same packages is enough. For an error, the rule must report the same
+    fault, also as an error.
     """
     for rule in ruled:
         if rule.severity != "note" and set(rule.packages) == set(proved.packages):

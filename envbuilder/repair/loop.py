@@ -13,21 +13,24 @@ from envbuilder.verify.wording import Problem
 
 MAX_ATTEMPTS = 24
 MAX_ATTEMPTS_FOR_WARNINGS = 6
-_MOST_WARNINGS = 6  # of one set, for which releases are searched
+_MOST_WARNINGS = 6  # the most warnings that one step of the loop tries to fix
 
 C = TypeVar("C", bound="Candidate")
 
 
 class Move(NamedTuple):
-    requirements: tuple[str, ...]  # to be met together
-    finding: Finding  # what it is to clear
+    requirements: tuple[str, ...]  # the requirements to add, all together
+    finding: Finding  # the finding that this change should fix
 
 
 class Candidate(ABC):
-    """A set of versions that has been resolved and judged. `lock`, `check` and `doctor` differ in what a move costs."""
+    """A set of package versions that has been resolved and checked, which the repair loop tries to improve.
+
+    Its subclasses differ in which changes of version they allow and prefer.
+    """
 
     findings: Sequence[Finding]
-    proof: Proof | None  # None where the rules alone have judged it
+    proof: Proof | None  # None if only the matrix's rules have checked these versions
 
     @property
     def blockers(self) -> list[Finding]:
@@ -35,7 +38,7 @@ class Candidate(ABC):
 
     @abstractmethod
     def moved(self: C, moves: Sequence[Move]) -> C | None:
-        """Return the set with these moves made, resolved and judged again. None if it does not resolve."""
+        """Add the requirements of `moves`, then resolve and check again. Return the new versions, or None on a conflict."""
 
     @abstractmethod
     def may_move(self, name: str, finding: Finding) -> bool: ...
@@ -48,7 +51,7 @@ class Candidate(ABC):
         return [fix.require for fix in finding.fixes if fix.require]
 
     def names_of(self, finding: Finding) -> set[str | None]:
-        """Return all that a finding says is lacking."""
+        """Return the names of everything that a finding reports as missing."""
         problem = self.problem_of(finding)
         return {finding.needed, *(found.fault.name for found in (problem.breaks if problem else ()))}
 
@@ -61,7 +64,11 @@ class Candidate(ABC):
 
 
 def rank(candidate: Candidate) -> tuple[bool, int, int, int]:
-    """Sort key: errors of the rules that kept it from the proof, then errors, then broken classes, then lesser faults."""
+    """Return a sort key that puts the best candidate first.
+
+    It compares, in order: whether rule errors prevented the proof, the number of errors, the number of broken main
+    entry points, and the number of names in findings that could be repaired.
+    """
     problems = [candidate.problem_of(finding) for finding in candidate.findings if finding.known_failure]
     grave = sum(
         problem.breaks[0].entry.rank != "public" for problem in problems if problem and problem.breaks
@@ -77,17 +84,17 @@ def _is_worth_repair(candidate: Candidate, finding: Finding) -> bool:
 
 
 class Loop:
-    """One run of the repair loop. Its limit on attempts is shared by all the sets that it starts from."""
+    """One run of the repair loop. The limits on attempts apply to all calls of `repair` on this object together."""
 
     def __init__(self) -> None:
         self._attempts = self._attempts_for_warnings = 0
-        self._tried: set[tuple[str, ...]] = set()  # the requirements that did nothing for a warning
+        self._tried: set[tuple[str, ...]] = set()  # the requirements that failed to fix a warning
         self._hopeless: set[Finding] = set()  # the warnings for which no release was found
 
     def repair(self, current: C) -> C:
-        """Return the best set that was found, which may still have errors. Raises `Unavailable` if the index fails.
+        """Return the best set of versions found, which may still have errors. Raises `Unavailable` if the index fails.
 
-        The search is depth first, since a move may lead to an error that no move clears.
+        The search is depth first and backtracks, because a change may cause a new error that nothing fixes.
         """
         best = current
         with needing_the_index():
@@ -115,9 +122,10 @@ class Loop:
         return self._attempts_for_warnings <= MAX_ATTEMPTS_FOR_WARNINGS
 
     def _steps(self, current: Candidate) -> Iterator[list[Move]]:
-        """Yield the sets of moves to try: the best for every finding at once, and then the moves one by one.
+        """Yield the groups of changes to try: first the best change for every finding together, then single changes.
 
-        An error has to go, by any move. A warning gets only its best.
+        If there are errors, every change for the first error is tried. For a warning from the rules, only its best
+        change is tried.
         """
         if not (findings := current.blockers):
             worthwhile = (finding for finding in current.findings if _is_worth_repair(current, finding))

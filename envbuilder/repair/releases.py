@@ -1,4 +1,4 @@
-"""Search the index for the nearest releases that fix a problem, by running the proof on each candidate."""
+"""Search the index for the nearest releases that fix a problem, by running the proof with other releases."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -17,17 +17,19 @@ from envbuilder.verify.question import OWN_CODE
 from envbuilder.verify.wording import Problem
 
 _ABOUT_BUILDS = ("missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code")
-_MOST_BREAKS = 12  # of one problem, whose entries are followed in each trial
+_MOST_BREAKS = 12  # of one problem: only these broken entry points are tested with each release
 _MOST_EXTRA_RELEASES = 40
-# How many releases away to look for one that fits. The user's code has no release date to go by.
+# The distances from the current release at which to test for one that works. The user's code has no release date to
+# guide the search, so it gets more distances.
 _STEPS = (0, 3, 15, 63)
 _STEPS_WITHOUT_A_DATE = (0, 3, 15, 31, 47, 63, 95, 127, 159)
 
 
 def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -> Iterator[str]:
-    """Yield requirements that may clear a problem, the upgrades before the caps, since a cap ages.
+    """Yield requirements that may fix a problem. Upgrades come before upper limits, because limits become outdated.
 
-    Each is searched for only when it is asked for. Raises `Unreachable`.
+    Each requirement is searched for only when the caller asks for it. `may_move` says whether a package's version may
+    change. Raises `FilesUnreachable`.
     """
     finding, search = problem.finding, ReleaseSearch(problem, proof)
     if problem.fits and may_move(finding.packages[0]):
@@ -43,7 +45,7 @@ def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -
     sides = [(provider, True), (user, True), (provider, False)]
     sides += (
         [(user, False)] if first.entry.rank != "public" else []
-    )  # a corner is not worth an older release of its own
+    )  # do not downgrade a package only to fix one of its own minor modules
     for name, newer in dict.fromkeys(sides):
         if name and name not in (PYTHON, *OWN_CODE) and may_move(name):
             if (finding.code, name) == ("numpy-abi", "numpy"):
@@ -61,9 +63,9 @@ class ReleaseSearch:
         return version(version(self.proof.packages[name].version).public)
 
     def _releases(self, name: str) -> list[Version]:
-        """List a package's candidate releases.
+        """List the final releases of a package that could replace the current one.
 
-        A compiled package needs a wheel, since its source cannot be checked.
+        For a compiled package, only releases with a wheel count, since a source release cannot be checked.
         """
         package = self.proof.packages.get(name)
         return [
@@ -86,7 +88,7 @@ class ReleaseSearch:
         return PackageFiles(self.index.release(name, str(number)))
 
     def _contemporary(self, name: str, other: str | None) -> Version | None:
-        """Return the release of one package that was current when the set's release of another came out."""
+        """Return the release of `name` that was the newest when the current release of `other` was published."""
         if other is None or other not in self.proof.packages or not self.proof.packages[other].version:
             return None
         day = self.index.upload_time(other, self._current(other))
@@ -99,17 +101,18 @@ class ReleaseSearch:
         if not side or self._scope is None:
             return None
         then = self._contemporary(name, fault.user if name != fault.user else fault.provider)
-        # The likeliest to fit come first. The others are ever further apart.
+        # Test the most likely releases first, and then others at growing distances.
         likely = [*([then] if then in side else []), *(side[-1:] if newer else [])]
         steps = _STEPS_WITHOUT_A_DATE if fault.user in OWN_CODE and not newer else _STEPS
         spread = [side[at] for at in sorted({min(step, len(side) - 1) for step in steps})]
-        # A corner that did not work on the day of its release is no reason to go further back in time.
+        # If a minor module failed even with the releases of its own time, do not search further back.
         anchors = likely if self.breaks[0].entry.rank == "public" and (then or newer) else [*likely, *spread]
         self.prover.progress(
             f"Looking for {'a newer' if newer else 'an older'} {name} that clears {fault.name}"
         )
         cleared = cache(lambda number: self._cleared(name, number, newer=newer))
-        # An error must go whole. Of a warning's names some may be dead code, which no release has.
+        # To fix an error, a release must fix every name. For a warning, some names may be in dead code that no release
+        # supports, so a partial fix is accepted.
         wanted = (
             self._names if self.breaks[0].is_error else next(filter(None, map(cleared, anchors)), self._names)
         )
@@ -131,10 +134,9 @@ class ReleaseSearch:
 
     @cached_property
     def _scope(self) -> frozenset[str] | None:
-        """Return the packages that a trial can skip and still show the problem.
+        """The packages that the test of a release can skip, to save time, while still reproducing the problem.
 
-        None means that even a trial with every package does not show it, so that any release would seem to
-        fix it.
+        None means that the problem is not reproduced even with every package, so any release would seem to fix it.
         """
         involved = {name for found in self.breaks for name in (found.fault.user, found.fault.provider)}
         involved |= {self.breaks[0].entry.package, "packaging", "importlib-metadata", "typing-extensions"}
@@ -153,14 +155,14 @@ class ReleaseSearch:
         ]
 
     def _cleared(self, name: str, number: Version, *, newer: bool) -> frozenset[str]:
-        """Return the names that are no longer at fault with this release in the set."""
+        """Return the problem's missing names that are fixed when the package `name` is replaced by release `number`."""
         candidate = self.files_of(name, number)
         packages = {**self.proof.packages, name: candidate}
         linked = self.prover.link(packages, self.proof.setting, self._entries, skipped=self._scope or ())
         if not candidate.modules or name in linked.unreadable:
             return frozenset()
         left = self._of_the_pair(linked)
-        # Another import that fails between the two may only hide these faults.
+        # A different failing import between the two packages may hide the original faults, so that is no fix.
         if any(
             found.fault.provider and not found.use and found.fault.name not in self._names for found in left
         ):
@@ -170,7 +172,10 @@ class ReleaseSearch:
         return self._names - kept
 
     def once_brought(self) -> Iterator[str]:
-        """Yield an absent module's namesake, if it came with a dependency as that was when the importer came out."""
+        """Yield the package named like the missing module, if an older release of a dependency used to require it.
+
+        The releases tested are those that were the newest when the importing package was published.
+        """
         fault = self.breaks[0].fault
         namesake, user = canonicalize_name(fault.name), self.proof.packages[fault.user]
         then = (
@@ -193,7 +198,7 @@ class ReleaseSearch:
                     yield f"{name}{'>=' if newer else '<='}{found}"
 
     def by_metadata(self) -> Iterator[str]:
-        """Yield the nearest release that has the missing extra, or whose extra allows the engine."""
+        """Yield a requirement for a release that has the missing extra, or whose extra allows the engine's version."""
         finding = self.problem.finding
         name, engine = finding.packages[-1], self.proof.packages[finding.packages[0]]
         if finding.code == "missing-extra":
@@ -212,11 +217,11 @@ class ReleaseSearch:
 
 
 def _is_hidden(found: Break, linked: Linked, moved: str, *, newer: bool) -> bool:
-    """Return whether a fault is gone from a trial only because what it broke is gone too."""
+    """Return whether a fault disappeared with another release of `moved` only because the broken code is gone too."""
     fault = found.fault
     if moved == fault.user:  # in a newer release, a module that cannot be imported may have been replaced
         return found.entry in linked.absent and not (newer and not found.use)
-    # A release in which the callee or the base class cannot be seen takes no wrong argument, and is no better.
+    # If the called function or the base class cannot be found in this release, its arguments were never checked.
     by_signature = fault.code in ("bad-call", "bad-override") and fault.probe is not None
     return by_signature and (fault.file, fault.line) not in linked.sound_calls
 
@@ -224,7 +229,7 @@ def _is_hidden(found: Break, linked: Linked, moved: str, *, newer: bool) -> bool
 def nearest_fit(
     side: Sequence[Version], anchors: Sequence[Version], fits: Callable[[Version], bool]
 ) -> Version | None:
-    """Return the first release of `side` that fits, found by halving the way to the first anchor that does."""
+    """Find the nearest release in `side` that passes `fits`, by binary search up to the first of `anchors` that passes."""
     if (anchor := next(filter(fits, anchors), None)) is None:
         return None
     low, high = 0, side.index(anchor)

@@ -30,7 +30,7 @@ MAX_UNPACKED_BYTES = 2**30
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 _TOO_MANY_FILES = f"it lists more than {MAX_FILES} files"
 _DATA_FOLDER = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
-_HEADER_ROOM = 256  # a member's own header may be longer than the listing says
+_HEADER_ROOM = 256  # a member's local header may be longer than the zip's file list says
 _NOT_INSTALLED = {"setup.py", "conftest.py", "tests", "test", "docs", "examples", "benchmarks", "scripts"}
 
 
@@ -116,7 +116,7 @@ class Wheel(Distribution):
 
 
 class Sdist(Wheel):
-    """A source release, whose Python files are laid out as a build would most likely install them."""
+    """A source release, with its Python files at the paths where a build would most likely install them."""
 
     built = False
 
@@ -171,7 +171,7 @@ class _LimitedReads:
 
 
 def _bounded_zip(stream: IO[bytes]) -> zipfile.ZipFile:
-    """Open a zip unless it lists too many files. zipfile itself takes the list in one read, of any size."""
+    """Open a zip unless it lists too many files. Without this limit, zipfile would read a file list of any size."""
     limited = _LimitedReads(stream, MAX_LISTING_BYTES)
     archive = zipfile.ZipFile(cast(IO[bytes], limited))
     limited.limit = math.inf
@@ -207,7 +207,8 @@ def _installed_layout(sources: dict[str, bytes], name: str) -> dict[str, bytes]:
     layout = next(filter(None, map(under, (*roots, "src", "", "python", "lib"))), {})
     info = f"{module}.egg-info"
     metadata = sources.get("PKG-INFO", b"")
-    if b"\nRequires-Dist:" not in metadata:  # before metadata 2.2 they are in a file of setuptools' own
+    # Before metadata 2.2, the requirements are in setuptools' requires.txt.
+    if b"\nRequires-Dist:" not in metadata:
         listed = next(
             (text for path, text in sources.items() if path.endswith(".egg-info/requires.txt")), b""
         )
@@ -244,9 +245,8 @@ def local_archive(path: Path, name: str | None = None, version: str | None = Non
     stated_name, stated_version = split_file_name(path.name) or (path.stem, "")
     name, version = name or stated_name, version or stated_version
     try:
-        status = (
-            path := Path(os.path.normpath(path))
-        ).stat()  # the folder that ".." leaves may not exist yet
+        # Normalize first, because the folder before a ".." may not exist yet.
+        status = (path := Path(os.path.normpath(path))).stat()
     except OSError as error:
         return Absent(name, version, f"{path} cannot be read ({error.strerror})")
     return archive(

@@ -23,7 +23,8 @@ def cache_folder() -> Path:
 @cache
 def _writable(name: str) -> Path:
     with suppress(OSError):
-        folder = Path(name) if not name.startswith("~") else scratch_folder()  # a user with no home
+        # "~" is left if there is no home folder.
+        folder = Path(name) if not name.startswith("~") else scratch_folder()
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
@@ -60,9 +61,9 @@ def write_whole(path: Path, content: bytes) -> bool:
 
 
 def recall(key: str | None, topic: str, kind: type[T]) -> T | None:
-    """Load what `remember` cached, or return None.
+    """Load the value that `remember` cached, or return None.
 
-    Put a version number in `topic`, and raise it if the meaning changes.
+    Put a version number in `topic`, and increase that number whenever the meaning of the value changes.
     """
     if key is None:
         return None

@@ -1,4 +1,4 @@
-"""The user's own scripts and notebooks, and the modules of theirs that those import. They are read, never run."""
+"""Find the user's scripts and notebooks, and the user's modules that they import. The code is read, never run."""
 
 import ast
 import io
@@ -20,7 +20,7 @@ from envbuilder.wheels.notebook import Notebook, read_notebook
 from envbuilder.wheels.standard_modules import STANDARD_IN_SOME_PYTHON
 from envbuilder.wheels.syntax import parse_file, parsing
 
-YOUR_CODE = "your code"  # the name under which the code is judged, as if it were a package
+YOUR_CODE = "your code"  # the proof treats the user's code as a package with this name
 MAX_CODE_FILES = 5000
 MAX_NOTEBOOK_BYTES = 256 * 2**20  # with its outputs
 _MAX_FOLDERS = 20_000
@@ -32,9 +32,8 @@ class _File(NamedTuple):
     content: bytes
     imports: tuple[Import, ...] = ()
     has_main: bool = False  # it has `if __name__ == "__main__":`
-    path_words: frozenset[str] = (
-        frozenset()
-    )  # if it mentions sys.path: the folders that its strings could name
+    # If the file mentions sys.path: the folder names that its strings could refer to.
+    path_words: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -44,13 +43,12 @@ class Program:
     script: str
     named: bool  # the user named the script itself, not only its folder
     module: str = "__main__"  # "pkg.__main__" for a script that needs `python -m`
-    modules: dict[str, str] = field(
-        default_factory=dict
-    )  # each one's file; "" for a folder with no __init__.py
-    # The top-level names that are not beside the script, and the folder that each is in. Python finds them only if
-    # the repository is installed or on its path, and an installed package of the same name comes first.
+    # Each module's file, or "" for a folder with no __init__.py.
+    modules: dict[str, str] = field(default_factory=dict)
+    # The folder of each top-level module that is not in the script's folder. Python finds such a module only if the
+    # repository is installed or on sys.path, and prefers an installed package of the same name.
     elsewhere: dict[str, Path] = field(default_factory=dict)
-    imports: list[Import] = field(default_factory=list)  # of modules that are neither the user's nor standard
+    imports: list[Import] = field(default_factory=list)  # the imports of third-party modules
 
 
 class Code(Distribution):
@@ -60,7 +58,7 @@ class Code(Distribution):
         """Read the code at each path: a script, a notebook or a folder. Raises `BadInput` if one cannot be read."""
         super().__init__(YOUR_CODE, "")
         self.notebooks: dict[str, Notebook] = {}
-        self.unreadable: dict[str, str] = {}  # by file, why
+        self.unreadable: dict[str, str] = {}  # the reason, for each file that cannot be read
         self._files: dict[str, _File] = {}
         self._sources_under = cache(lambda top: list(_sources_under(top)))
         self._found, self._shown = cache(_found), cache(_shown)
@@ -81,7 +79,7 @@ class Code(Distribution):
         return []
 
     def imports(self) -> list[Import]:
-        """Return the imports of other people's modules, the most certain first."""
+        """Return the imports of third-party modules: required ones before optional ones, and top-level ones first."""
         found = dict.fromkeys(item for program in self.programs for item in program.imports)
         return sorted(found, key=lambda item: (item.optional, item.in_function))
 
@@ -111,7 +109,7 @@ class Code(Distribution):
             raise BadInput(
                 f"the folder {path} has no Python script or notebook", "Check the path given to --code."
             )
-        # A module that a script imports is judged by what the script uses of it.
+        # A module that a script imports is not a program itself. Only the parts that the script uses are checked.
         programs, reached = [], set[str]()
         for file in sorted(files, key=lambda file: not self._read(file).has_main):
             if self._read(file).has_main or _shown(file) not in reached:
@@ -216,7 +214,7 @@ def _sources_under(top: Path) -> Iterator[Path]:
 
 
 def _modules_at(root: Path, dotted: str) -> dict[str, Path | None]:
-    """Return the files of a module and of the packages above it, as far as they exist. None is a bare folder."""
+    """Map a module and its parent packages to their files, as far as they exist. None is a folder with no __init__.py."""
     found: dict[str, Path | None] = {}
     parts = dotted.split(".")
     for count in range(1, len(parts) + 1):
@@ -229,7 +227,7 @@ def _modules_at(root: Path, dotted: str) -> dict[str, Path | None]:
 
 
 def _found(root: Path, module: str, names: tuple[str, ...]) -> dict[str, Path | None]:
-    """Return the modules that an import loads from a folder. A folder of data that is named like a package gives none."""
+    """Return the modules that an import loads from the folder `root`, or {} if it finds only folders and no Python file."""
     found = _modules_at(root, module)
     for name in names if module in found else ():
         found |= _modules_at(root, f"{module}.{name}")

@@ -1,4 +1,4 @@
-"""The imports that one Python file of the user's holds, wherever in the file they are."""
+"""List the imports in one of the user's Python files, including those inside functions and branches."""
 
 import ast
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ class Import(NamedTuple):
     names: tuple[str, ...]  # what `from module import` lists
     file: str
     line: int
-    optional: bool  # under an `if`, or under a `try` that goes on without it
+    optional: bool  # under an `if`, or in a `try` that handles an ImportError
     in_function: bool
 
     @property
@@ -22,7 +22,11 @@ class Import(NamedTuple):
         return self.module.partition(".")[0]
 
     def reached(self, package: str, optional: bool, in_function: bool) -> "Import":
-        """Return this import with an absolute name, and no more certain than the import of its own file."""
+        """Return this import with its relative name resolved against `package`.
+
+        `optional` and `in_function` describe the import that loads this import's file, and are inherited: if a file is
+        imported only optionally, so is everything that the file imports.
+        """
         module = self.module
         with suppress(ImportError):  # a relative import that leaves its package
             module = resolve_name(module, package)
@@ -55,7 +59,7 @@ def is_main_test(node: ast.AST) -> bool:
 
 
 def path_words(tree: ast.Module) -> frozenset[str]:
-    """Return the names of the folders that a file may add to sys.path: the parts of its strings, if it mentions that."""
+    """Return the folder names that a file may add to sys.path: all path parts in its strings, if it uses sys.path."""
     nodes = list(ast.walk(tree))
     if not any(
         _last_name(node) == "path" and _last_name(getattr(node, "value", node)) == "sys" for node in nodes

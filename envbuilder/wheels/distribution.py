@@ -1,4 +1,4 @@
-"""One release's files, as they would lie in site-packages, wherever they are now."""
+"""The files of one release, with the paths that they would have in site-packages, wherever they are stored."""
 
 import io
 import lzma
@@ -54,14 +54,14 @@ def reading(what: str) -> Iterator[None]:
 class Distribution(ABC):
     """One release's files, fetched on first use. Every method may raise `Unreadable`, and is safe in any thread."""
 
-    built = True  # an sdist is not: building it may add modules and libraries
-    on_index = False  # it comes from the site's own index, without which nothing can be proved
+    built = True  # False for an sdist, whose build may add modules and libraries
+    on_index = False  # it comes from the default index, whose failure stops the whole proof
     failure: FilesUnreachable | None = None  # why the last fetch of one of its files failed
 
     def __init__(self, name: str, version: str, *, key: str | None = None, file: str | None = None) -> None:
         self.name: str = canonicalize_name(name)
         self.version = version
-        self.key = key  # names its contents in the cache: the sha256, where that is known
+        self.key = key  # the cache key for its contents: the sha256, if that is known
         self.file = file
 
     def __str__(self) -> str:

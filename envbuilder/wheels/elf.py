@@ -16,7 +16,7 @@ from envbuilder.payloads.smoke import fatbin
 from envbuilder.wheels.cache import digest, recall, remember
 from envbuilder.wheels.distribution import Distribution, Unreadable
 
-WHOLE_BYTES = 12 * 2**20  # a larger one cannot be had without most of its wheel
+WHOLE_BYTES = 12 * 2**20  # read a library up to this size in full; a larger one would be most of its wheel
 HEAD_BYTES = 6 * 2**20
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding, section
 _SECTIONS = (".dynsym", ".dynstr", ".dynamic", ".gnu.version")
@@ -32,11 +32,12 @@ _GLIBC = re.compile(rb"\0GLIBC_(\d+\.\d+)[.\d]*(?=\0)")
 
 class Library(Value, frozen=True, kw_only=True):
     needed: tuple[str, ...] = ()
-    undefined: frozenset[str] = frozenset()  # without those that it says a system library defines
+    # Excludes the symbols that are marked as coming from a system library.
+    undefined: frozenset[str] = frozenset()
     defined: frozenset[str] = frozenset()
     glibc: tuple[str, ...] = ()
-    code: tuple[str, ...] = ()  # for GPUs
-    whole: bool = True  # else only the tables at its start were read
+    code: tuple[str, ...] = ()  # the GPU architectures that it has code for
+    whole: bool = True  # False if only the tables at the start of the file were read
 
 
 def is_library(path: str) -> bool:
@@ -68,7 +69,7 @@ def read_library(distribution: Distribution, path: str) -> Library | None:
 
 
 def _whole(content: bytes) -> Library:
-    with io.BytesIO(content) as stream:  # closed, since the reader's circles would hold on to the bytes
+    with io.BytesIO(content) as stream:  # close it, or ELFFile's reference cycles keep the bytes alive
         elf = ELFFile(stream)
         sections = {name: elf.get_section_by_name(name) for name in _SECTIONS}
         wanted = elf.get_section_by_name(".gnu.version_r")
@@ -91,15 +92,17 @@ def _whole(content: bytes) -> Library:
 
 
 def _head(content: bytes, path: str) -> list[Library]:
-    """Find the symbol table in the first part of a large library, since its position is stated only at the
-    file's end.
+    """Search the first part of a large library for its symbol table.
+
+    The section headers, which give the table's position, are at the end of the file and were not fetched.
     """
     start = re.search(rb"\0__gmon_start__\0", content)
     if start is None:
         return []
     end = re.compile(rb"\0\0").search(content, start.start())
-    with suppress(struct.error, ValueError):  # another layout, which is no damage
-        # The names start on a multiple of 8, with an empty one; the symbols end there, and start with an empty one.
+    with suppress(struct.error, ValueError):  # an unexpected layout does not mean a damaged file
+        # The string table starts at a multiple of 8, with an empty name. The symbol table ends just before it, and
+        # starts with an all-zero entry.
         table = (content.rindex(b"\0\0", 0, start.start() + 1) + 1) // 8 * 8
         at = table
         while at > 0 and content[at - _SYMBOL.size : at] != bytes(_SYMBOL.size):

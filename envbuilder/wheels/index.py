@@ -1,4 +1,4 @@
-"""Find a release's file for a target, on the site's indexes."""
+"""Find the file of a release that suits a target, on the configured package indexes."""
 
 import re
 import threading
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _WEB = ("http://", "https://")
 _MAX_PAGE_BYTES = 64 * 2**20
-_ANCHOR_KEYS = ("requires-python", "upload-time")  # no standard has the second; torch's index gives it
+_ANCHOR_KEYS = ("requires-python", "upload-time")  # upload-time is not standard, but torch's index has it
 SOURCE_RANK = 10**6  # after every wheel
 
 
@@ -63,9 +63,10 @@ class _Page(msgspec.Struct):
 
 
 class Index:
-    """A site's package indexes, read on demand.
+    """The configured package indexes, read on demand.
 
-    `sources` must be complete, and `torch_index` is one variant's URL.
+    `sources` must already be filled in by `lock.sources.complete`. `torch_index` is the URL for one torch variant, such
+    as cu126.
     """
 
     def __init__(
@@ -118,7 +119,7 @@ class Index:
         return []
 
     def final_releases(self, name: str) -> list[Version]:
-        """List the releases that an open range could take, oldest first. Empty if the index cannot be read."""
+        """List the releases that an unpinned requirement could get, oldest first. Empty if the index cannot be read."""
         with suppress(Unreadable):
             releases = self.releases(name).items()
             return [
@@ -136,9 +137,9 @@ class Index:
         return ""
 
     def release(self, name: str, version: str) -> Distribution:
-        """Return one release, or `Absent` if it cannot be had.
+        """Return the files of one release, or `Absent` if they are not available.
 
-        "2.5.1" may give 2.5.1+cu121, but never the reverse.
+        Asking for "2.5.1" may give 2.5.1+cu121, but asking for "2.5.1+cu121" never gives 2.5.1.
         """
         try:
             wanted = Version(version)
@@ -164,9 +165,8 @@ class Index:
         if not self.all_releases(name):
             return Unreadable("the index has no package of that name")
         if not self.files(name, str(wanted)):
-            kind = (
-                Unreadable if wanted.is_prerelease else NotInstallable
-            )  # nightlies have indexes of their own
+            # A nightly release may be on a separate index.
+            kind = Unreadable if wanted.is_prerelease else NotInstallable
             return kind("the index does not have that release")
         platform = f"Python {self.python} on {self.target.os} {self.target.machine}"
         return NoFileFits(f"the index has no file of it for {platform}")
@@ -184,7 +184,7 @@ class Index:
         return self._remote(name, version, lambda: url, stated[0] if stated else None, file)
 
     def locked(self, package: Package, lock_folder: Path) -> Distribution:
-        """Return the very file that a lock names."""
+        """Return the exact file that an envbuilder lock names."""
         name, version, file = package.name, package.version or "", package.file
         if package.path:
             if file:
@@ -196,7 +196,7 @@ class Index:
             return self.release(name, version)
 
         def locate() -> str:
-            # uv's first answer does not say which index a file is from.
+            # uv's first resolution does not say which index a file is from, so try both.
             for torch in (True,) if package.from_torch_index else (False, True):
                 links = self._links(name, self._places(name, torch=torch))
                 if url := next((link.url for link in links if link.filename == file), package.url):
@@ -215,7 +215,7 @@ class Index:
         return found
 
     def listed(self, package: Package) -> Distribution:
-        """Return the file that another tool's lock names: from the site's indexes if they have it, else from its URL."""
+        """Return the file that another tool's lock names: from the configured indexes, or else from the lock's URL."""
         name, version, torch = package.name, package.version or "", "+" in (package.version or "")
         if not package.file:
             return Absent(
@@ -233,7 +233,7 @@ class Index:
             ]
         except Unreadable as error:
             return Absent(name, version, error, on_index=not torch)
-        # A mirror may state no sha256. One name then means one file, since no index lets a name be used again.
+        # A mirror may give no sha256. The file name is then enough, because indexes do not allow a name to be reused.
         if link := next(
             (link for link in links if link.hashes.sha256 in (None, package.sha256) or not package.sha256),
             None,
@@ -268,7 +268,7 @@ class Index:
     def _links(self, name: str, places: Iterator[Callable[[], list[Link]]]) -> Iterator[Link]:
         """Yield a package's files from every index.
 
-        An unreachable index is an error only if no other has the package.
+        An unreachable index is an error only if no other index has the package.
         """
         failure, listed = None, False
         for place in places:

@@ -64,7 +64,7 @@ class InstalledDistribution(Distribution):
 
 
 def installed_in(folders: Iterable[Path]) -> list[Distribution]:
-    """List the packages in `folders`, which is an environment's `sys.path`. The first copy of a package wins."""
+    """List the packages in `folders`, which is an environment's `sys.path`. Only the first copy of a package is listed."""
     found: dict[str, Distribution] = {}
     for folder in folders:
         for info in sorted((*folder.glob("*.dist-info"), *folder.glob("*.egg-info"))):

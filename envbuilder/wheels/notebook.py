@@ -23,9 +23,8 @@ class _Document(msgspec.Struct):
 
 @dataclass
 class Notebook:
-    lines: list[str] = field(
-        default_factory=list
-    )  # of Python, with `pass` for each of IPython's own commands
+    # The Python lines, with `pass` in place of each IPython command.
+    lines: list[str] = field(default_factory=list)
     places: list[tuple[int, int]] = field(default_factory=list)  # of each line: its cell, and its line there
     commands: list[str] = field(default_factory=list)  # what follows ! or %, as in "pip install trl"
     unparsed: list[int] = field(default_factory=list)  # the code cells that are not Python, and were left out
@@ -66,7 +65,7 @@ def _is_python(lines: list[str]) -> bool:
 
 
 def _without_magics(lines: list[str], commands: list[str]) -> list[str]:
-    """Replace IPython's own lines, and add the commands that they hold to `commands`."""
+    """Replace the `!` and `%` lines of a cell with valid Python, and append their commands to `commands`."""
     kept, continued = [], False
     for line in lines:
         magic = _MAGIC.fullmatch(line)

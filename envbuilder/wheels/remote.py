@@ -22,14 +22,15 @@ if TYPE_CHECKING:
     import requests
 
 TIMEOUT_S = (2, 30)  # to connect, and between bytes
-FIRST_TIMEOUT_S = (2, 10)  # until a server has answered anything: a firewall may take a request and drop it
+# Shorter until a server's first answer, since a firewall may drop requests silently.
+FIRST_TIMEOUT_S = (2, 10)
 MAX_DOWNLOAD_BYTES = 2 * 2**30  # from a server with no range support
 _BLOCK = 2**16
 _TAIL = 2**15  # holds the listing and the metadata of most wheels
-_KEPT_WINDOW = 2**18  # a longer run through one member is a library, which is summarised and not kept
+_KEPT_WINDOW = 2**18  # a longer sequential read is of a library, whose summary is cached and not its bytes
 _MAX_PART = 2**22
-_MAX_RUN = 2**20  # many threads fetch these at once, and malloc keeps what each has used
-_GAP = 2**15  # files that lie closer are fetched as one
+_MAX_RUN = 2**20  # kept small: many threads fetch at once, and malloc does not return their memory
+_GAP = 2**15  # files closer together than this are fetched in one request
 
 
 class Client:
@@ -111,7 +112,7 @@ class RemoteFile:
         return self._size
 
     def fetch_verified(self) -> Path | None:
-        """Drop the parts, which no hash covers, and fetch the whole file. None if its sha256 is not known."""
+        """Discard the cached parts, which cannot be verified, and download the whole file. None if no sha256 is known."""
         self._parts = {}
         shutil.rmtree(self._folder, ignore_errors=True)
         if not self._sha256:
@@ -143,7 +144,7 @@ class RemoteFile:
         span = f"-{length}" if start is None else f"{start}-{min(start + length, self._size) - 1}"
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
         with self._client.get(self._locate(), headers) as response:
-            if start is None and response.status_code in (400, 416, 501):  # it cannot count from the end
+            if start is None and response.status_code in (400, 416, 501):  # the server rejects suffix ranges
                 self._size = self._ask_size()
                 return self.fetch(max(self._size - length, 0), length) if self._size else b""
             stated = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
@@ -161,7 +162,7 @@ class RemoteFile:
 
     def _ask_size(self) -> int:
         with self._client.get(self._locate(), {"Range": "bytes=0-0"}) as response:
-            if response.status_code != 416:  # which an empty file gets
+            if response.status_code != 416:  # 416 is the answer for an empty file
                 response.raise_for_status()
             return int(response.headers.get("Content-Range", "/0").rpartition("/")[2])
 

@@ -1,8 +1,8 @@
-"""The standard modules that some Pythons have and others lack, so that no answer depends on our own Python."""
+"""The standard modules that only some Python versions have. With this table, no result depends on the running Python."""
 
 import sys
 
-# By each release's "What's new", at docs.python.org.
+# Source: each release's "What's new", at docs.python.org.
 _BY_RANGE = {
     "<3.10": "parser symbol formatter",
     "<3.11": "binhex",

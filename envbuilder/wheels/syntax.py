@@ -1,4 +1,4 @@
-"""Parse a Python file within a limit on memory, also if it is written for a newer Python than ours."""
+"""Parse a Python file within a memory limit, even if it is written for a newer Python than the running one."""
 
 import ast
 import io
@@ -39,7 +39,7 @@ def parse_file(path: str, text: str) -> tuple[list[ast.stmt], str]:
 
 def parse(text: str) -> list[ast.stmt]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of escapes in strings
+        warnings.simplefilter("ignore")  # about invalid escapes in strings
         return ast.parse(text).body
 
 
