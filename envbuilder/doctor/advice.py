@@ -1,4 +1,4 @@
-"""Check a proposed fix with the repair loop, so that what doctor prints has been resolved and judged as a whole."""
+"""Test a proposed fix with the repair loop, so that doctor advises only versions that were checked together."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from envbuilder.verify.prove import needing_the_index
 from envbuilder.verify.question import SCRIPTS
 from envbuilder.wheels.distribution import Distribution
 
-_WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # an installer moves these with torch
+_WITH_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")  # an installer changes these with torch
 
 
 def checked(
@@ -45,7 +45,7 @@ def checked(
 
 
 def _nearest(requirement: str, start: PinnedSet) -> Distribution | None:
-    """Return the release in the range that is nearest to the set's, or the newest if the set has none."""
+    """Return the release that meets a requirement and is nearest to the version in `start`, or else the newest."""
     name, line = requirement_name(requirement) or "", parse_requirement(requirement)
     index, now = start.examiner.index, start.versions.get(name)
     fitting = [item for item in index.final_releases(name) if line and allows(str(line.specifier), str(item))]
@@ -54,7 +54,7 @@ def _nearest(requirement: str, start: PinnedSet) -> Distribution | None:
 
 
 class _SmallSteps(PinnedSet):
-    """A repair candidate that moves the user's packages to the nearest release in a range, and not to the newest."""
+    """A repair candidate that changes an installed package to the nearest suitable release, and not to the newest."""
 
     def moved(self, moves: Sequence[Move]) -> "_SmallSteps | None":
         ranges = [text for move in moves for text in move.requirements]
@@ -85,7 +85,7 @@ class _Repair:
             and not (failure or self.subject.installed or self.proposal.changes)
         ):
             return Remedy(log="unseen")
-        # The packages' files may contradict the rules' proposal, so the loop is also tried without it.
+        # The proof may reject the rules' proposal, so a second attempt keeps only the proposal's reinstalls.
         for changes in dict.fromkeys((self.proposal.changes, self._repairs_in_place())):
             proposed = self._proposed(start, changes, demands) if changes or demands else start
             if proposed and (remedy := self._finished(start, proposed, changes, failure)):
@@ -112,7 +112,8 @@ class _Repair:
 
     def _rules(self, versions: Mapping[str, str]) -> Sequence[Finding]:
         pins = self.subject.pins
-        # An installed torch states its build in its code, and perhaps not in its metadata.
+        # `pins` has torch's version from its code, such as 2.5.1+cu121. Compare with the metadata's, which may lack the
+        # suffix.
         before = {item.name: item.version for item in self.subject.installed} or pins.versions
         changed = frozenset(name for name, number in versions.items() if number != before.get(name))
         removed = {
@@ -140,7 +141,10 @@ class _Repair:
         return self.matrix.find_build(number.public, target.os, target.machine, number.local)
 
     def _start(self) -> tuple[dict[str, str], dict[str, Distribution]]:
-        """Return each package's requirement and files. A package at fault of unknown version starts at its newest."""
+        """Return each package's requirement and files, as the starting point of the repair.
+
+        If the log blames a package and does not show its version, the newest release is used.
+        """
         subject, examiner = self.subject, self._examiner
         found = {item.name: item for item in subject.installed} or examiner.releases(subject.pins.versions)
         lines = {
@@ -156,7 +160,10 @@ class _Repair:
     def _reproduced(
         self, lines: Mapping[str, str], found: Mapping[str, Distribution]
     ) -> tuple[PinnedSet, Finding | None]:
-        """Try to reproduce the log's error with a small script. Return the judged packages, and the matching finding."""
+        """Try to reproduce the log's error by running the proof on a small script.
+
+        Return the checked packages, and the finding that matches the log's error, or None if none does.
+        """
         reading = self.reading
         for distributions in self._suspects(lines, found):
             for script in reading.scripts if reading else ():
@@ -171,7 +178,10 @@ class _Repair:
     def _suspects(
         self, lines: Mapping[str, str], found: Mapping[str, Distribution]
     ) -> Iterator[Mapping[str, Distribution]]:
-        """Yield the packages, then copies with older releases of the package at fault if its version is unknown."""
+        """Yield the sets of packages on which to try reproducing the error, starting with `found`.
+
+        If the version of the package at fault is unknown, later sets have older releases of that package.
+        """
         yield found
         name = self.reading and self.reading.provider
         if name and name in found and name not in lines:
@@ -182,7 +192,10 @@ class _Repair:
     def _proposed(
         self, start: PinnedSet, changes: Sequence[Change], demands: Sequence[str]
     ) -> PinnedSet | None:
-        """Apply the proposed changes and the log's version demands. Return the resolved and judged packages."""
+        """Apply the proposed changes and the version ranges that the log demands, then resolve and check the result.
+
+        Return None if the packages do not resolve.
+        """
         removed = {change.package for change in changes if change.spec is None}
         found = {name: item for name, item in start.distributions.items() if name not in removed}
         lines = {name: line for name, line in start.lines.items() if name not in removed}
@@ -190,7 +203,7 @@ class _Repair:
         requirements, kept, nearest_pins = [], [], []
         for change in changes:
             if change.package in FAMILY and change.spec and build:
-                # To a resolver, two builds of one release are the same.
+                # A resolver cannot tell two builds of one release apart, so choose the build's files here.
                 local = f"+{build.variant}" if build.index == "torch" else ""
                 found |= examiner.releases({change.package: change.spec.removeprefix("==") + local})
                 lines[change.package] = f"{change.package}{change.spec}"
@@ -200,7 +213,7 @@ class _Repair:
         for demand in demands:
             name, nearest = requirement_name(demand) or "", _nearest(demand, start)
             if nearest and not examiner.is_wheel_of_the_index(nearest):
-                found[name] = nearest  # uv builds nothing here, so it takes only the sdist's requirements
+                found[name] = nearest  # uv builds nothing here: it only reads this sdist's requirements
             else:
                 nearest_pins.append(f"{name}=={nearest.version}" if nearest and name in found else demand)
                 kept.append(demand)
@@ -208,7 +221,7 @@ class _Repair:
             found = {name: item for name, item in found.items() if not name.startswith(_WITH_TORCH)}
             lines = {name: line for name, line in lines.items() if name in found}
         placed = dataclasses.replace(start, distributions=found, lines=lines)
-        # The nearest release that a demand allows may not suit the others, where a later one does.
+        # The nearest release that a demand allows may conflict with other packages. If so, accept any in the range.
         resolved = placed.resolved_with([*requirements, *nearest_pins]) or placed.resolved_with(
             [*requirements, *kept]
         )

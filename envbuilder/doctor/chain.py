@@ -1,4 +1,4 @@
-"""Summarize a diagnosis as a chain from the driver up to the Hugging Face packages, with the state of each link."""
+"""Summarize a diagnosis as a chain of layers, from the driver up to the Hugging Face packages, each with its status."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -150,7 +150,7 @@ def _require_writable(report: Path, log: Path | None, as_json: bool) -> None:
     elif log and log.resolve() == report.resolve():
         raise BadInput(f"--report would overwrite the log {log}", "Give --report another file name.")
     elif report.is_file() and report.stat().st_size and not _is_report(report):
-        # `doctor --report train.log` is an easy slip for `--report --log train.log`.
+        # It is easy to type `doctor --report train.log` when `--report --log train.log` is meant.
         raise BadInput(
             f"{report} exists, and is not a report", "Give --report another file name, or delete that file."
         )

@@ -10,16 +10,16 @@ from envbuilder.doctor.installs import overlaid
 from envbuilder.doctor.remedy import Change, Remedy
 from envbuilder.lock.torch_index import OFFICIAL, root_of
 
-# conda splits torch into several packages, and those that stay would be loaded in place of the wheel's.
+# conda splits torch into several packages. Any that are not removed would be loaded in place of the wheel's files.
 _CONDA_TORCH = ("libtorch", "pytorch-cpu", "pytorch-gpu", "torchtriton")
 
 
 def remedy_command(
     remedy: Remedy, environment: Environment | None, torch_index: str | None = None, *, by_add: bool = False
 ) -> str | None:
-    """Return the command that applies a remedy.
+    """Return the shell command that applies a remedy, or None if there is nothing to do.
 
-    With `by_add` it is `envbuilder add`, if only versions must change.
+    With `by_add`, the command is `envbuilder add`, provided that the remedy only changes versions.
     """
     specs = [f"{change.package}{change.spec}" for change in remedy.changes]
     other_build = (
@@ -75,7 +75,7 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
         yield [*conda, "remove", *place, "--force", *leaving]
     if by_pip and not (environment.pip or pip.uv):
         yield [environment.executable, "-m", "ensurepip"]
-    # pip takes away one of the overlaid copies at a time.
+    # If several releases were installed over each other, each `pip uninstall` removes only one.
     copies = {name: len(overlaid(environment, name)) for name in names}
     copies |= {change.package: 1 for change in by_pip if change.spec is None and not copies[change.package]}
     for turn in range(max(copies.values(), default=0)):
@@ -101,9 +101,9 @@ def _installs(remedy: Remedy, environment: Environment, torch_index: str | None)
 
 
 def _stays_with_conda(change: Change, environment: Environment) -> bool:
-    """Return whether conda should make this change.
+    """Return whether conda, and not pip, should make this change.
 
-    torch's own packages move to wheels, whose builds the rules know.
+    torch and its extensions are always replaced by wheels, because the rules know the builds of those.
     """
     return change.package not in FAMILY and change.spec is not None and environment.from_conda(change.package)
 
@@ -125,12 +125,12 @@ class _Pip:
         return self._run("uninstall", [*(["--yes"] if not self.uv else []), *names])
 
     def install(self, changes: Sequence[Change], specs: list[str], index: list[str]) -> Iterator[list[str]]:
-        # An installer takes 2.4.1+cpu, or damaged files, to satisfy ==2.4.1.
+        # An installer considers ==2.4.1 satisfied by 2.4.1+cpu or by a damaged install, so force a reinstall.
         again = {
             change.package: spec for change, spec in zip(changes, specs, strict=True) if change.is_reinstall
         }
         if self.uv:
             index = [*index, *(f"--reinstall-package={name}" for name in again)]
-        elif again:  # with its dependencies, pip would also move NumPy to the newest
+        elif again:  # without --no-deps, pip would also upgrade NumPy to the newest release
             yield self._run("install", [*index, "--force-reinstall", "--no-deps", *again.values()])
         yield self._run("install", [*index, *specs])

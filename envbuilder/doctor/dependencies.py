@@ -56,9 +56,9 @@ class Dependencies:
             return False
 
     def findings(self, pins: Pins, changed: Collection[str] = ()) -> Iterator[Finding]:
-        """Yield the unmet requirements after a change.
+        """Yield a finding for each requirement that is unmet once the `changed` packages have the versions in `pins`.
 
-        Those of `changed` packages are named, so that they get pinned.
+        A missing dependency of a changed package is reported too, so that the fix can pin its version.
         """
         for name in self._stack:
             if name not in changed:
@@ -93,13 +93,14 @@ class Dependencies:
                 )
 
     def displaced(self, pins: Pins, changed: Collection[str]) -> dict[str, str]:
-        """Map each of the user's other packages whose requirement a change would break to that requirement."""
+        """Find the user's other packages whose requirements the change would break. Map each to the broken requirement."""
         broken = {}
         for holder, needs in self._others.items():
             for name in needs.keys() & changed:
                 old, new = self._installed.versions.get(name), pins.versions.get(name)
                 breaks = old and new and allows(needs[name], old) and not allows(needs[name], new)
-                # tokenizers moves with the transformers that bounds it.
+                # Skip a package that a changed package requires, since it changes too, as tokenizers does with
+                # transformers.
                 if breaks and not any(self._stack.get(mover, {}).get(holder) for mover in changed):
                     broken[holder] = f"{name}{needs[name]}"
         return broken

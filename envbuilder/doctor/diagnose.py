@@ -16,20 +16,21 @@ from envbuilder.repair.judge import is_waived, judged
 from envbuilder.rules.rules import judge
 from envbuilder.verify.question import Question
 
+# Errors that a library on the system may prevent, which the proof cannot see.
 _OF_BINARIES = (
     "missing-library",
     "undefined-symbol",
     "glibc-too-old",
-)  # the system may supply a library that no wheel has
+)
 
 
 class Case(Value, frozen=True, kw_only=True):
-    """An environment and the machine that it is to run on. Nothing else goes into a diagnosis."""
+    """All the inputs of a diagnosis: an environment, and the machine that it is to run on."""
 
     environment: Environment
     target: Target
-    host_findings: tuple[Finding, ...] = ()  # from describing the target
-    proved: tuple[Finding, ...] = ()  # from reading the installed files
+    host_findings: tuple[Finding, ...] = ()  # the findings from detecting the machine
+    proved: tuple[Finding, ...] = ()  # the proof's findings on the installed files
     question: Question | None = None  # the entry points and settings of that proof
     coverage: Coverage | None = None
     ignore: tuple[str, ...] = ()  # CODE or CODE:PACKAGE
@@ -67,7 +68,7 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
 
 
 def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
-    """Soften a binary's error from the proof if its package imported: the system then has the library that it needs."""
+    """Turn the proof's error about a library into a warning if the package did import, and so found what it needs."""
     spared = (
         finding.severity == "error"
         and finding.code in _OF_BINARIES
@@ -77,5 +78,5 @@ def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
 
 
 def _said_of_installed(finding: Finding) -> Finding:
-    """Drop the remedy from a note about a version range, since a note is no reason to change what works."""
+    """Drop the remedy from a note about a version range, because a note is no reason to change a working environment."""
     return replace(finding, remedy="") if finding.severity == "note" and finding.fixes else finding

@@ -16,7 +16,7 @@ from envbuilder.core.wheels import TorchBuild, cuda_variant
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.pairs import paired_packages
 
-# They are compiled against each other, so they come from one place and move together.
+# These packages are compiled against each other, so they must come from one source and be changed together.
 FAMILY = ("torch", "torchvision", "torchaudio", "xformers")
 
 
@@ -25,7 +25,8 @@ class InstalledPackage(Value, frozen=True, kw_only=True):
     version: str
     folder: str
     installer: str = ""
-    direct: bool = False  # from a URL or a folder, so an index may have a stranger's package of that name
+    # Installed from a URL or a folder, so a package of that name on an index may be unrelated.
+    direct: bool = False
     requires: tuple[str, ...] = ()
     damaged: tuple[str, ...] = ()  # libraries that are missing, or not of the size that was installed
 
@@ -54,7 +55,7 @@ class CondaPackage(Value, frozen=True, kw_only=True):
 class LoadedLibrary(Value, frozen=True, kw_only=True):
     origin: Literal["wheel", "bitsandbytes", "LD_LIBRARY_PATH", "LD_PRELOAD", "system"]
     path: str
-    real: str  # with links followed
+    real: str  # the path with symlinks resolved
 
     @property
     def name(self) -> str:
@@ -62,7 +63,7 @@ class LoadedLibrary(Value, frozen=True, kw_only=True):
 
 
 class TrialResult(Value, frozen=True, kw_only=True):
-    """The result of one trial, such as importing a package or running a kernel."""
+    """The result of one trial. A trial is a real test inside the environment, such as an import or a GPU kernel."""
 
     error: str | None = None
     ending: Literal["returned", "crashed", "hung"] = "returned"
@@ -99,7 +100,8 @@ class Environment(Value, frozen=True, kw_only=True):
     conda_packages: tuple[CondaPackage, ...] = ()
     libraries: tuple[LoadedLibrary, ...] = ()
     trials: dict[str, TrialResult] = {}  # noqa: RUF012
-    shadowed: TrialResult | None = None  # how torch failed, if it works without the system's CUDA
+    # Torch's failure, if a retry without the system's CUDA libraries worked.
+    shadowed: TrialResult | None = None
 
     @property
     def windows(self) -> bool:
@@ -131,9 +133,9 @@ class Environment(Value, frozen=True, kw_only=True):
         return trial in self.trials and not self.passed(trial)
 
     def from_conda(self, name: str) -> bool:
-        """Return whether the imported copy of a package is conda's.
+        """Return whether the imported copy of a package was installed by conda.
 
-        conda's record survives when pip replaces a package.
+        conda's own record is not enough, because the record remains when pip replaces the package.
         """
         record, found = self.conda_package(name), self.distribution(name)
         if not (record and found):
@@ -183,7 +185,7 @@ def pins_of(environment: Environment, target: Target, matrix: Matrix) -> Pins:
     versions = dict(_readable(found.items()))
     conda = frozenset(name for name in versions if environment.from_conda(name))
     for name in conda.intersection(FAMILY):
-        # conda's builds call themselves 2.5.1.post303 or 0.20.1a0+9f8010e.
+        # Use conda's recorded version, because its builds report versions such as 2.5.1.post303 or 0.20.1a0+9f8010e.
         record = environment.conda_package(name)
         versions |= _readable([(name, record.version)] if record else [])
     record = environment.conda_package("torch")
@@ -208,7 +210,11 @@ def _readable(versions: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
 
 
 def _build(environment: Environment, number: str, target: Target, matrix: Matrix) -> TorchBuild | None:
-    """Describe the installed torch build, using the matrix for the facts that its files do not state."""
+    """Return the `TorchBuild` of the installed torch, whose version is `number`, or None if its files were not found.
+
+    The installed files give the CUDA or ROCm variant, and the import test gives the GPU architectures. All other facts
+    come from the matrix.
+    """
     copy, parsed = environment.copy("torch"), version(number)
     if copy is None:
         return None
@@ -230,4 +236,4 @@ def _build(environment: Environment, number: str, target: Target, matrix: Matrix
         build = replace(build, glibc=None)
     if archs := environment.trials.get("torch", TrialResult()).archs:
         build = replace(build, archs=archs, caveat=None, source="the installed torch")
-    return replace(build, pythons=())  # it is installed, whatever wheels were published
+    return replace(build, pythons=())  # no limit on the Python: it is installed already

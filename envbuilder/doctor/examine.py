@@ -1,4 +1,4 @@
-"""Run the doctor's payload in an interpreter or an image, so that a crash or a hang becomes a result."""
+"""Run doctor's test program (the payload) in a separate Python or an image, so that a crash or a hang is reported."""
 
 import dataclasses
 import json
@@ -86,7 +86,7 @@ class _Transcript:
 
 
 def _event(line: str) -> dict[str, Any]:
-    # Half of a surrogate pair, from a file name that is not text, could not be printed.
+    # A file name that is not valid UTF-8 gives a lone surrogate, which could not be printed.
     text = re.sub(r"(?<!\\)\\udc[89a-f][0-9a-f]", "?", line.partition(payload.MARK)[2])
     try:
         event = json.loads(text)
@@ -119,9 +119,10 @@ def with_trials(
     limit: float,
     progress: Progress,
 ) -> Environment:
-    """Try the environment's packages, and return it with the results.
+    """Run the trials (imports and GPU kernels) in the environment, and return the environment with their results.
 
-    `own` maps the user's packages to their modules.
+    `own` maps each further package to import to its main module. `on_gpu` adds the trials that need a GPU. `limit` is
+    the time for each trial, in seconds.
     """
     pins = pins_of(environment, target, matrix)
     trials = {"torch": ""} if environment.has("torch") else {}

@@ -1,4 +1,7 @@
-"""Interpret a Python error that no signature knows: who uses the name, who should provide it, and how to repeat it."""
+"""Interpret a Python error that is not among the matrix's known messages.
+
+Find which package uses the missing name, which package should provide it, and a script that reproduces the error.
+"""
 
 import re
 from collections.abc import Sequence
@@ -78,7 +81,7 @@ def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
 
 
 def unknown_error(frames: Sequence[TracebackFrame], origins: Origins) -> Reading:
-    """Report an error of no known form. If it came from an import, the proof may still explain it."""
+    """Report an error whose message is not recognized. If it came from an import, the proof may still explain it."""
     package = origins.package_of(frames[-1].module) if frames and frames[-1].file else None
     raised = f"; it was raised in {origins.label(package)}" if package else ""
     finding = Finding(
@@ -103,7 +106,7 @@ def failing_import(frames: Sequence[TracebackFrame]) -> tuple[str, ...]:
     ):
         return (source,)
     importing = (frame for frame in frames if frame.file and frame.function == "<module>")
-    # A launcher's own module runs the program, and does not fail on import.
+    # Skip the frames of a launcher: its top-level code runs the user's program, so its import is not what failed.
     own = max((at for at, frame in enumerate(frames) if not frame.file), default=-1)
     module = next((frame.module for frame in importing if frame in frames[own + 1 :]), "")
     return (f"import {module}",) if _IMPORT.fullmatch(f"import {module}") and "__main__" not in module else ()
@@ -183,9 +186,9 @@ class _Reader:
         )
 
     def missing_on_object(self) -> Reading:
-        """Interpret an attribute that is missing on an object.
+        """Interpret an error about an attribute that is missing on an object.
 
-        The proof cannot repeat this: it is set at run time.
+        The proof cannot reproduce such an error, because an object's attributes are set at run time.
         """
         failure, frame = self.failure, self._user_frame()
         user = self._package(frame)
@@ -239,9 +242,9 @@ class _Reader:
         )
 
     def _callee(self, frame: TracebackFrame | None) -> str | None:
-        """Return the full name of the function that refused the call.
+        """Return the full dotted name of the function that rejected the call, or None if it cannot be found.
 
-        Before 3.10, Python names a method without its class.
+        The calling line is used too, because before 3.10 Python's message names a method without its class.
         """
         owner = self.failure.owner.removesuffix(".__init__")
         written = _CALLEE.search(frame.source) if frame else None
@@ -258,8 +261,9 @@ class _Reader:
         return None
 
     def _user_frame(self, *, of_a_call: bool = False) -> TracebackFrame | None:
-        """Return the innermost frame that chose the failing name or arguments, skipping decorators that only
-        pass them on.
+        """Return the innermost frame that chose the failing name, skipping lookup helpers such as `__getattr__`.
+
+        With `of_a_call`, also skip decorators that only pass their arguments on.
         """
         for frame in reversed(self.failure.frames):
             if not (frame.function.endswith(_LOOKUPS) or (of_a_call and frame.file and frame.forwards)):
@@ -302,7 +306,7 @@ class _Reader:
 
 
 def _call(callee: str, arguments: str) -> str:
-    """Write a script that repeats a call. In `arguments`, sys.argv and os.environ stand for unknown values."""
+    """Write a script that repeats a call. In `arguments`, sys.argv and os.environ are placeholders for unknown values."""
     parts = callee.split(".")
     # The module ends before the first class, or else before the function.
     at = next((at for at, part in enumerate(parts) if at and part[0].isupper()), len(parts) - 1)

@@ -1,4 +1,4 @@
-"""Read from a finding's fixes what they require of a package."""
+"""Read the version requirements in a finding's fixes."""
 
 from packaging.utils import canonicalize_name
 

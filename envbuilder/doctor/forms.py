@@ -1,4 +1,4 @@
-"""Parse the error messages of Python, the dynamic loader and CUDA's tools. No other module takes their text apart."""
+"""Parse the error messages of Python, the dynamic loader and CUDA's tools. No other module parses their text."""
 
 import re
 
@@ -8,7 +8,7 @@ from envbuilder.core.value import Value
 from envbuilder.doctor.tracebacks import TracebackFrame, read_frames
 
 _DOTTED = r"[A-Za-z_][\w.]{0,200}"
-# In order: the first that matches is the form.
+# Each form of error with its pattern. The first pattern that matches decides.
 _PATTERNS = (
     ("missing-name", rf"cannot import name '?(?P<name>\w+)'? from '?(?!partially )(?P<module>{_DOTTED})'?"
                      r"(?: \((?P<path>[^()]+\.py)\))?"),
@@ -32,7 +32,7 @@ _PATTERNS = (
 
 _PACKAGE, _NUMBER = r"[`'\"]?(?P<name>[A-Za-z][\w-]{0,80})[`'\"]?", r"['v]?(?P<number>\d+(?:\.\d+)+)'?"
 _RANGE = r" ?(?P<range>(?:(?:[<>]=?|[=!~]=) ?\d+(?:\.\d+)+,? ?)+)"
-# A package refuses the version of another. Each pattern comes with the operator that its wording means.
+# Messages in which one package rejects the version of another. Each has the operator that its wording implies.
 _GATES = (
     (rf"{_PACKAGE}{_RANGE}`? is required", ""),  # transformers' require_version
     (
@@ -91,9 +91,9 @@ def read_failure(text: str, traceback: str = "") -> Failure | None:
 
 
 def _range(operator: str, number: str) -> str:
-    """Build a version range from an error's words.
+    """Build a version range from the operator and the version in an error message.
 
-    An upper bound covers its whole series: "2.0 or less" allows 2.0.2.
+    An upper bound includes its patch releases: "2.0 or less" allows 2.0.2.
     """
     *start, last = number.split(".")
     return f"<{'.'.join([*start, str(int(last) + 1)])}" if operator == "<=" else f"{operator}{number}"

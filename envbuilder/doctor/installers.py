@@ -18,7 +18,7 @@ from envbuilder.wheels.distribution import Unreadable
 _NAME = r"[A-Za-z0-9][\w.-]{0,80}"
 _NUMBER = r"\d[\w.+!*]{0,40}(?<!\.)"
 _REQUIREMENT = rf"{_NAME}(?:\[[\w,-]+\])?(?:,?(?:[<>]=?|[=!~]=){_NUMBER})*"
-# An installer's own last line, or a line of a build's output, which it indents.
+# Matches an installer's own error line, or a line of build output, which installers indent.
 _OF_AN_INSTALLER = re.compile(rf"{LINE_PREFIX}(?:ERROR: |error: | {{2,}})")
 _BUILD = re.compile(
     rf"Failed (?:building wheel for |to (?:download and )?build:? [`'])({_NAME})|/pip-install-\w+/({_NAME}?)_\w+/"
@@ -157,7 +157,7 @@ def _conflict(text: str, origins: Origins) -> Reading | None:
     if not _CONFLICT.search(text):
         return None
     listed = re.findall(r"Cannot install (.*?) because these package versions", text)
-    # uv also says "we can conclude that you require" of what it has only derived.
+    # Drop uv's "we can conclude that you require": it is a derived requirement, and not one that the user gave.
     stated = re.sub(r"conclude that (?:you require|your project depends on)", "", text)
     lines = [*re.split(r", | and ", listed[-1] if listed else ""), *_REQUESTED.findall(stated)]
     asked = {str(canonicalize_name(line.name)): line for line in map(parse_requirement, lines) if line}
@@ -165,7 +165,7 @@ def _conflict(text: str, origins: Origins) -> Reading | None:
     tried: dict[str, set[str]] = defaultdict(set)
     for name, number, _ in _DEPENDS.findall(stated):
         tried[canonicalize_name(name)].add(number)
-    # The installer tries several releases only of a package that was left open.
+    # If the installer tried only one release of a package, treat that package as pinned.
     versions = {name: min(numbers) for name, numbers in tried.items() if len(numbers) == 1}
     versions = {name: number for name, number in (versions | pins).items() if "*" not in number}
     names = list(dict.fromkeys([*tried, *asked]))

@@ -1,4 +1,4 @@
-"""Faults of the installation itself: no torch, two of them, conda and pip mixed, damaged files."""
+"""Find faults of the installation itself: no torch, two copies of torch, conda and pip mixed, or damaged files."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,10 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
 
 
 def damaged(environment: Environment) -> list[InstalledPackage]:
-    """List the failing packages whose libraries are missing or changed. Working ones may just have been stripped."""
+    """List the packages that fail and whose libraries are missing or changed.
+
+    A package that works is not listed, since its libraries may only have been stripped of debug symbols.
+    """
 
     def fails(name: str) -> bool:
         if name.startswith("nvidia-"):
@@ -88,7 +91,7 @@ def _two_torches(environment: Environment, severity: Severity) -> Iterator[Findi
             else "Take that folder off PYTHONPATH."
         )
     elif len(copies) > 1:
-        # A virtual environment that sees the system's packages is meant to hide them.
+        # A virtual environment with system site packages normally hides the system's torch, so this is less severe.
         message = f"torch {copies[0].version} is imported, and {copies[1].version} is in {copies[1].folder}"
         remedy = "Packages in that folder were installed for the other torch: install them again in this environment."
         severity = "warning" if severity == "error" else "note"

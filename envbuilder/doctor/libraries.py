@@ -52,7 +52,7 @@ def override_findings(environment: Environment, pins: Pins) -> Iterator[Finding]
     if f"cuda{value}" not in _bnb_libraries(environment):
         problem = f"names a library that bitsandbytes {number} does not have"
     elif value[:2] == build.variant[2:4]:
-        return  # the usual way round a missing minor version
+        return  # the usual workaround for a missing minor version
     else:
         problem = f"loads a library for another CUDA than that of {build.label}"
         runtime = f"libcudart.so.{value[:2]}"
@@ -113,7 +113,7 @@ def unshadowed(environment: Environment) -> dict[str, str]:
 def shadow_findings(environment: Environment) -> Iterator[Finding]:
     wheels = {library.name: library for library in environment.libraries if library.origin == "wheel"}
     loaded = environment.trials.get("torch", TrialResult()).loaded
-    # A wheel's folder that is on the path already comes before whatever follows it.
+    # Only the first library of each name on LD_LIBRARY_PATH is loaded, and that may be the wheel's own.
     first = {
         library.name: library
         for library in reversed(environment.libraries)

@@ -126,7 +126,7 @@ def target_evidence(target: Target) -> set[str]:
 
 
 def case_evidence(case: Case, findings: Sequence[Finding], matrix: Matrix) -> set[str]:
-    """Return the names of all known faults and facts, which a signature's causes can cite in their `seen` lists."""
+    """Return the names of the faults and facts that are true here. A known message's causes cite them in `seen`."""
     environment, target = case.environment, case.target
     pins = pins_of(environment, target, matrix)
     faults = [finding for finding in findings if finding.severity != "note"]

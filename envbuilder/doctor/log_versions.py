@@ -34,9 +34,7 @@ class LogVersions:
         self._known = known  # "CUDA version: 12.1" has the same form as "PEFT version: 0.14.0"
 
     def read(self, data: bytes, start: int, end: int) -> None:
-        """Collect the versions on the lines of `data`, between `start` and `end`, that look like an
-        installer's or a report's.
-        """
+        """Collect the versions from the lines of `data`, between `start` and `end`, that an installer or a report wrote."""
         places = sorted(found.start() for mark in _MARKS for found in mark.finditer(data, start, end + 20))
         done = 0
         for at in places[-_MAX_LINES_PER_BLOCK:]:

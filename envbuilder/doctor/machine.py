@@ -15,7 +15,7 @@ from envbuilder.payloads.doctor import GPU_KERNELS
 from envbuilder.rules.compiler import compiler_finding
 from envbuilder.rules.rules import need_of
 
-# Detection's faults, and the messages with which torch reports the same.
+# The codes of driver faults: those from detecting the machine, and those of torch's messages about the same faults.
 DRIVER_CODES = (*FAULTS, "no-driver-reached", "driver-version-mismatch", "insufficient-driver")
 
 _WSL_GUIDE = "https://docs.nvidia.com/cuda/archive/12.2.2/wsl-user-guide/index.html"
@@ -34,7 +34,7 @@ def host_findings(found: Iterable[Finding], environment: Environment) -> Iterato
         elif finding.code in FAULTS:
             # A container may be given CUDA without the library that nvidia-smi uses.
             yield replace(finding, severity="warning" if environment.passed(GPU_KERNELS) else "error")
-        elif finding.code != "assumed-platform":  # the environment says what it is
+        elif finding.code != "assumed-platform":  # the environment shows the real platform
             yield finding
 
 
@@ -73,7 +73,10 @@ def wsl_findings(environment: Environment) -> Iterator[Finding]:
 
 
 def hiding_variables(environment: Environment, target: Target, cards: tuple[Gpu, ...]) -> list[str]:
-    """List the variables that hide every GPU from CUDA. `cards` are this machine's GPUs, and empty for another's."""
+    """List the variables that hide every GPU from CUDA.
+
+    `cards` are this machine's GPUs. It is empty if the target is another machine.
+    """
 
     def hides(value: str) -> bool:
         # The runtime stops at the first entry that names no device.

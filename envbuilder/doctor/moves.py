@@ -25,14 +25,14 @@ from envbuilder.rules.ranking import triton_of
 from envbuilder.rules.search import StackSearch
 
 Judge = Callable[[Pins, frozenset[str]], list[Finding]]
-"""The findings to fix, given pins and the names that changed."""
+"""Returns the findings left to fix, given new pins and the names of the changed packages."""
 Displaces = Callable[[Pins, frozenset[str]], int]
-"""How many of the user's other packages lose what they require."""
+"""Returns how many of the user's other packages have a requirement that the new pins break."""
 
-_Moves = frozenset[tuple[str, str | None]]  # a range for a package to be in, or None to remove it
+_Moves = frozenset[tuple[str, str | None]]  # each package with its new range, or with None to remove it
 _REMOVABLE = "xformers"  # no profile needs it, so removing it is better than changing torch for it
 _REMOVAL = f"{_REMOVABLE}; sys_platform == 'none'"
-_WARNING_LEFT, _ERROR_LEFT = 3, 100  # in units of one package changed
+_WARNING_LEFT, _ERROR_LEFT = 3, 100  # the cost of an unfixed finding; changing one package costs 1
 _BUILDS = 12
 
 
@@ -46,12 +46,12 @@ class RepairPlan(NamedTuple):
 
 @dataclass
 class _Proposal(Candidate):
-    """A candidate of the repair loop that the rules alone judge, with releases from the matrix."""
+    """A candidate for the repair loop that is checked by the rules alone, using only releases in the matrix."""
 
     plan: Callable[[_Moves], RepairPlan]
     movable: Collection[str]
     moves: _Moves
-    stuck: frozenset[str] = frozenset()  # the codes of errors that no move can clear
+    stuck: frozenset[str] = frozenset()  # the codes of errors that no change of version can fix
 
     def __post_init__(self) -> None:
         self.findings, self.proof = self.plan(self.moves).left, None
@@ -64,7 +64,7 @@ class _Proposal(Candidate):
         return name in self.movable and (name, None) not in self.moves
 
     def ways_by_rule(self, finding: Finding) -> list[tuple[str, ...]]:
-        """Return a move for each package that the finding blames, the cheapest first."""
+        """Return a requirement to try for each package that the finding blames, the cheapest first."""
         names = [name for name in finding.packages if self.may_move(name, finding)]
         ways = [f"{name}{range_for(finding, name) or ''}" for name in names]
         ways += [_REMOVAL] if _REMOVABLE in names else []
@@ -73,7 +73,7 @@ class _Proposal(Candidate):
 
     def moved(self, moves: Sequence[Move]) -> "_Proposal | None":
         wider = self._with([text for move in moves for text in move.requirements])
-        # A warning is not worth a change that costs more than it does.
+        # Fix a warning only if the change costs less than leaving the warning.
         if not self.blockers and self.plan(wider).cost >= self.plan(self.moves).cost:
             return None
         return dataclasses.replace(self, moves=wider)
@@ -95,9 +95,9 @@ class Planner:
         self._options = cache(self._nearest_releases)
 
     def smallest(self, reinstall: frozenset[str]) -> RepairPlan:
-        """Return the cheapest plan that fixes the errors and includes `reinstall`.
+        """Return the cheapest plan that fixes the errors and reinstalls the packages in `reinstall`.
 
-        torch is changed only to fix an error.
+        torch is changed only to fix an error, never for a warning.
         """
         best = None if "torch" in reinstall else self._best_for(None, 0, reinstall)
         if best and not any({"torch", *FAMILY} & set(finding.packages) for finding in errors(best.left)):
@@ -175,8 +175,10 @@ class Planner:
         )
 
     def _nearest_releases(self, name: str, build: TorchBuild | None) -> list[Release]:
-        """Sort a package's releases: the installed one, then those that the user's other packages allow, then
-        the nearest.
+        """Sort a package's releases by preference.
+
+        The installed release comes first, then those that the user's other packages allow, and then the nearest in
+        date.
         """
         installed = self.matrix.release(name, self.installed.versions.get(name, "0"))
 

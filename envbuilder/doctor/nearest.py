@@ -11,12 +11,16 @@ from envbuilder.matrix.store import Matrix
 from envbuilder.rules.code import capability_of, has_native_code
 from envbuilder.rules.ranking import variant_order
 
-# In units of one package changed. torch is gigabytes, and extensions are compiled against it.
+# The cost of changing torch, where changing another package costs 1. torch is gigabytes in size, and extensions are
+# compiled against it.
 _OTHER_BUILD, _OTHER_TORCH = 10, 14
 
 
 def release_distances(name: str, installed: Pins, matrix: Matrix) -> dict[str, int]:
-    """Map each release to its distance in days from the installed one, or from transformers' if none is installed."""
+    """Map each release of a package to its distance in days from the installed release.
+
+    For a package that is not installed and whose versions track transformers, measure from the installed transformers.
+    """
     releases = matrix.releases(name)
     series = {version(number).release[:2]: _day(release.released) for number, release in releases.items()}
     if matrix.tracked[name].follows and name not in installed.versions:
@@ -33,7 +37,7 @@ def nearest_builds(installed: Pins, target: Target, matrix: Matrix) -> list[tupl
     def cost(build: TorchBuild) -> int:
         if old is None:
             return _OTHER_TORCH
-        # Where the card or the driver is not known, keep to what the old build could run on.
+        # If the GPU or the driver is unknown, prefer builds that run wherever the old build runs.
         risks = int(not target.gpus and _loses_code(old.archs, build.archs))
         risks += bool(not target.driver and old.cuda and build.cuda and build.cuda.major > old.cuda.major)
         same = version(old.version).release == version(build.version).release
@@ -53,8 +57,9 @@ def nearest_builds(installed: Pins, target: Target, matrix: Matrix) -> list[tupl
 
 
 def _installed_release(name: str, installed: Pins, matrix: Matrix) -> Release:
-    """Return the matrix's row for the installed release, or the nearest older row, or the newest if none is
-    installed.
+    """Return the matrix's row for the installed release, or else the nearest older row.
+
+    If the package is not installed, return the newest row.
     """
     releases, number = list(matrix.releases(name).values()), installed.versions.get(name)
     limit = version(version(number).base_version) if number else None

@@ -22,7 +22,7 @@ _USUAL_EXPORTERS = ("transformers", "accelerate", "peft", "trl", "datasets", "di
 def known_packages(matrix: Matrix) -> set[str]:
     """Return the package names that are safe to recommend.
 
-    A name guessed from a module could be a stranger's package.
+    A name that is only guessed from a module could belong to an unrelated package on the index.
     """
     listed = (package for row in matrix.table("modules", ModuleOwner) for package in row.modules.values())
     return {*matrix.tracked, *listed, *(row.package for row in matrix.needs), "huggingface-hub", "tokenizers"}
@@ -45,8 +45,9 @@ class Origins:
         return package in self.versions or package in known_packages(self.matrix)
 
     def package_of(self, module: str) -> str:
-        """Return the package that provides a module: an installed one, else the matrix's, else the one of the
-        same name.
+        """Return the package that provides a module.
+
+        Search the installed packages, and then the matrix. If neither has it, guess from the module's name.
         """
         top, *rest = module.split(".")
         guess = top.removesuffix("_2_cuda").removesuffix("_cuda").replace("_", "-").lower()
@@ -80,8 +81,10 @@ class Origins:
         return None
 
     def exported_as(self, name: str, modules: Sequence[str]) -> str | None:
-        """Find the full name of the class `name`: in a common package, in one of `modules`, or in one
-        installed package.
+        """Find the full dotted name of the class `name`, or return None.
+
+        Search the common Hugging Face packages and `modules` first. Any other installed package counts only if it alone
+        exports the name.
         """
         for module in dict.fromkeys((*_USUAL_EXPORTERS, *modules)):
             package = self.package_of(module) if module in modules else module.replace("_", "-")
@@ -96,9 +99,7 @@ class Origins:
         return f"{homes[0]}.{name}" if len(homes) == 1 else None
 
     def _exports(self, package: str, module: str, name: str) -> bool:
-        """Return whether a package's `__init__.py` exports a name, counting the strings by which a lazy
-        module lists names.
-        """
+        """Return whether a package's `__init__.py` exports a name, directly or as a string in a lazy module's table."""
         return any(
             (isinstance(node, ast.Constant) and node.value == name)
             or (isinstance(node, ast.alias | ast.ClassDef) and node.name == name)

@@ -25,7 +25,10 @@ def prove_installed(
     code: tuple[str, ...] = (),
     model: ModelFiles | None = None,
 ) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
-    """Return the proof's findings, coverage and question, and the main module of each package that uses the stack."""
+    """Run the proof on an environment, and return its findings, its coverage, its question and the modules to import.
+
+    The last maps each installed package that depends on the training stack to its main module, for the import trials.
+    """
     found = files_of(environment)
     prover = Prover(index, matrix, progress)
     packages = {package.name: package for package in prover.files_of(found)}

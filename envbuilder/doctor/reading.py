@@ -8,12 +8,13 @@ from envbuilder.core.value import Value
 
 class Reading(Value, frozen=True, kw_only=True):
     finding: Finding
-    scripts: tuple[str, ...] = ()  # small programs that fail in the same way, the most faithful first
+    scripts: tuple[str, ...] = ()  # small programs that should fail in the same way, the closest match first
     requirements: tuple[str, ...] = ()  # ranges that the error itself demands
     versions: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it); those that the error itself shows
     provider: str | None = None  # the package that lacks what the last script needs
     needs_trials: bool = (
-        False  # the cause may be the machine or the installation, which only a full look shows
+        # The cause may be the machine or the installation, so the environment must be tested with real imports.
+        False
     )
 
     def is_about(self, name: str) -> bool:

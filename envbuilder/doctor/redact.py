@@ -54,7 +54,7 @@ def redactor(prefix: str) -> Callable[[str], str]:
 
 
 def _path(path: str) -> str:
-    """Redact a path, keeping only the parts known to be impersonal, since clusters put user names at any depth."""
+    """Redact a path, keeping only the parts that cannot identify anyone, since clusters put user names at any depth."""
     if _SYSTEM.fullmatch(path):
         return path
     if inside := re.search(r"[/\\](site|dist)-packages([/\\].*)?$|[/\\][^/\\]+\.(so[.0-9]*|dll)$", path):

@@ -26,7 +26,7 @@ _UNTIDY = ("two-torches", "conda-pip-mix")
 # The findings that one added requirement fixes, even if the matrix does not list that package's releases.
 _BY_REQUIREMENT = ("missing-dependency", "conflict", "mkl", "datasets-mismatch")
 
-# What the changes do for the error that ends a log. It is "unseen" where the packages' files do not show it.
+# Whether the changes fix the last error of a log. "unseen" means that the proof could not reproduce the error.
 LogOutcome = Literal["", "fixed", "unfixed", "unseen"]
 
 
@@ -43,7 +43,7 @@ class Change(Value, frozen=True, kw_only=True):
 class Remedy(Value, frozen=True, kw_only=True):
     variables: dict[str, str | None] = {}  # noqa: RUF012 (msgspec copies it); None unsets
     changes: tuple[Change, ...] = ()
-    build: TorchBuild | None = None  # the torch that results
+    build: TorchBuild | None = None  # the torch build after the changes
     displaced: dict[str, str] = {}  # noqa: RUF012 (the user's other packages, and the need left unmet)
     unfixed: tuple[Finding, ...] = ()  # errors that no command of ours fixes
     fixed: tuple[Finding, ...] = ()  # errors that the changes of packages are meant to fix
@@ -87,7 +87,7 @@ def _variables(case: Case, findings: Sequence[Finding]) -> tuple[dict[str, str |
     """Return new values for the environment variables that cause errors, and the codes of the findings that they fix."""
     environment = case.environment
     hiding = hiding_variables(environment, case.target, case.cards)
-    # In a job the variable is the scheduler's, and unsetting it would take someone else's GPU.
+    # In a Slurm job the scheduler sets the variable, and unsetting it could take someone else's GPU.
     options: dict[str, dict[str, str | None]] = {
         "gpus-hidden": {} if "SLURM_JOB_ID" in environment.variables else dict.fromkeys(hiding),
         "stale-bnb-cuda-version": {libraries.OVERRIDE: None},
@@ -115,7 +115,7 @@ class _Packages:
     def __init__(self, case: Case, findings: Sequence[Finding], matrix: Matrix) -> None:
         self.environment, self.target, self.matrix = case.environment, case.target, matrix
         self.findings, self.proved = findings, case.proved
-        # An installer will check the new versions' metadata, so they are judged as strictly as a stack's.
+        # An installer enforces the new versions' metadata, so check them as strictly as a new stack.
         self.start = replace(pins_of(self.environment, self.target, matrix), origin="stack")
         self.dependencies = Dependencies(self.environment, self.start, self.target, matrix)
         self.standing = {_key(finding) for finding in self._ruled(self.start, frozenset())}
@@ -166,9 +166,9 @@ class _Packages:
         return [*judge(pins, self.target, self.matrix), *self.dependencies.findings(pins, changed)]
 
     def to_fix(self, pins: Pins, changed: frozenset[str]) -> list[Finding]:
-        """Return the findings left to fix after a change.
+        """Return the findings left to fix once the `changed` packages have the versions in `pins`.
 
-        Unchanged packages keep the verdict that the trials gave them.
+        A finding about unchanged packages keeps its severity from the diagnosis, which took the trials into account.
         """
         found = []
         for finding in self._ruled(pins, changed):
@@ -198,7 +198,7 @@ class _Packages:
             yield from zip(row.add, row.preload, strict=False)
 
     def _outlives(self, finding: Finding, changes: dict[str, str | None], preloads: bool) -> bool:
-        """Return whether an error that no rule predicted, and so no plan addressed, remains after the changes."""
+        """Return whether an error remains after the changes, if it is one that the rules did not predict or plan for."""
         if _key(finding) in self.standing:
             return False
         if finding in self.proved:  # only the repair loop can clear it

@@ -25,7 +25,7 @@ def markdown(diagnosis: Diagnosis, matrix: Matrix) -> str:
         "Findings": [line for finding in diagnosis.findings for line in _lines(finding)],
     }
     if environment:
-        # Other packages' names could be a company's own.
+        # List only well-known packages, since other names could reveal a company's private packages.
         known = {*matrix.tracked, *(row.package for row in matrix.needs), "tokenizers", "safetensors", "mkl"}
         wheels = [distribution for distribution in environment.distributions if distribution.name in known]
         conda = [record for record in environment.conda_packages if record.project in known]

@@ -76,7 +76,7 @@ class DoctorOptions(Value, frozen=True, kw_only=True):
 
     @property
     def names_a_workload(self) -> bool:
-        """Whether there is code or a model to judge, for which the whole environment is examined."""
+        """Whether --code or --model was given. If so, the whole environment is examined, even with a log."""
         return bool(self.code or self.model)
 
     def index(self, python: Dotted, target: Target) -> Index:
@@ -96,7 +96,10 @@ class _Found(NamedTuple):
 def doctor(
     options: DoctorOptions, flags: TargetFlags, matrix: Matrix, progress: Progress = silent
 ) -> Diagnosis:
-    """Diagnose an environment, a log, or both. If the log shows a fault between packages, nothing is imported."""
+    """Diagnose an environment, a log, or both.
+
+    If the log shows a version mismatch between packages, the slow import tests are skipped.
+    """
     if str(options.log) == flags.host == "-":
         raise BadInput("--log and --host both name standard input", "Give a file for one of them.")
     if options.log is None:
@@ -161,8 +164,9 @@ def _advised(
     else:
         remedy = replace(diagnosis.remedy, unchecked="--offline")
     if not diagnosis.environment and remedy.log != "fixed":
-        remedy = replace(remedy, changes=())  # nothing else is known to be wrong there
-    # If the project has no environment yet, the active one is not its own, so `envbuilder add` would not fix it.
+        # Without the environment, advise only changes that fix the log's error.
+        remedy = replace(remedy, changes=())
+    # If the project has no environment yet, the active one is unrelated, and `envbuilder add` would not change it.
     by_add = options.in_project and bool(options.python or not diagnosis.environment)
     command = remedy_command(remedy, diagnosis.environment, options.torch_index_url, by_add=by_add)
     return replace(diagnosis, remedy=remedy, command=command, log=with_outcome(diagnosis.log, remedy.log))

@@ -1,7 +1,7 @@
-"""Find phrases in a log of any size, its last error and the versions that it shows, in one pass and constant memory.
+"""Scan a log of any size, in one pass and constant memory, for known phrases, its last error and package versions.
 
-It works on blocks, not lines, since a progress bar makes one line of a gigabyte. Only letters, digits and
-underscores are compared, so neither wrapping, quotes, colours nor UTF-16 hide a message.
+The log is read in blocks and not in lines, since a progress bar can make a line of a gigabyte. Only letters, digits and
+underscores are compared, so wrapping, quotes, colours and UTF-16 do not hide a message.
 """
 
 import io
@@ -26,7 +26,8 @@ _KEPT = (string.ascii_letters + string.digits + "_").encode()
 _DROPPED = bytes(set(range(256)) - set(_KEPT))
 _LOWER = bytes(range(256)).lower()
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
-# Tracebacks quote source, and a notebook's also quote the lines round it, which never ran.
+# Matches source code that a traceback quotes. An error's text in such a line is not a real error, and a notebook even
+# quotes nearby lines that never ran.
 _SOURCE = re.compile(rb"""\braise\s+[\w.]+\(|^\W*\d+\W+\s[frb]?["']|\bexcept\s""")
 _ERROR_MARKS = (
     b"error",
@@ -54,7 +55,7 @@ _ERROR = re.compile(
     rb"|cannot open shared object|Floating point exception|Traceback \(most recent"
     rb"|No solution found when resolving|Failed to (?:download and )?(?:build|download|fetch):? `"
 )
-# A launcher's report that its child failed, which says nothing of why.
+# A launcher's report that its child process failed, which does not give the cause.
 _ECHO = re.compile(
     r"ChildFailedError|CalledProcessError|ProcessRaisedException|elastic|srun: |Failed to import|Traceback \(most"
 )
@@ -120,7 +121,7 @@ def scan(
 
 
 class _Block:
-    """One block of a log. Only what starts between `start` and `end` belongs to it; the rest of `data` is overlap."""
+    """One block of a log. Only matches that start between `start` and `end` count: the rest overlaps other blocks."""
 
     def __init__(self, data: bytes, start: int, end: int, lines_before: int) -> None:
         self.data, self.start, self.end, self.lines_before = data, start, end, lines_before
@@ -134,9 +135,7 @@ class _Block:
         return None
 
     def last_errors(self) -> tuple[Match | None, Match | None]:
-        """Return the block's last real error, and any later error in which a launcher only reports that its
-        child failed.
-        """
+        """Return the block's last real error, and any later line in which a launcher only reports a failed child."""
         echo = None
         places = [found.start() for found in _ERROR.finditer(self.data, self.start)]
         for at in reversed(places):

@@ -92,7 +92,7 @@ def explain(matches: Iterable[Match], evidence: Iterable[str], matrix: Matrix) -
     for match in sorted(matches, key=lambda match: match.line):
         grouped.setdefault(rows[match.phrase].id, []).append(match)
     known = {*evidence, *(f"log:{name}" for name in grouped)}
-    # The log may come from another node, so what it says of its GPU outranks this machine.
+    # The log may come from another node, so its statement about the GPU overrides the facts of this machine.
     stated = next(filter(None, (_stated_code(found[0].around, matrix) for found in grouped.values())), None)
     if stated:
         known = (known - _ON_CODE) | {stated}
@@ -115,7 +115,7 @@ def _choose(signature: Signature, matches: Sequence[Match], evidence: set[str]) 
 
 
 def _stated_code(text: str, matrix: Matrix) -> str | None:
-    """Judge torch's own warning by the rule, from the capability and the list or range that it prints.
+    """Check torch's "not compatible" warning against the architectures that it lists, and return the evidence name.
 
     "with CUDA capability sm_89 is not compatible ... supports CUDA capabilities sm_80 sm_86"
     "is of cuda capability 12.1. Minimum and Maximum ... is (8.0) - (12.0)"

@@ -31,8 +31,9 @@ class Subject:
     question: Question
     rules: Judge
     installed: Sequence[Distribution] = ()  # if empty, the index's wheels are read
-    not_from_index: frozenset[str] = frozenset()  # an index may have a stranger's package of that name
-    ignore: tuple[str, ...] = ()  # what the user waives, and errors of the proof that a trial has refuted
+    # Packages installed from a URL or a folder; a namesake on an index may be unrelated.
+    not_from_index: frozenset[str] = frozenset()
+    ignore: tuple[str, ...] = ()  # --ignore values, plus the proof's errors that a real import has disproved
 
 
 def files_of(environment: Environment) -> list[Distribution]:
@@ -68,7 +69,7 @@ def subject_of_environment(
 def subject_of_log(
     shown: Mapping[str, str], reading: Reading, python: Dotted, target: Target, matrix: Matrix
 ) -> Subject:
-    # What an installer refused has nothing to do with what was installed before.
+    # An installer's conflict is about the requested versions, so ignore the versions that were installed before.
     versions = dict(reading.versions) if reading.finding.code == "conflict" else {**shown, **reading.versions}
     torch = version(versions["torch"]) if "torch" in versions else None
     build = matrix.find_build(torch.public, target.os, target.machine, torch.local) if torch else None

@@ -1,4 +1,7 @@
-"""Compare what the trials showed with what the rules predict. Where they differ, the trials win."""
+"""Combine the rules' findings with the results of trials, which are real imports and GPU kernels.
+
+If a trial contradicts a rule, the trial's result is used.
+"""
 
 from collections.abc import Iterator
 
@@ -19,7 +22,7 @@ NO_CODE = ("gpu-too-old", "gpu-too-new", "no-gpu-code", "ptx-only", "wrong-vendo
 _ON_GPU = ("driver-too-old", "driver-older-than-gpu", "driver-dropped-gpu", *NO_CODE)
 _KEEP_GPU_FROM_STARTING = (*_ON_GPU, *FAULTS, "cpu-build", "gpus-hidden", "driver-inside-wsl")
 _AT_LOAD = ("glibc-too-old", "mkl", "python-unsupported", "bnb-no-binary", "bnb-platform")
-# The code and wording of the failure of each trial that is more than an import.
+# The finding code and the message for the failure of each trial that is not a plain import.
 _TRIALS = {
     NUMPY_EXCHANGE: ("import-failed", "torch cannot exchange arrays with NumPy"),
     GPU_START: ("gpu-unusable", "torch cannot start the GPU"),
@@ -44,7 +47,7 @@ def refuted(finding: Finding, environment: Environment) -> bool:
         return any(environment.passed(BNB_LIBRARY if name == "bitsandbytes" else name) for name in loaded)
     if finding.code == "numpy2-old-torch":
         return environment.passed(NUMPY_EXCHANGE)
-    # The trials run on the CPU, so they say nothing of a build that lacks the GPU's operators.
+    # Import trials run on the CPU, so they cannot show whether a build has its GPU operators.
     return finding.code == f"{first}-mismatch" and not asks_other_build(finding) and environment.passed(first)
 
 
@@ -52,7 +55,7 @@ def weighed(finding: Finding, environment: Environment) -> Finding:
     if refuted(finding, environment):
         message = f"{finding.message}; however, it worked when it was tried here"
         return replace(finding, severity="note", message=message, remedy="", known_failure=False)
-    # Declared bounds are often tighter than the code's.
+    # A package often works outside the version range that it declares.
     if finding.code == "conflict" and environment.passed(finding.packages[-1]):
         return replace(finding, severity="warning")
     return finding
@@ -87,7 +90,7 @@ def _reasons(
     failure = read_failure(error)
     lacking = failure is not None and failure.form == "missing-module" and "." not in failure.module
     missing = (failure.name or failure.module) if failure else ""
-    # The cause may be in a package that it imports, or in one that failed earlier.
+    # The cause may be in the package itself, or in a package whose trial failed earlier and that it may import.
     below = {
         package,
         *filter(environment.failed, list(environment.trials)[: list(environment.trials).index(trial)]),
@@ -108,7 +111,10 @@ def _reasons(
 
 
 def _concerns(finding: Finding, package: str, below: set[str]) -> bool:
-    """Return whether a finding can explain why `package` fails to import. Most that name torch cannot."""
+    """Return whether a finding can explain why `package` fails to import.
+
+    `below` has the packages whose trials failed earlier. Most findings about torch concern the GPU, and not its import.
+    """
     if finding.code == "numpy2-old-torch":
         return package == "numpy"
     if finding.code == "stale-bnb-cuda-version":

@@ -1,4 +1,4 @@
-"""Requests to the Hub or its mirror. No token or password reaches a message."""
+"""Send requests to the Hugging Face Hub or a mirror. Error messages never include a token or a password."""
 
 import json
 import os
@@ -31,10 +31,10 @@ def auth_headers() -> dict[str, str]:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
         path = Path(os.environ.get("HF_TOKEN_PATH") or home / "token").expanduser()
-        # A shared HF_HOME often holds someone else's token, which is no reason to fail.
+        # A shared HF_HOME often has someone else's token file, which we cannot read. Continue without a token.
         token = read_bytes(path).decode("latin-1") if os.access(path, os.R_OK) else ""
     token = token.strip()
-    if not re.fullmatch(r"[!-~]*", token):  # requests would quote it in its own error
+    if not re.fullmatch(r"[!-~]*", token):  # requests would print the token in its error
         raise BadInput("the Hugging Face token holds a space or a line break", "Set HF_TOKEN to the token.")
     return {"Authorization": f"Bearer {token}"} if token else {}
 
@@ -56,7 +56,7 @@ class Repo:
     """One model's repository on the Hub or on a mirror."""
 
     def __init__(self, name: str, endpoint: str | None = None, *, quick: bool = False) -> None:
-        """With `quick`, a server that does not answer is given up on after one short wait."""
+        """Prepare requests for the model `name`. With `quick`, use short timeouts and no retries."""
         if not is_repo(name):
             raise BadInput(f"{name} is not a Hub id", "Give --model an id such as Qwen/Qwen3-8B.")
         self.name = name

@@ -1,4 +1,4 @@
-"""Read a config.json, and look up in the table of model types the oldest transformers for it."""
+"""Read a config.json, and look up the oldest transformers that supports it in the table of model types."""
 
 import json
 import re
@@ -50,7 +50,7 @@ def parse_settings(text: str, path: Path) -> Config:
 
 
 def has_own_config_class(config: Config) -> bool:
-    """Return whether the model brings the code that reads its config, for `trust_remote_code=True`."""
+    """Return whether the model has its own config class, which is loaded with `trust_remote_code=True`."""
     return isinstance(config.get("auto_map"), dict) and "AutoConfig" in config["auto_map"]
 
 
@@ -70,7 +70,7 @@ def is_listed_type(model_type: str, rows: Sequence[ModelTypes]) -> bool:
 
 
 def saved_by(config: Config) -> Dotted | None:
-    """Return the series of transformers that wrote a config, if it says."""
+    """Return the major and minor version of the transformers that saved a config, or None if it is not recorded."""
     series = re.match(r"[0-9]{1,4}\.[0-9]{1,4}", str(config.get("transformers_version")))
     return Dotted(series[0]) if series else None
 
@@ -78,9 +78,10 @@ def saved_by(config: Config) -> Dotted | None:
 def transformers_floor(
     config: Config, name: str, rows: Sequence[ModelTypes], progress: Progress
 ) -> Dotted | None:
-    """Return the oldest transformers for a config, by the table. The search for versions starts from there.
+    """Return the oldest transformers that supports a config, from the table of model types in `rows`.
 
-    Return None if the table cannot tell, and tell `progress` why.
+    The search for versions starts there. Return None if the table does not say, and report an unknown type to
+    `progress`.
     """
     require_model_type(config, name)
     if "_diffusers_version" in config or has_own_config_class(config):

@@ -27,14 +27,14 @@ _RELATIVE_IMPORT = re.compile(r"(?m)^\s*from\s+\.([\w.]+)\s+import|^\s*from\s+\.
 
 
 class TokenizerFormat(Value, frozen=True, kw_only=True):
-    """What a tokenizer.json asks of the `tokenizers` package."""
+    """The features of a tokenizer.json that the `tokenizers` package must support."""
 
     steps: tuple[tuple[str, str, tuple[str, ...]], ...] = ()  # each one's section, type and keys
     merges_as_pairs: bool = False  # ["a", "b"], where older files have "a b"
 
 
 class ModelFiles(Value, frozen=True, kw_only=True):
-    name: str  # for messages; it holds no absolute path
+    name: str  # for messages; never an absolute path
     location: str | None = None  # what `from_pretrained` takes: a folder or a Hub id
     on_disk: bool = False
     config_path: str | None = None  # of a config on this disk
@@ -43,7 +43,7 @@ class ModelFiles(Value, frozen=True, kw_only=True):
     tokenizer: TokenizerFormat | None = None
     sentencepiece_file: str | None = None  # the tokenizer's only vocabulary, if there is no tokenizer.json
     code: dict[str, str] = {}  # noqa: RUF012 (the text of the model's own Python files, by path)
-    transformers: str | None = None  # the floor from the table of families, if no file was read
+    transformers: str | None = None  # the oldest transformers for the model's family, if no file was read
     not_read: tuple[str, ...] = ()  # one sentence for each part that was left out
 
     @property
@@ -67,9 +67,10 @@ def read_model(
     offline: bool = False,
     progress: Progress = silent,
 ) -> ModelFiles:
-    """Read what `--model` names. A family has no files, so the table's floor stands in for them.
+    """Read the files of the model that `--model` names.
 
-    The table also answers for a Hub id that it knows, if the Hub does not.
+    A family such as qwen3 has no files, so only its oldest transformers, from the table of families, is returned. The
+    same happens for a Hub id in that table if the Hub cannot be read.
     """
     name = typed_name(name)
     if is_on_disk(name, matrix):
@@ -96,9 +97,9 @@ def read_model(
 def read_locked_model(
     model: Model, source: str | None, matrix: Tables, *, endpoint: str | None, progress: Progress = silent
 ) -> ModelFiles:
-    """Read the model of a lock or of a request, from the `source` that the user typed if that is known.
+    """Read the model of a lock or a request. `source` is the path or id that the user typed, if that is known.
 
-    The model was found once already. If its files cannot be had now, the floor that was stored stands in for them.
+    If the files cannot be read, return only the oldest transformers that was stored when the model was first found.
     """
     try:
         return read_model(source or model.name, matrix, endpoint=endpoint, progress=progress)
@@ -107,7 +108,7 @@ def read_locked_model(
 
 
 def _files_not_read(name: str, transformers: str | None, why: str) -> ModelFiles:
-    """Return a model of which only the oldest transformers is known."""
+    """Return a `ModelFiles` with no files, which has only the oldest transformers that loads the model."""
     return ModelFiles(
         name=name,
         transformers=transformers,
@@ -133,7 +134,10 @@ class _Folder:
 
 
 def _from_disk(place: Path) -> ModelFiles:
-    """Read a model's folder. A file with one of the usual names stands for its folder; any other is a config alone."""
+    """Read a model from disk.
+
+    A standard file name such as config.json selects its whole folder. Any other file is read alone, as a config.
+    """
     is_folder = place.is_dir()
     root = place if is_folder else place.parent
     folder = _Folder(
@@ -213,7 +217,7 @@ def _read_code(modules: list[str], folder: _Folder) -> dict[str, str]:
     waiting, seen = list(modules), set()
     while waiting:
         module = waiting.pop(0)
-        # Only plain names are asked for, so that a config cannot name a file outside its folder.
+        # Accept only plain module names, so that a config cannot name a file outside its folder.
         if module in seen or not re.fullmatch(r"[\w-]{1,100}(\.\w{1,100}){0,8}", module):
             continue
         seen.add(module)

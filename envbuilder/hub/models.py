@@ -1,4 +1,4 @@
-"""What `--model` names: a folder, a config.json, a family of the table, or a Hub id."""
+"""Find the model that `--model` names: a folder, a config.json, a family in the matrix, or a Hub id."""
 
 import difflib
 import os
@@ -21,7 +21,7 @@ MAX_NAME = 4096
 
 
 class Found(Value, frozen=True, kw_only=True):
-    """A model, with what is known of it: its config.json, or its rows of the tables."""
+    """A model, with its config.json if that was read, or else its rows in the matrix."""
 
     model: Model
     location: str | None = None  # what from_pretrained takes
@@ -68,7 +68,7 @@ def path_of(name: str) -> Path:
 
 
 def is_on_disk(name: str, matrix: Tables) -> bool:
-    """Return whether --model means a path. A folder with no config.json does not hide a family of the same name."""
+    """Return whether --model means a path. If a folder with no config.json is named like a family, it means the family."""
     path = path_of(name)
     if os.path.isfile(path) or os.path.isfile(path / "config.json"):  # noqa: PTH113 (pathlib's raises for a long name)
         return True
@@ -143,7 +143,7 @@ def _from_disk(place: Path, matrix: Tables, progress: Progress) -> Found:
 
 
 def name_on_disk(path: Path) -> str:
-    """Return the name under which a lock stores a local config file. It never holds a path outside the project."""
+    """Return the name under which a lock stores a local config file. It never includes a full path outside the project."""
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (the Hub's cache links to nameless blobs)
     if cached := re.search(r"/models--([^/]+?)--([^/]+)/snapshots/", folder.as_posix()):
         return f"{cached[1]}/{cached[2]}"

@@ -12,9 +12,7 @@ _FILLERS = {"meta", "hf"}
 
 
 class Name(NamedTuple):
-    """A model's name in parts: Meta-Llama-3.1-8B-Instruct is the family (llama, 3.1), size (8b) and tuning
-    (instruct).
-    """
+    """The parts of a model's name. Meta-Llama-3.1-8B-Instruct has family (llama, 3.1), size (8b) and tuning (instruct)."""
 
     family: tuple[str, ...]
     size: tuple[str, ...]

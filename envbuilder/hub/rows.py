@@ -43,7 +43,8 @@ class Shape(Value, frozen=True, kw_only=True, rename=None):
 class Family(Row, frozen=True, kw_only=True):
     name: str
     aliases: tuple[str, ...] = ()
-    owners: tuple[str, ...]  # the Hub accounts that publish it; another account's namesake may be any model
+    # The Hub accounts that publish it; the same name under another account may be a different model.
+    owners: tuple[str, ...]
     transformers: Dotted | None = None
     kind: Literal["language", "diffusion"] = "language"
 
@@ -58,5 +59,5 @@ class ModelTypes(Row, frozen=True, kw_only=True):
     """The first transformers series that loads these model types, or that supports one feature of them."""
 
     transformers: Dotted
-    types: tuple[str, ...] = ()  # a feature with no types holds for all
+    types: tuple[str, ...] = ()  # if empty, the row's feature applies to every model type
     feature: Feature | None = None

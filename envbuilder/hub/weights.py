@@ -126,7 +126,7 @@ class _Listing:
         path = self.repo.path(name, self.revision)
         first = self.repo.ask("HEAD", path, follow=False)
         last = self.repo.ask("HEAD", path) if first.is_redirect else first
-        # Object stores answer 403 for what they lack, so only the first file can tell of a refusal.
+        # Object stores answer 403 for a missing file, so 403 means "access denied" only for config.json.
         if last.status_code == 404 or (last.status_code == 403 and name != "config.json"):
             return None
         self.repo.require(last)
@@ -146,7 +146,8 @@ class _Listing:
 
     def _find_commit(self) -> str | None:
         answer = self.repo.ask("HEAD", self.repo.path("config.json"), follow=False)
-        if answer.status_code in (401, 403):  # a gated model lists its files to anyone
+        # Check access here, since even a gated model lists its files to anyone.
+        if answer.status_code in (401, 403):
             self.repo.require(answer)
         commit = answer.headers.get("X-Repo-Commit")
         if not commit:
