@@ -116,7 +116,8 @@ class Script:
         ):
             self.findings.append(
                 locate(host).not_judged(
-                    f"what `{host}` installs elsewhere", "Give it to `envbuilder check` separately."
+                    f"what `{host}` installs on another machine or in a container",
+                    "Give that install command to `envbuilder check` separately.",
                 )
             )
         elif inner is not None and depth < _MAX_DEPTH:

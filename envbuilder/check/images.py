@@ -90,7 +90,10 @@ def _tag_findings(
     if tag and (Dotted(tag["cuda"]) < min(rows) or (row and patch in row.deleted)):
         yield say("image-deleted", "was deleted by NVIDIA")
     elif not (tag and patch is not None and tag["flavour"] and tag["system"]):
-        yield say("image-missing", "does not exist: a tag has three numbers, a flavour and a system")
+        yield say(
+            "image-missing",
+            "does not exist: a tag has three numbers, a flavour (base, runtime or devel) and a system",
+        )
     elif row is None:
         newer = Dotted(tag["cuda"]) > max(rows)
         yield say(

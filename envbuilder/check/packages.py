@@ -168,7 +168,7 @@ class Packages:
             yield about(
                 code="conda-pip-mix" if mixed else "torch-replaced",
                 message=f"{cause}torch {number} replaces the {old.version} that {by} installed",
-                remedy="Install torch and what needs it in one step.",
+                remedy="Install torch and the packages that need it in one command.",
             )
         if torch.channel != "pytorch":
             return

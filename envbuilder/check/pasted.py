@@ -326,7 +326,8 @@ class _Reader:
             )
         if len(lines) > _MOST_LISTED:
             yield lines[_MOST_LISTED][0].not_judged(
-                f"{len(lines) - _MOST_LISTED} more lines are not in any known format", "Check a part."
+                f"{len(lines) - _MOST_LISTED} more lines are not in any known format",
+                "Check a smaller part of the file to see them.",
             )
 
     def _names_a_package(self, line: str, read: set[str | None]) -> bool:

@@ -67,7 +67,10 @@ class FileProof:
         Raises `Unavailable` if the index fails.
         """
         if len(self.lines) > MAX_PACKAGES:
-            raise BadInput(f"it has more than {MAX_PACKAGES} packages", "Split it, or give --offline.")
+            raise BadInput(
+                f"the file has more than {MAX_PACKAGES} packages, which is too many to read from the index",
+                "Split it into smaller files, or add --offline to check it by envbuilder's rules alone.",
+            )
         with ThreadPoolExecutor(8) as pool:
             found = dict(zip(self.lines, pool.map(self._distribution, self.lines), strict=True))
         with needing_the_index():
@@ -213,7 +216,7 @@ class FileProof:
             Finding(
                 code="not-judged",
                 severity="note",
-                message="uv could not tell what an installer would add, so only the file's own packages were read",
+                message="uv could not resolve the file's dependencies, so only the file's own packages were read",
                 remedy="Check the output of `pip freeze`, or lock the file with `envbuilder lock -r`.",
             )
         )

@@ -317,7 +317,7 @@ class _Checker:
         findings = verdict.findings if verdict else (refusal(target, request, self.matrix).as_finding(),)
         if self.code or self.model:
             message = f"--code and --model need exact versions, which {path.name} does not have"
-            findings += (Place().not_judged(message, "Give them with the envbuilder.lock file."),)
+            findings += (Place().not_judged(message, "Use those options when you check envbuilder.lock."),)
         placed = tuple(
             replace(finding, file=finding.file or str(path), line=finding.line or 1) for finding in findings
         )
@@ -354,7 +354,7 @@ def _unknowns(target: Target, contents: Contents) -> Iterator[Finding]:
         "--glibc": ("glibc", target.glibc or target.container or target.os != "linux" or contents.bases),
     }
     if unknown := {flag: what for flag, (what, known) in facts.items() if not known}:
-        message = f"what depends on {' and '.join(unknown.values())}, of which nothing is known"
+        message = f"problems that depend on {' and '.join(unknown.values())}, of which nothing is known"
         yield Place().not_judged(message, f"Give {' and '.join(unknown)}.")
 
 

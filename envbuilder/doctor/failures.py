@@ -29,7 +29,7 @@ _MEANINGS = {
         "Use an image, or an older release of {user}.",
     ),
     "ptxas": (
-        "the assembler of GPU code does not know this GPU, or its output is too new for the driver",
+        "ptxas, the assembler of GPU code, does not know this GPU, or its output is too new for the driver",
         "Use a newer Triton or driver, or point TRITON_PTXAS_PATH at the ptxas of a CUDA that suits both.",
     ),
     "nvml": (
@@ -38,12 +38,13 @@ _MEANINGS = {
         "restart it, and update the Container Toolkit.",
     ),
     "nccl": (
-        "NCCL failed between GPUs; one rank's own error often comes before it",
-        "Run again with NCCL_DEBUG=INFO. `envbuilder smoke` and `fleet smoke` test communication between GPUs by itself.",
+        "NCCL failed between GPUs; the cause is often an earlier error in one rank",
+        "Run again with NCCL_DEBUG=INFO. `envbuilder smoke` and `fleet smoke` test GPU communication without your code.",
     ),
     "fatal-signal": (
         "the process was ended by a signal ({name})",
-        "A kill usually means the memory limit, and a bus error a small /dev/shm. Others come from a compiled library: "
+        "A kill usually means that the memory limit was reached, and a bus error that /dev/shm is too small. "
+        "Other signals come from a compiled library: "
         "run again with PYTHONFAULTHANDLER=1.",
     ),
 }
@@ -153,9 +154,7 @@ class _Reader:
         uses = f"{self._who(frame)} uses {what}"
         provider, user = origins.package_of(failure.module), self._package(frame)
         if failure.path and not TracebackFrame(path=failure.path.replace("\\", "/")).file:
-            remedy = (
-                "That file is not in an installed package. If it hides one of the same name, rename the file."
-            )
+            remedy = "That file is not in an installed package. If it hides a package of the same name, rename the file."
             return Reading(finding=self._finding(f"{uses}, which {failure.path} does not have", remedy, user))
         is_package = bool(failure.path) or origins.is_known(provider) or provider in self._packages()
         if (

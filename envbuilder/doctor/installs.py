@@ -25,7 +25,7 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
         yield Finding(
             code="damaged-install",
             severity="error",
-            message=f"{name} has lost or changed {len(files)} of its libraries, such as {files[0]}",
+            message=f"{name} has {len(files)} of its libraries missing or changed, such as {files[0]}",
             remedy=f"Install {name} again.",
             found=files[0],
             packages=(name,),

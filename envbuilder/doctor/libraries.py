@@ -139,7 +139,7 @@ def shadow_findings(environment: Environment) -> Iterator[Finding]:
         severity=severity,
         message=f"{found[0].origin} offers CUDA libraries from {folders} ({names}) that torch's wheels "
         f"bring too; {effect}",
-        remedy=f"torch needs no system CUDA: take it off {found[0].origin}, or unload its module.",
+        remedy=f"torch needs no system CUDA: take it off {found[0].origin}, or run `module unload` for it.",
         found=folders,
         source="pytorch/pytorch#111469",
     )
@@ -172,7 +172,7 @@ def link_findings(environment: Environment) -> Iterator[Finding]:
             severity="error" if link.name in failures else "warning",
             message=f"{link.path} is a link to {environment.path(link.real).name}, which is another version: "
             "a program that loads it will miss symbols or crash",
-            remedy="Delete the link, and install the build that needs no such link.",
+            remedy="Delete the link, and install a build for the library version that you have.",
             needed=link.name,
             found=link.real,
             packages=("bitsandbytes",) if link.origin == "bitsandbytes" else (),

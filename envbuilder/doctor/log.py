@@ -25,7 +25,7 @@ from envbuilder.payloads.doctor import NUMPY_EXCHANGE
 
 _OUTCOMES = {
     "fixed": "The command below changes the packages so that this goes away.",
-    "unfixed": "No other release was found that clears this and fits the other packages: change the code that fails.",
+    "unfixed": "No other release was found that fixes this and fits the other packages: change the code that fails.",
 }
 
 

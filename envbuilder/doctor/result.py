@@ -108,7 +108,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
         if self.image:
             yield "In the image's Dockerfile, put installs in a RUN line and variables in ENV lines."
         elif remedy.changes and (self.environment.externally_managed or not self.environment.writable):
-            yield "This Python is not yours to change: ask its owner, or make your own with `envbuilder lock`."
+            yield "This Python is not yours to change: ask its owner, or make an environment with `envbuilder lock`."
         elif remedy.variables:
             yield "A variable lasts for this shell only: change it in your job script too."
         shell = " in PowerShell" if self.environment.windows else ""
@@ -120,7 +120,7 @@ class Diagnosis(Value, frozen=True, kw_only=True):
         yield f"No environment was used: {self.left_out}."
         yield from self._why_the_log_has_no_fix()
         if not self.command:
-            yield "Activate the one that wrote the log, or give --python or --image, to narrow down the cause."
+            yield "Activate the environment that wrote the log, or give --python or --image, to narrow down the cause."
             return
         yield f"The smallest change that fixes it: {', '.join(map(_step, self.remedy.changes))}."
         yield f"{self._basis()} Versions that the log does not show were taken to be the newest that fit."

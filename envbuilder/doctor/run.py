@@ -55,8 +55,8 @@ _USUAL_PYTHON = Dotted("3.11")  # the default when a log names no Python: most r
 _IN_IMAGE = Finding(
     code="not-judged",
     severity="note",
-    message="the image's files were not read, so only the packages of the stack were tried",
-    remedy="Give its `pip freeze` to `envbuilder check`.",
+    message="the image's files were not read, so only torch and the common training packages were imported",
+    remedy="Give the image's `pip freeze` to `envbuilder check`.",
     packages=("python",),
 )
 
@@ -335,7 +335,7 @@ def _with_platform(target: Target, environment: Environment, flags: TargetFlags,
         )
     if (flags.os and target.os != environment.os) or (flags.machine and target.machine != machine):
         raise BadInput(
-            f"the environment is for {environment.os} on {machine}, and the target is not",
+            f"the environment is for {environment.os} on {machine}, but --os or --machine names another platform",
             "Leave out --os and --machine, or judge its `pip freeze` with `envbuilder check`.",
         )
     stated = target.glibc if (flags.glibc or flags.host) and not in_image else None

@@ -176,7 +176,7 @@ def _blocks(stream: BinaryIO, progress: Progress) -> Iterator[_Block]:
     for count, piece in enumerate(iter(lambda: stream.read(_BLOCK), b""), 1):
         if count == 1 and piece.startswith(_ARCHIVES):
             raise BadInput(
-                "the log is compressed", "Unpack it on the way: zcat FILE | envbuilder doctor --log"
+                "the log is compressed", "Decompress it in a pipe: zcat FILE | envbuilder doctor --log"
             )
         data += piece.replace(b"\0", b"")
         if b"\x1b" in data:

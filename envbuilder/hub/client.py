@@ -35,7 +35,9 @@ def auth_headers() -> dict[str, str]:
         token = read_bytes(path).decode("latin-1") if os.access(path, os.R_OK) else ""
     token = token.strip()
     if not re.fullmatch(r"[!-~]*", token):  # requests would print the token in its error
-        raise BadInput("the Hugging Face token holds a space or a line break", "Set HF_TOKEN to the token.")
+        raise BadInput(
+            "the Hugging Face token contains a space or a line break", "Set HF_TOKEN to the token."
+        )
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
@@ -124,8 +126,9 @@ class Repo:
         self.require(response)
         if (data := self._body(response, limit)) is None:
             raise BadInput(
-                f"{file} of {self.name} is over the limit of {limit // 2**20} MiB",
-                "Give --model only the model's config.json.",
+                f"the file {file} of {self.name} is over the limit of {limit // 2**20} MiB that envbuilder downloads",
+                "Download the model's config.json into an empty folder, and give that folder to --model. "
+                "The tokenizer and the model's own code are then not checked.",
             )
         return data
 
@@ -138,7 +141,7 @@ class Repo:
         document = self.document(response)
         if not isinstance(document, dict):
             raise Unavailable(
-                f"{self.shown} answered for {file} of {self.name} with something other than its JSON",
+                f"{self.shown} answered the request for {file} of {self.name} with something other than its JSON",
                 f"Check that this address is a Hub, and that no proxy wants a login. {_OTHER_WAYS}",
             )
         return document

@@ -7,7 +7,7 @@ code_option = click.option(
     multiple=True,
     metavar="PATH",
     type=click.Path(exists=True),
-    help="Your script, notebook or folder, which the packages must fit. It is read and never run. Repeatable.",
+    help="Your script, notebook or folder, which the packages must be able to run. It is read and never run. Repeatable.",
 )
 model_option = click.option(
     "--model",

@@ -172,7 +172,7 @@ class Binaries:
             if other or (
                 self.complete and not (from_wheels and cuda) and (loaded or (from_wheels and on_torch))
             ):
-                lack = f"the set has only {other}" if other else "no package of the set supplies it"
+                lack = f"the packages supply only {other}" if other else "none of the packages supplies it"
                 provider = (
                     "torch" if from_wheels and "torch" in self.packages else provider if from_wheels else None
                 )

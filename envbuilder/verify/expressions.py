@@ -136,7 +136,7 @@ class Expressions(Calls):
                 "missing-name",
                 provider.name,
                 name,
-                f"uses {name}, which it does not define beside {provider}",
+                f"uses {name}, which it does not define when {provider} is installed",
             )
         detail = f"uses {name}, which it defines only if {cause.name} is installed"
         return self.fault("missing-module", None, cause.name, detail)

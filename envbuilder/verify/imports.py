@@ -105,7 +105,7 @@ class Imports(Frame):
         elif self.world.was_standard(name):
             provider, lack = PYTHON, f"which Python {self.world.setting.python} does not have"
         else:
-            provider, lack = None, "which no package of the set has"
+            provider, lack = None, "which none of the packages has"
         return self.fault("missing-module", provider, name, f"imports {name}, {lack}", f"import {name}")
 
     def _misleading_tester(self, name: str) -> PackageFiles | None:

@@ -78,7 +78,7 @@ def link(
         package = world.packages[name]
         entry = Entry(package=name, module=(*package.main_modules, name)[0], rank="exported")
         for fault in binaries.other_faults(package):
-            linker.add(Break(fault=fault, entry=entry, use="what loads that file", always=False))
+            linker.add(Break(fault=fault, entry=entry, use="code that loads that file", always=False))
     return Linked(
         breaks=tuple(linker.breaks.values()),
         absent=frozenset(linker.absent),

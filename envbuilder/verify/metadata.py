@@ -77,7 +77,7 @@ def _outside_extras(
             yield Finding(
                 code="outside-extra",
                 severity="error",
-                message=f"{package} works with {engine.name}{spec}, by its own extra, and not with {engine.version}",
+                message=f"{package} works with {engine.name}{spec}, as its extra states, and not with {engine.version}",
                 needed=f"{engine.name}{spec}",
                 found=str(engine),
                 source=f"the metadata of {package}",
@@ -107,7 +107,7 @@ def _shared_paths(packages: Mapping[str, PackageFiles]) -> Iterator[Finding]:
         yield Finding(
             code="library-overwritten" if second.name.startswith("nvidia-") else "files-overwritten",
             severity="warning",
-            message=f"{first} and {second} both install {path}, so two installs of this set can differ",
+            message=f"{first} and {second} both install {path}, so the result depends on which is installed last",
             remedy="Keep the one for torch's CUDA version."
             if second.name.startswith("nvidia-")
             else "Keep only one of them.",

@@ -108,7 +108,10 @@ class ModelJudge:
             return []
         return [
             Mismatch(
-                "model-too-new", "", f"is older than {floor}, which the table of families gives for it", floor
+                "model-too-new",
+                "",
+                f"is older than {floor}, the oldest release for this model's family",
+                floor,
             )
         ]
 
@@ -285,7 +288,7 @@ class ModelJudge:
         def test(package: PackageFiles) -> list[Mismatch]:
             detail = (
                 f"does not load its code unless {found.module} is installed, "
-                f"though the import of that is conditional ({found.file}:{found.line})"
+                f"even though that import is conditional ({found.file}:{found.line})"
             )
             insists = insists_on(found, WheelSources(package.distribution))
             return [Mismatch("model-code", "auto_map", detail, found.module, certain)] if insists else []

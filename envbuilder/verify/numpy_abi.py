@@ -72,7 +72,7 @@ class NumpyAbi:
             user=package.name,
             provider="numpy",
             name="numpy<2",
-            detail=f"was compiled against NumPy 1, and the set has {self.numpy}",
+            detail=f"was compiled against NumPy 1, and the packages include {self.numpy}",
             file=path,
             module=module,
         )

@@ -129,7 +129,7 @@ class Prover:
         for row in self.matrix.needs:
             if row.nvcc and row.package in packages and not packages[row.package].distribution.built:
                 unreadable.setdefault(
-                    row.package, "what it compiles to, or fetches as it builds, is not on the index"
+                    row.package, "the files that its build compiles or downloads are not on the index"
                 )
         checked = tuple(name for name in packages if name not in unreadable and name not in OWN_CODE)
         coverage = Coverage(

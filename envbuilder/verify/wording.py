@@ -83,7 +83,7 @@ def _finding(
         message=f"{user} {fault.detail} ({place}), so {broken} {'fails' if first.always else 'can fail'}"
         + (f"; likewise {more}" if more else ""),
         remedy=_remedy(fault, supplier)
-        or f"If you do not use that, --ignore {fault.code}:{waived} waives this.",
+        or f"If you do not use that feature, add --ignore {fault.code}:{waived}.",
         needed=f"glibc >={fault.name}" if fault.code == "glibc-too-old" else fault.name,
         found=str(provider) if provider else None,
         source=f"{place} in {user}",
@@ -128,7 +128,7 @@ def _remedy(fault: Fault, supplier: str | None) -> str:
             else f"Use another Python, or another release of {fault.user}."
         )
     if fault.code == "missing-library" and not fault.provider:
-        return "The system must have it."
+        return "Install that library on the system."
     if fault.code == "missing-module" and not fault.provider:
         return f"Add {supplier}." if supplier else f"Add the package that has {fault.name}."
     return _BUILD_REMEDIES.get(fault.code, "").format(user=fault.user, provider=fault.provider)

@@ -113,7 +113,7 @@ class World:
         except RecursionError:
             self.unreadable.setdefault(package.name, f"{what} nests too deeply")
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, SyntaxError) as error:
-            self.unreadable.setdefault(package.name, f"{what} could not be followed ({type(error).__name__})")
+            self.unreadable.setdefault(package.name, f"{what} could not be analysed ({type(error).__name__})")
 
     @contextmanager
     def importing(self, module: Module) -> Iterator[None]:

@@ -140,7 +140,7 @@ class Sdist(Wheel):
             wanted = name.endswith((".py", ".pyi", "PKG-INFO")) or ".egg-info/" in name
             unpacked, kept = unpacked + size, kept + size * wanted
             if count > MAX_FILES or unpacked > MAX_UNPACKED_BYTES or kept > MAX_UNPACKED_BYTES // 8:
-                raise Unreadable(f"{self.file} unpacks to too much")
+                raise Unreadable(f"{self.file} is too large when unpacked")
             if wanted and content:
                 yield name.removeprefix("./").partition("/")[2], content.read(MAX_MEMBER_BYTES + 1)
 

@@ -161,7 +161,7 @@ class Index:
         if wanted.local:
             if self._torch_index:
                 self.page(f"{self._torch_index.rstrip('/')}/{name}/")  # raises if that index is out of reach
-            return Unreadable(f"no index that is known here has its build +{wanted.local}")
+            return Unreadable(f"none of the configured indexes has its build +{wanted.local}")
         if not self.all_releases(name):
             return Unreadable("the index has no package of that name")
         if not self.files(name, str(wanted)):

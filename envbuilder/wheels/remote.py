@@ -47,7 +47,7 @@ class Client:
     @contextmanager
     def get(self, url: str, headers: dict[str, str]) -> Iterator["requests.Response"]:
         if self._offline:
-            raise FilesUnreachable("it is not in the cache, and the index may not be read")
+            raise FilesUnreachable("it is not in the cache, and --offline forbids reading the index")
         import requests
 
         from envbuilder.core.network import cause_of, server_of
@@ -154,7 +154,7 @@ class RemoteFile:
             content = b"".join(self._client.chunks(response, length))
         first, self._size = int(stated[1]), int(stated[2])
         if start not in (None, first) or not content:
-            raise FilesUnreachable("its server answers a range request with other bytes")
+            raise FilesUnreachable("its server answers a range request with the wrong part of the file")
         path = self._path(first, first + len(content))
         if keep and write_whole(path, content):
             self._parts[first, first + len(content)] = path
