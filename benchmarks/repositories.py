@@ -116,8 +116,8 @@ def main() -> None:
     results = (
         list(map(json.loads, options.results.read_text().splitlines())) if options.results.exists() else []
     )
-    for way in options.ways.split(","):
-        for name, script in rows:
+    for name, script in rows:
+        for way in options.ways.split(","):
             if not any((result["repository"], result["way"]) == (name, way) for result in results):
                 results.append(result := attempt(way, options.checkouts.resolve() / name, script, options))
                 with options.results.open("a") as stream:
