@@ -15,7 +15,7 @@ from envbuilder.core.errors import BadInput, EnvbuilderError, Refused, Unavailab
 from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Host
 from envbuilder.core.lock import DEFAULT_FOLDER
-from envbuilder.core.sources import Sources
+from envbuilder.core.sources import Sources, offline_by_variable
 from envbuilder.core.value import Progress, silent
 from envbuilder.host.target import TargetFlags
 from envbuilder.lock.request import RequestFlags, parse_python
@@ -96,7 +96,7 @@ def check(
         container=container,
         strict_driver=strict_driver,
         ignore=ignore,
-        sources=None if offline or os.environ.get("ENVBUILDER_OFFLINE") == "1" else sources or Sources(),
+        sources=None if offline or offline_by_variable() else sources or Sources(),
     )
 
 

@@ -27,7 +27,7 @@ from envbuilder.matrix.store import Matrix
     type=click.Path(path_type=Path),
     help="A new folder, or a bundle to resume, fix or update.",
 )
-@click.option("--weights", is_flag=True, help="Also include the files of the lock's model.")
+@click.option("--weights", is_flag=True, help="Also include the files of the lock's model, or of --model.")
 @click.option(
     "--model", metavar="M", help="Include this model's files: a Hugging Face id, or a name such as qwen3-8b."
 )

@@ -202,7 +202,7 @@ class _Checker:
             findings.append(replace(wrong, file=file, line=1))
         ruled = packages.findings(strict_driver=self.strict_driver) if packages.picks else []
         garbled = not packages.picks and any(finding.code == "not-understood" for finding in read)
-        merged, versions, coverage, advice = self._with_proof(contents, packages, ruled, offline=garbled)
+        merged, versions, coverage, advice = self._with_proof(contents, packages, ruled, garbled=garbled)
         unread = coverage.unreadable
         # A release that the matrix lacks needs no note if its wheel has been read.
         merged = [
@@ -244,19 +244,15 @@ class _Checker:
         )
 
     def _with_proof(
-        self, contents: Contents, packages: Packages, ruled: Sequence[Finding], *, offline: bool
+        self, contents: Contents, packages: Packages, ruled: Sequence[Finding], *, garbled: bool
     ) -> tuple[list[Finding], dict[str, str], Coverage, tuple[str, ...]]:
         """Return all findings, the versions that were read, the state of each package, and the changes to advise."""
         ignore = (*self.ignore, *(contents.lock.request.ignore if contents.lock else ()))
         if contents.lock and contents.lock.coverage.assumed and not (self.code or self.model):
             return judged(ruled, (), ignore), {}, contents.lock.coverage, ()
-        if self.sources is None or offline or not packages.lines:
-            return (
-                judged(ruled, (), ignore),
-                {},
-                Coverage(unreadable=dict.fromkeys(packages.lines, "--offline")),
-                (),
-            )
+        if self.sources is None or garbled or not packages.lines:
+            why = "--offline" if self.sources is None else "the file was not understood"
+            return judged(ruled, (), ignore), {}, Coverage(unreadable=dict.fromkeys(packages.lines, why)), ()
         from envbuilder.check.proof import FileProof
 
         contents = replace(contents, code=self.code, model=self.model or self._model_of(contents.lock))

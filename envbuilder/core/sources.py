@@ -1,5 +1,6 @@
 """A site's mirrors and network settings. They are kept out of the lock, so that it installs at any site."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -36,3 +37,8 @@ def only_binary(values: Iterable[str]) -> tuple[str, ...]:
 
 def forbids_building(only_binary: Collection[str], package: str) -> bool:
     return ":all:" in only_binary or package in only_binary
+
+
+def offline_by_variable() -> bool:
+    """Return whether ENVBUILDER_OFFLINE is on, with the spellings that --offline accepts."""
+    return os.environ.get("ENVBUILDER_OFFLINE", "").strip().lower() in ("1", "true", "t", "yes", "y", "on")

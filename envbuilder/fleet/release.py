@@ -125,7 +125,7 @@ class Maker:
                 result = result._replace(status="built", smoke=built.smoke, findings=built.findings)
             if built and built.smoke and not built.passed:
                 remedy = (
-                    f"Look inside with `{built.engine} run --rm -it {built.id[7:19]} bash`."
+                    f"Look inside with `{built.engine} run --rm -it {built.id.removeprefix('sha256:')[:12]} bash`."
                     if built.engine
                     else ""
                 )

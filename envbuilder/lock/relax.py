@@ -1,6 +1,5 @@
 """Handle a request whose own pins cannot run on the target: change the pins with --relax, or else list the changes."""
 
-import os
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from envbuilder.core.finding import Finding
 from envbuilder.core.hardware import Target
 from envbuilder.core.lock import Lock
 from envbuilder.core.request import Request
+from envbuilder.core.sources import offline_by_variable
 from envbuilder.matrix.store import Matrix
 from envbuilder.rules.refusal import refusal
 from envbuilder.rules.relax import relaxed
@@ -22,7 +22,7 @@ def relaxed_lock(target: Target, request: Request, matrix: Matrix, pin: Pin) -> 
 
     Without --relax, the lock is made only to learn which pins would change, and `Refused` is raised with that list.
     """
-    offline = not request.relax and os.environ.get("ENVBUILDER_OFFLINE", "0") not in ("", "0")
+    offline = not request.relax and offline_by_variable()
     if offline or not (found := relaxed(target, request, matrix)):
         raise refusal(target, request, matrix)
     opened, verdict = found

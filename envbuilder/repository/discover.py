@@ -37,14 +37,15 @@ class Repository:
     declared: Declarations = field(default_factory=Declarations)
     projects: dict[str, LocalProject] = field(default_factory=dict)  # by name
     import_paths: dict[str, None] = field(default_factory=dict)
+    roots: dict[Path, None] = field(default_factory=dict)  # the top folder of each checkout that a path is in
 
     def __post_init__(self) -> None:
         self.code, self.known = Code(self.paths), KnownPackages(self.matrix)
         self.topics = set(re.split(r"[^a-z]+", " ".join(map(os.path.relpath, self.paths)).lower()))
         for path in map(Path.absolute, map(Path, self.paths)):
             inside = path / "-" if path.is_dir() else path
-            self.root = repository_of(inside)
-            folders = [relative(folder) for folder in inside.parents if folder.is_relative_to(self.root)]
+            self.roots[root := repository_of(inside)] = None
+            folders = [relative(folder) for folder in inside.parents if folder.is_relative_to(root)]
             self.declared.read_folders(folders, take=self.take, topics=self.topics)
         for name, notebook in self.code.notebooks.items():
             found = read_instructions(notebook.commands, Path(name))
@@ -59,7 +60,9 @@ class Repository:
     def last_commit(self) -> str | None:
         """Return the day on which the code or its requirements files last changed, or None if that is recent or unknown."""
         included = (path for listed in self.files.values() for path in listed.files)
-        return still_since(self.root, [*map(Path, (*self.code.files(), *self.files)), *included])
+        files = [*map(Path, (*self.code.files(), *self.files)), *included]
+        days = [still_since(root, files) for root in self.roots]
+        return max(filter(None, days)) if all(days) else None
 
     def _find_own_packages(self) -> None:
         """Find the repository's packages that the code imports, and that Python would not find beside the script."""
@@ -129,7 +132,7 @@ class Repository:
 
     def _install_lines(self) -> tuple[list[UserRequirement], list[UserRequirement]]:
         """Return two lists from the install commands in READMEs and notebooks: the packages to install, and all packages."""
-        own = {*self.projects, *([found[0].name] if (found := project_at(self.root)) else [])}
+        own = {*self.projects, *(found[0].name for found in map(project_at, self.roots) if found)}
         named = (line for each in self.declared.instructions for line in each.requirements)
         lines = [line for line in named if name_of(line) not in own]
         # A notebook's own install commands always count. A README's count only if no other file lists packages.

@@ -175,8 +175,11 @@ class World:
         owner = self.setting.owners.get(top, canonicalize_name(top))
         if not self.setting.complete or top.startswith("_sysconfig"):
             return True
-        foreign = owner not in self.packages and (top in self.setting.owners or owner in self._declared)
+        owner_is_known = top in self.setting.owners or (
+            owner in self._declared and owner not in self.packages
+        )
         for package in self.packages.values():
+            foreign = owner_is_known and package.name != owner
             if package.unreadable and not foreign:
                 return True
             if (

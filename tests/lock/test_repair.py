@@ -254,3 +254,12 @@ def test_a_source_of_wheels_that_is_out_of_reach_is_reported(lock, mirror):
     with serve() as closed:
         pass
     assert "prebuilt-unreachable" in lock("flash-attn", flags=["--prebuilt", closed.url])["said"]
+
+
+def test_an_unrelated_source_release_does_not_hide_that_a_known_module_is_gone(lock, mirror):
+    files = {"tracker/__init__.py": "import pkg_resources"}
+    mirror.add(wheel("tracker", "1.0", ["setuptools", "paths"], files=files), sdist("paths", "1.0"))
+    mirror.add(
+        wheel("setuptools", "81.0.0", files={"pkg_resources/__init__.py": ""}), wheel("setuptools", "82.0.0")
+    )
+    assert lock("tracker==1.0")["pins"]["setuptools"] == "81.0.0"

@@ -198,3 +198,12 @@ def test_a_large_package_that_only_a_function_imports_is_not_added(discover):
         {"train.py": script, "requirements.txt": "tqdm", "README.md": "pip install deepspeed einops"}
     )
     assert asked(request) == ["tqdm", "einops"]
+
+
+def test_code_from_several_checkouts_takes_the_latest_of_their_dates(matrix, monkeypatch):
+    for folder, day in (("new", "2024-05-01"), ("old", "2023-01-01")):
+        write({f"{folder}/train.py": ""})
+        with monkeypatch.context() as inside:
+            inside.chdir(folder)
+            commit(day)
+    assert RequestFlags(code=("new/train.py", "old/train.py")).resolve(matrix).as_of.startswith("2024-05-01")
