@@ -148,7 +148,7 @@ class Packages:
                 yield finding
 
     def _of_torch(self, torch: Pick, number: str) -> Iterator[Finding]:
-        """Yield the problems that arise while a file's torch is being installed."""
+        """Yield findings about what goes wrong while a file's torch is being installed."""
         about = partial(Finding, packages=("torch",), severity="warning")
         linux, old = Target(), torch.displaced
         # If the matrix lists a release's CPU build, it lists all builds of that release.

@@ -1,4 +1,4 @@
-"""Download files in parallel. A download resumes after a break, and is verified before it gets its final name."""
+"""Download files in parallel. An interrupted download resumes, and each file is verified before getting its name."""
 
 import hashlib
 import threading

@@ -18,6 +18,12 @@ class Fix(Value, frozen=True, kw_only=True):
 
 
 class Finding(Value, frozen=True, kw_only=True):
+    """One error, warning or note that is shown to the user. Every command reports its results in this form.
+
+    The matrix's rules make findings directly. The proof gets to one in steps: `Fault`, `Break`, `Problem` (see
+    verify/).
+    """
+
     code: str  # stable: scripts and --ignore name it
     severity: Severity
     message: str

@@ -150,7 +150,7 @@ class Lock(Value, frozen=True, kw_only=True):
 
     @property
     def variables(self) -> list[str]:
-        """The names of the environment variables in the URLs that an installer reads."""
+        """The names of the environment variables that the lock's URLs contain as `${NAME}`. An install needs them set."""
         urls = (
             *self.request.extra_indexes,
             self.stack.torch_index,

@@ -1,4 +1,4 @@
-"""A site's mirrors and network settings. They are kept out of the lock, so that it installs at any site."""
+"""A site's mirrors and network settings. These are kept out of the lock, so that the lock installs at any site."""
 
 import os
 import re

@@ -22,7 +22,7 @@ class Verdict(Value, frozen=True, kw_only=True):
 
     @property
     def blockers(self) -> list[Finding]:
-        """The findings that rule this stack out: errors, and findings that a GPU may have no native code."""
+        """The findings that rule this stack out: all errors, and findings that a GPU may have no native code."""
         return [
             finding
             for finding in self.findings

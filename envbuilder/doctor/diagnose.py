@@ -68,7 +68,7 @@ def diagnose(case: Case, matrix: Matrix) -> list[Finding]:
 
 
 def _weighed_proof(finding: Finding, environment: Environment) -> Finding:
-    """Turn the proof's error about a library into a warning if the package did import, and so found what it needs."""
+    """Lower the proof's error about a compiled library to a warning, if a real import of the package succeeded."""
     spared = (
         finding.severity == "error"
         and finding.code in _OF_BINARIES

@@ -82,7 +82,7 @@ def explain_failure(failure: Failure, origins: Origins) -> Reading | None:
 
 
 def unknown_error(frames: Sequence[TracebackFrame], origins: Origins) -> Reading:
-    """Report an error whose message is not recognized. If it came from an import, the proof may still explain it."""
+    """Report an error whose message is not recognized. The proof may still find the cause, if an import failed."""
     package = origins.package_of(frames[-1].module) if frames and frames[-1].file else None
     raised = f"; it was raised in {origins.label(package)}" if package else ""
     finding = Finding(

@@ -1,4 +1,4 @@
-"""Find faults of the installation itself: no torch, two copies of torch, conda and pip mixed, or damaged files."""
+"""Find what is wrong with the installation itself: no torch, two copies, conda and pip mixed, or damaged files."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from envbuilder.payloads.doctor import BNB_LIBRARY, GPU_KERNELS
 
 
 def install_findings(environment: Environment, *, torch_broken: bool) -> Iterator[Finding]:
-    """Yield the faults of the installation itself. Duplicate or mixed installs are errors only if `torch_broken`."""
+    """Yield findings about the installation itself. Duplicate or mixed installs are errors only if `torch_broken`."""
     severity: Severity = "error" if torch_broken else "warning"
     if not environment.has("torch"):
         yield Finding(

@@ -126,7 +126,11 @@ def target_evidence(target: Target) -> set[str]:
 
 
 def case_evidence(case: Case, findings: Sequence[Finding], matrix: Matrix) -> set[str]:
-    """Return the names of the faults and facts that are true here. A known message's causes cite them in `seen`."""
+    """Return labels for what is true of this environment, such as "cpu-build" or the code of a finding.
+
+    A known error message can have several causes. Each cause lists in `seen` the labels that are evidence for that
+    cause.
+    """
     environment, target = case.environment, case.target
     pins = pins_of(environment, target, matrix)
     faults = [finding for finding in findings if finding.severity != "note"]

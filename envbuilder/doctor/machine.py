@@ -1,4 +1,4 @@
-"""Find faults of the machine itself: its driver, variables that hide its GPUs, its compilers, and WSL."""
+"""Find what is wrong with the machine itself: the driver, variables that hide GPUs, the compilers, and WSL."""
 
 import re
 from collections.abc import Iterable, Iterator

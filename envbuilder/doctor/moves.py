@@ -58,6 +58,7 @@ class _Proposal(Candidate):
 
     @property
     def blockers(self) -> list[Finding]:
+        """The errors, except those that no change of version can fix."""
         return [finding for finding in super().blockers if finding.code not in self.stuck]
 
     def may_move(self, name: str, finding: Finding) -> bool:

@@ -25,9 +25,11 @@ def prove_installed(
     code: tuple[str, ...] = (),
     model: ModelFiles | None = None,
 ) -> tuple[list[Finding], Coverage, Question, dict[str, str]]:
-    """Run the proof on an environment, and return its findings, its coverage, its question and the modules to import.
+    """Run the proof on an installed environment.
 
-    The last maps each installed package that depends on the training stack to its main module, for the import trials.
+    Return the findings, the record of which packages were checked, the proof's inputs (`Question`), and the modules
+    that doctor should really import. Those modules are a mapping from each installed package that depends on the
+    training stack to that package's main module.
     """
     found = files_of(environment)
     prover = Prover(index, matrix, progress)

@@ -1,4 +1,4 @@
-"""Examine an environment, and perhaps a log of it; say what is wrong, and what would fix it."""
+"""Examine an environment, and an error log if one is given. Say what is wrong, and how to fix it."""
 
 import sys
 from pathlib import Path

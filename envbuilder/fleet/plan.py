@@ -279,10 +279,7 @@ def _below(lock: Lock, floor: str) -> bool:
 
 
 def _leftovers(folder: Path, names: Iterable[str]) -> list[Finding]:
-    """Return a note on images that are no longer in the plan.
-
-    They are never deleted, since jobs may still use them.
-    """
+    """Return a note on images that have left the plan. Such images are never deleted, since jobs may still use them."""
     found = sorted({path.parent.name for path in folder.glob(f"*/{LOCK_NAME}")}.difference(names))
     message = f"no longer in the plan: {', '.join(found)}"
     remedy = "Delete their folders, .sif files and modules once no job uses them."

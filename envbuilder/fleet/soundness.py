@@ -20,7 +20,8 @@ def failure_codes(findings: Iterable[Finding]) -> frozenset[str]:
 def faults(verdict: Verdict, accepted: frozenset[str]) -> list[Finding]:
     """Return the findings that make a stack unusable on a target.
 
-    These are the verdict's blockers. If it has none, they are its known failures whose codes are not in `accepted`.
+    Findings that rule out any stack, such as errors, are returned if there are any (`verdict.blockers`). Otherwise the
+    result is the warnings that some feature will fail (`verdict.failures`), except those with a code in `accepted`.
     """
     return verdict.blockers or [failure for failure in verdict.failures if failure.code not in accepted]
 

@@ -40,7 +40,7 @@ class Departures:
     def from_date(
         self, period: Mapping[str, str], kept: Mapping[str, str], stated: Collection[str]
     ) -> Iterator[Finding]:
-        """Yield a note for each package that is newer than it was on the request's date, unless the last lock had it.
+        """Yield a note for each version that is newer than on the request's date, unless the last lock had that version.
 
         `period` has the versions of that date, and `kept` those of the last lock. For the packages in `stated`, the
         version in `period` comes from the repository's files and not from the date.

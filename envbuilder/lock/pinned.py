@@ -172,6 +172,7 @@ class PinnedSet(Candidate):
 
     @property
     def blockers(self) -> list[Finding]:
+        """The errors, except those that no change of version can fix."""
         return [finding for finding in super().blockers if subject_of(finding) not in self.accepted]
 
     def for_trials(self) -> "PinnedSet":

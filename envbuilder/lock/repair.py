@@ -61,9 +61,11 @@ class Search:
     def best(
         self, stack: Stack, target: Target, request: Request, preferences: Mapping[str, str]
     ) -> "Attempt":
-        """Repair each starting resolution in turn, and return the first result that has no errors.
+        """Resolve the request, change package versions to fix the errors found, and return the first error-free result.
 
-        Raises `Unsolved` if nothing resolves, and `Blocked` if every result still has errors.
+        Up to two first solutions are repaired in this way: one for `stack`, and one for the torch that the newest
+        releases of the requested packages need. Raises `Unsolved` if uv finds no solution, and `Blocked` if every
+        result still has errors.
         """
         loop, tried = Loop(), []
         for start in self._starts(self.resolution(stack, target, request, preferences)):

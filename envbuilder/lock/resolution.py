@@ -109,9 +109,9 @@ class Resolution:
         return tuple(f"{name}<={self.kept[name].partition('+')[0]}" for name in allowed)
 
     def _floors(self) -> tuple[str, ...]:
-        """Return a lower bound for each upper bound that a requested package declares, such as `gradio<=5.50.0`.
+        """Return lower bounds that stop uv from choosing a years-old dependency just to keep another package new.
 
-        Without it, uv may take a release that is years old in order to keep another package new.
+        If a requested package declares `gradio<=5.50.0`, for example, the bound `gradio>=5.50` is added.
         """
         settled = {*self.matrix.tracked, *self.kept, *map(name_of, self.lines)}
         floors = [

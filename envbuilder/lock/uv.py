@@ -51,7 +51,7 @@ class BuildFailed(Refused):
 
 
 class Uv:
-    """Runs uv. Credentials reach it through a pipe, because it passes its environment on to build scripts."""
+    """Runs uv. Credentials are sent through a pipe, because uv passes its environment variables on to build scripts."""
 
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder, self.sources = folder, sources

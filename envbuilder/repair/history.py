@@ -19,9 +19,9 @@ _MOST_FILES = 10
 
 
 def history_of(problem: Problem, proof: Proof) -> str:
-    """Return a sentence that says which release removed a problem's missing name, with any deprecation notice.
+    """Return a sentence that says which release removed the name that `problem` reports as missing.
 
-    Return "" if that is not known. Raises `FilesUnreachable`.
+    Any deprecation notice is included. Return "" if the release is not known. Raises `FilesUnreachable`.
     """
     fault = problem.breaks[0].fault
     if fault.provider is None or fault.provider not in proof.packages:
@@ -40,7 +40,7 @@ def history_of(problem: Problem, proof: Proof) -> str:
 
 
 def deprecation_notice(package: PackageFiles, fault: Fault) -> str:
-    """Return a release's deprecation notice for a fault's name, or "".
+    """Return a release's deprecation notice for the name that `fault` reports as missing, or "".
 
     For a keyword argument, only the file that defines the function is searched.
     """

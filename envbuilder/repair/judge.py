@@ -17,10 +17,10 @@ def judged(
 
 
 def _repeats(proved: Finding, ruled: Sequence[Finding]) -> bool:
-    """Return whether a rule already reports this finding of the proof.
+    """Return whether the proof's finding `proved` only repeats one of the rules' findings, `ruled`.
 
     For a warning, a rule's finding about the same packages is enough. For an error, the rule must report the same
-    fault, also as an error.
+    mismatch, also as an error.
     """
     for rule in ruled:
         if rule.severity != "note" and set(rule.packages) == set(proved.packages):

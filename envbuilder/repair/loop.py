@@ -34,6 +34,7 @@ class Candidate(ABC):
 
     @property
     def blockers(self) -> list[Finding]:
+        """The findings that must be fixed before these versions can be accepted. By default, these are the errors."""
         return errors(self.findings)
 
     @abstractmethod

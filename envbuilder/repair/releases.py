@@ -26,10 +26,10 @@ _STEPS_WITHOUT_A_DATE = (0, 3, 15, 31, 47, 63, 95, 127, 159)
 
 
 def proposals(problem: Problem, proof: Proof, may_move: Callable[[str], bool]) -> Iterator[str]:
-    """Yield requirements that may fix a problem. Upgrades come before upper limits, because limits become outdated.
+    """Yield version requirements that may fix a finding of the proof, such as `peft>=0.12` or `numpy<2`.
 
-    Each requirement is searched for only when the caller asks for it. `may_move` says whether a package's version may
-    change. Raises `FilesUnreachable`.
+    Upgrades come before upper limits, because limits become outdated. The index is searched only when the caller asks
+    for the next requirement. `may_move` says whether a package's version may change. Raises `FilesUnreachable`.
     """
     finding, search = problem.finding, ReleaseSearch(problem, proof)
     if problem.fits and may_move(finding.packages[0]):
@@ -124,7 +124,7 @@ class ReleaseSearch:
 
     @cached_property
     def _entries(self) -> list[Entry]:
-        """List the entry points to test: those that are broken, and the modules in which they break."""
+        """List the entry points to test: those that fail, and the modules in which the failures occur."""
         inner = [
             Entry(package=found.fault.user, module=found.fault.module, rank=found.entry.rank)
             for found in self.breaks
@@ -217,7 +217,11 @@ class ReleaseSearch:
 
 
 def _is_hidden(found: Break, linked: Linked, moved: str, *, newer: bool) -> bool:
-    """Return whether a fault disappeared with another release of `moved` only because the broken code is gone too."""
+    """Return whether the release being tried for the package `moved` only seems to fix the failure `found`.
+
+    That happens when the release lacks the entry point, function or base class, so that the failing code was never
+    checked. `linked` is the result for that release, and `newer` says whether the release is an upgrade.
+    """
     fault = found.fault
     if moved == fault.user:  # in a newer release, a module that cannot be imported may have been replaced
         return found.entry in linked.absent and not (newer and not found.use)

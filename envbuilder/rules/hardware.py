@@ -24,7 +24,7 @@ def wheel_glibc(target: Target, matrix: Matrix) -> Dotted:
 
 
 def target_findings(target: Target, matrix: Matrix) -> Iterator[Finding]:
-    """Yield the problems of the machine itself, which no choice of packages can fix."""
+    """Yield findings about the machine itself, which no choice of packages can fix."""
     for gpu in target.gpus:
         architecture = matrix.architectures.get(gpu.capability) if gpu.capability else None
         if architecture is None:

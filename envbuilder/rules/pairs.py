@@ -52,7 +52,7 @@ def holding(pins: Pins, os: Os, matrix: Matrix) -> list[Pair]:
 
 
 def pair_findings(pins: Pins, pairs: Sequence[Pair]) -> Iterator[Finding]:
-    """Yield a finding for each of `pairs` that the pins break, but only one for the same packages, code and severity."""
+    """Yield a finding for each rule in `pairs` that the pins violate: one at most per packages, code and severity."""
     broken: dict[tuple[str, str, str, str], Finding] = {}
     for pair in pairs:
         first, when, second, needs = sides(pair)
@@ -113,7 +113,7 @@ def declared_needs(release: Release, os: Os) -> dict[str, str]:
 
 
 def declared_findings(pins: Pins, os: Os, matrix: Matrix) -> Iterator[Finding]:
-    """Yield the declared requirements that the pins break, as can happen with --no-deps or several install steps."""
+    """Yield a finding for each declared requirement that the pins violate, as after --no-deps or several installs."""
     for name, number in pins.versions.items():
         release = matrix.release(name, number)
         for other, spec in declared_needs(release, os).items() if release else ():

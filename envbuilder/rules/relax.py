@@ -52,7 +52,10 @@ def _fewest(
 
 
 def opened(request: Request, lines: Collection[UserRequirement], matrix: Matrix) -> Request:
-    """Return the request without the version ranges of `lines`. Their old versions become the preferred ones."""
+    """Return the request with the version ranges removed from the requirements in `lines`.
+
+    To keep the change small, each of these packages gets a preferred version: one that the removed range allowed.
+    """
     anchors = {name_of(line) or "": anchor for line in lines if (anchor := _anchor(line, request, matrix))}
     requirements = (_without_range(line) if line in lines else line for line in request.requirements)
     return replace(

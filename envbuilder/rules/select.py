@@ -272,9 +272,9 @@ class Selector:
         return stack
 
     def refused(self, build: TorchBuild, row: CuratedStack | None) -> Verdict | None:
-        """Check a torch build by the rules that need no other package. Return the failing verdict, or None if it passes.
+        """Check a torch build by the rules that need no other package. Return the failing verdict, or None if all pass.
 
-        These rules are quick, and most builds fail them.
+        These rules are quick, and they reject most builds.
         """
         python = self.pythons(build, row)[0]
         demands, pins = self.demands(python), {"torch": build.version}

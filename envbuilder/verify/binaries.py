@@ -203,7 +203,7 @@ class Binaries:
         return min(self._suppliers.get(name, ()), key=lambda place: place[0] is not package, default=None)
 
     def _undefined(self, package: PackageFiles, library: Library) -> tuple[str, PackageFiles] | None:
-        """Find a symbol that `library` needs from another package's library, which lacks it. Return it and that package.
+        """Find a symbol that `library` needs and that another package's library lacks. Return the symbol and that package.
 
         A symbol is reported in two cases only: the other library has the same C++ function with other parameter types,
         or every linked library was read and the other library defines symbols with the same prefix.

@@ -15,7 +15,11 @@ PYTHON = "python"  # the provider of the standard library
 
 
 class Fault(Value, frozen=True, kw_only=True):
-    """One place where a package's code needs something that the installed packages do not provide."""
+    """One place where a package's code needs something that the installed packages do not provide.
+
+    A fault is only the cause. A `Break` adds the import or call that fails as a result, and a `Problem` groups breaks
+    under the one `Finding` that the user sees.
+    """
 
     code: Code
     user: str  # the package whose code fails

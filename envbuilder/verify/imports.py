@@ -131,7 +131,11 @@ class Imports(Frame):
             self.risk()
 
     def _seen_from_here(self, fault: Fault) -> Fault:
-        """If a fault is a submodule raising on import, move it to the line in the current package that imports it."""
+        """If another package's submodule raises on import, return a fault that points to our own `import` line.
+
+        "Our" package is the one being interpreted. The new fault names that package as the one that fails, and the
+        submodule's package as the cause. Any other fault is returned unchanged.
+        """
         if fault.code != "import-raises" or fault.provider or fault.user == self.module.package.name:
             return fault
         if "." not in fault.module:

@@ -23,7 +23,10 @@ from envbuilder.verify.world import Setting, World
 
 
 class Break(Value, frozen=True, kw_only=True):
-    """A fault, and the entry point that it breaks."""
+    """One consequence of a `Fault`: an entry point (a module or name that users import) fails on import or on use.
+
+    One fault can cause several breaks. Related breaks are reported together, as one `Problem`.
+    """
 
     fault: Fault
     entry: Entry

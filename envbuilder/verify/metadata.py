@@ -1,4 +1,4 @@
-"""Find the faults that packages' metadata and file lists show, without reading their code."""
+"""Find the errors and warnings that packages' metadata and file lists show, without reading the packages' code."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -52,7 +52,7 @@ class ModelJudge:
         return code_entries(self.model, is_built_in=self._is_built_in)
 
     def problems(self) -> Iterator[Problem]:
-        """Yield every problem of the model. Faults in the model's own code are left to `link`."""
+        """Yield a `Problem` for each reason why the model may not load. `link` checks the model's own code separately."""
         model = self.model
         yield from (Problem(_not_judged(what)) for what in model.not_read)
         if not self._needs_transformers:

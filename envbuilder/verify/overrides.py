@@ -128,7 +128,7 @@ def _attributes_of_self(block: Sequence[ast.stmt], use: type[ast.AST] = ast.expr
 
 
 def _still_runs(kind: Class, base: Class, caller: str) -> bool:
-    """Return whether a base's method runs for a subclass: it is not overridden, or the override calls it."""
+    """Return whether a base's method runs for a subclass: there is no override, or the override calls the base's."""
     own = unwrapped(class_binding(kind, caller))
     if type(own) is not Function or own.owner is base:
         return True

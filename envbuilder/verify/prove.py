@@ -1,4 +1,8 @@
-"""Run the proof on a set of packages: fetch their files, interpret their imports, and record which were checked."""
+"""Check that a set of packages can be imported together, by reading their code. This check is called the proof.
+
+This module fetches the packages' files, simulates their imports without running any of their code, and records which
+packages could be checked.
+"""
 
 import gc
 import sys

@@ -77,7 +77,7 @@ class ScriptRun:
         return max(doubts, default=Doubt.NONE)
 
     def follow(self) -> None:
-        """Interpret the script, and then the callbacks and methods that it passes to packages, which may call them."""
+        """Interpret the script, and then the callbacks and methods that the script passes to packages, which may call back."""
         main = Module(self.prefix + self.program.module, self.code, self.program.script, state="running")
         main.source, main.born = self.code.source(main.path), self.world.tick()
         frame = ScriptFrame(self, main, main.scope)
@@ -120,7 +120,7 @@ class ScriptRun:
             self.note(fault, certain=False)
 
     def _is_of_the_packages(self, fault: Fault) -> bool:
-        """Return whether a fault is worth reporting: other packages could fix it, and it is not in an optional feature."""
+        """Return whether to report a fault: a change of packages could fix it, and it is not in an optional feature."""
         if fault.provider == self.code.name or (fault.code, fault.user) == ("import-raises", self.code.name):
             return False
         if fault.code == "bad-call" and not fault.probe and fault.provider != "protobuf":
@@ -260,7 +260,7 @@ class ScriptFrame(Statements):
     # The user's functions
 
     def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
-        """Apply decorators. A package's decorator is assumed to call the function, unless it compiles it."""
+        """Apply decorators. A package's decorator is assumed to call the function, except for one that compiles functions."""
         if all(type(getattr(decorator, "callee", decorator)) is Standard for decorator in decorators):
             return super()._decorated(value, decorators)
         if isinstance(value, Class) or any(

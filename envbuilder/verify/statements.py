@@ -458,7 +458,11 @@ class Statements(Expressions):
         return self.branch(Doubt.UNKNOWN, *seen, *others, first_leads=True)
 
     def _paths_of(self, error: Raised, handlers: Sequence["Handler"]) -> list[Path]:
-        """Return the possible paths after an exception: each handler that may catch it, and propagation if none must."""
+        """Return the ways in which execution may continue after `error` is raised inside a `try` or `with` block.
+
+        There is one path for each handler that may catch the error. Unless some handler is sure to catch the error,
+        there is also a path on which the error leaves the block uncaught.
+        """
         paths: list[Path] = []
         for kinds, handle in handlers:
             if (caught := catches(kinds, error)) is not False:

@@ -25,7 +25,10 @@ class Use(NamedTuple):
 
 
 class Studier:
-    """Interprets functions with unknown arguments to find faults. A fault is reported for the first entry point only."""
+    """Interprets functions with unknown arguments, to find the calls that would fail.
+
+    If several entry points lead to the same `Fault`, only the first entry point reports that fault.
+    """
 
     def __init__(self, world: World, named: Collection[str]) -> None:
         """`named` are the packages that the user asked for."""
@@ -35,7 +38,7 @@ class Studier:
         self._instances: dict[Class, Instance] = {}
 
     def uses(self, value: Class | Function, rank: Rank) -> Iterator[Use]:
-        """Yield the faults between two packages that using a function or a class can meet."""
+        """Yield each mismatch between two packages that could make a call of this function or class fail."""
         main = rank in ("required", "main")
         for use in self._all_uses(value, main=main):
             fault = use.fault

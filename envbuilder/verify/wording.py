@@ -25,7 +25,11 @@ _BUILD_REMEDIES = {
 
 
 class Problem(NamedTuple):
-    """A finding, and all the broken entry points that it covers. The finding's message describes the first of them."""
+    """A `Finding` of the proof, together with the evidence that the repair loop needs to test other releases.
+
+    The user sees only `finding`. `breaks` has the failing entry points that the finding covers, each with its `Fault`.
+    The finding's message describes the first break.
+    """
 
     finding: Finding
     breaks: tuple[Break, ...] = ()
@@ -41,7 +45,10 @@ def _gravity(found: Break) -> tuple[bool, bool, int, bool]:
 def problems_of(
     breaks: Sequence[Break], packages: Mapping[str, PackageFiles], owners: Mapping[str, str]
 ) -> Iterator[Problem]:
-    """Yield one problem for each pair of packages, made from the most severe faults between them."""
+    """Group failing entry points (`breaks`) by the two packages involved, and yield one `Problem` for each group.
+
+    Only the most severe breaks of a group are kept. A mismatch of compiled libraries gets a group of its own.
+    """
     groups: dict[tuple[str, ...], list[Break]] = defaultdict(list)
     for found in sorted(breaks, key=_gravity):
         fault = found.fault

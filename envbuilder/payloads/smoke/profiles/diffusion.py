@@ -90,7 +90,7 @@ def _picture() -> Any:
 
 
 def operators(context: Context) -> str:
-    """Run one of torchvision's compiled operators, since it imports even when it was built for another torch."""
+    """Run one of torchvision's compiled operators, since `import torchvision` can succeed even with the wrong torch."""
     import torch
     from torchvision.ops import nms
 
