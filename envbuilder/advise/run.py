@@ -102,7 +102,7 @@ def with_shape(found: Found, matrix: Matrix, endpoint: str | None, progress: Pro
     if found.config is not None:
         if "_diffusers_version" in found.config:
             raise BadInput(
-                f"{found.model.name} is a diffusion pipeline, and envbuilder has advice for only two of those",
+                f"{found.model.name} is a diffusion pipeline, and envbuilder has advice for only two diffusion models",
                 "Give --model sd-1.5 or --model sdxl.",
             )
         return found, shape_from_config(found.config, found.model.name)

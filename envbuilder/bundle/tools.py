@@ -51,7 +51,8 @@ def carry_self(
     judged = Selector(lock.target, lock.request, matrix).locked(lock)
     if judged is None or lock.stack.python < Dotted("3.10"):
         raise Refused(
-            "envbuilder needs Python 3.10 or later, and a torch that the matrix knows", "Leave out --self."
+            "--self needs a lock with Python 3.10 or later, and with a torch build that envbuilder knows",
+            "Leave out --self.",
         )
     progress("Resolving what envbuilder itself needs")
     with open_uv(sources) as uv, open_session(sources=sources) as session:

@@ -28,14 +28,16 @@ def require_portable(lock: Lock, folder: Path) -> None:
     for package in lock.packages:
         if package.name in lock.compiled and not (package.hashed and package.version):
             raise Refused(
-                f"{package.name} is compiled with nvcc, which a bundle supports only for a published source release",
+                f"{package.name} is compiled with nvcc, so it can be bundled only as a released source archive with a hash",
                 PREBUILT,
                 code="needs-wheel",
             )
         if package.path:
             local_path(package, folder)
         elif not (package.hashed and package.file) and not (package.url or "").startswith("git+"):
-            raise BadInput(f"the lock has no file and sha256 for {package.name}", "Lock again.")
+            raise BadInput(
+                f"the lock has no file and sha256 for {package.name}", "Run `envbuilder lock` again."
+            )
 
 
 def gather(

@@ -56,7 +56,7 @@ def read_json(text: str, file: str) -> Contents:
     try:
         entries: Any = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{file}: not valid JSON: {error}", "Save the listing again.") from None
+        raise BadInput(f"{file}: not valid JSON: {error}", "Save the list of packages again.") from None
     # Finding line numbers is slow in a longer text, and no real environment has a listing that large.
     names = re.finditer(r'"name":\s*"([^"]*)"', text[:1_000_000])
     lines = {name[1]: text.count("\n", 0, name.start()) + 1 for name in names}

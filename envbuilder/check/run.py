@@ -127,7 +127,9 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
             [file for name in _IN_A_FOLDER for file in sorted(path.glob(name))] if path.is_dir() else [path]
         )
         if not inside:
-            raise BadInput(f"the folder {path} holds no file that `check` knows", f"Name a file: {_KINDS}.")
+            raise BadInput(
+                f"the folder {path} holds no file that `check` can read", f"Name a file: {_KINDS}."
+            )
         yield from inside
 
 

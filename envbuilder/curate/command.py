@@ -139,7 +139,10 @@ def derive_command(
     from envbuilder.lock.sources import checked, complete
 
     if unknown := [name for name in packages if name not in matrix.tracked]:
-        raise BadInput(f"{unknown[0]} is not in the matrix", f"Choose from: {', '.join(matrix.tracked)}.")
+        raise BadInput(
+            f"{unknown[0]} is not in the matrix, envbuilder's table of packages",
+            f"Choose from: {', '.join(matrix.tracked)}.",
+        )
     if torch_indexes and packages and "torch" not in packages:
         raise BadInput(
             "--torch-index-url applies only to torch", "Leave out that option, or the package names."

@@ -118,7 +118,7 @@ class Derivation:
         if not jobs or len(jobs) < before / 2:
             raise Refused(
                 f"the index lists {len(jobs)} wheels for {name}, which already has {before} rows: that is too few to trust",
-                "Check the address of the index: it must be a complete mirror. That file was not changed.",
+                "Check the address of the index: it must be a complete mirror. The existing rows were not changed.",
             )
         missing = [job for job_key, job in jobs.items() if job_key not in rows]
         pool = ThreadPoolExecutor(_WORKERS)

@@ -15,7 +15,7 @@ def install_findings(environment: Environment, *, torch_broken: bool) -> Iterato
             code="no-torch",
             severity="error",
             message=f"{environment.executable} has no torch",
-            remedy="Activate your environment, or name it with --python. To start a new one, run `envbuilder lock`.",
+            remedy="Activate your environment, or name it with --python. To make a new environment, run `envbuilder lock`.",
             packages=("torch",),
         )
     yield from _two_torches(environment, severity)

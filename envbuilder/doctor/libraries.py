@@ -139,7 +139,7 @@ def shadow_findings(environment: Environment) -> Iterator[Finding]:
         severity=severity,
         message=f"{found[0].origin} offers CUDA libraries from {folders} ({names}) that torch's wheels "
         f"bring too; {effect}",
-        remedy=f"torch needs no system CUDA: take it off {found[0].origin}, or run `module unload` for it.",
+        remedy=f"torch needs no system CUDA: take it off {found[0].origin}, or run `module unload` for the CUDA module.",
         found=folders,
         source="pytorch/pytorch#111469",
     )

@@ -86,7 +86,7 @@ def log_findings(log: Log, evidence: Iterable[str], matrix: Matrix) -> list[Find
             Finding(
                 code="no-error-found",
                 severity="note",
-                message="the log has no known message, and nothing that looks like an error",
+                message="the log has no message that envbuilder recognises, and nothing that looks like an error",
                 remedy="Errors go to standard error: capture it too, with 2>&1.",
                 file=name,
             )

@@ -64,7 +64,7 @@ def wsl_findings(environment: Environment) -> Iterator[Finding]:
         yield Finding(
             code="driver-inside-wsl",
             severity="warning" if environment.passed(GPU_KERNELS) else "error",
-            message=f"a Linux driver is installed inside WSL ({inside.path}), where it can hide Windows' own",
+            message=f"a Linux driver is installed inside WSL ({inside.path}), where it can hide the Windows driver",
             remedy=f"Remove the package that owns it (`dpkg -S {inside.name}` names it), then run "
             f"`wsl --shutdown` in Windows. {_NEVER_INSIDE}.",
             found=inside.path,

@@ -336,7 +336,7 @@ def _with_platform(target: Target, environment: Environment, flags: TargetFlags,
     if (flags.os and target.os != environment.os) or (flags.machine and target.machine != machine):
         raise BadInput(
             f"the environment is for {environment.os} on {machine}, but --os or --machine names another platform",
-            "Leave out --os and --machine, or judge its `pip freeze` with `envbuilder check`.",
+            "Leave out --os and --machine, or check its `pip freeze` with `envbuilder check`.",
         )
     stated = target.glibc if (flags.glibc or flags.host) and not in_image else None
     wsl = target.wsl and not environment.windows

@@ -212,7 +212,8 @@ class _Locker(NamedTuple):
             kept = selector.kept(last) if last and same and request.requirements else None
             if temporary and not kept:
                 raise Refused(
-                    f"no such release works with torch {group.stack.build.version}", code="no-stack"
+                    f"no release that --upgrade-package asks for works with torch {group.stack.build.version}",
+                    code="no-stack",
                 )
             return pin(
                 kept or verdict,
@@ -237,7 +238,7 @@ class _Locker(NamedTuple):
             raise _Steered(group.stack.build.label, lock.stack.torch)
         if found := unsound(lock):
             raise Refused(
-                f"what {name} resolves to with this request would not work on all of its nodes",
+                f"the packages resolved for the image {name} would not work on all of its nodes",
                 "Loosen your pins on the packages named above.",
                 code="no-stack",
                 findings=list(dict.fromkeys(found)),

@@ -147,7 +147,7 @@ def read_plan(place: Path) -> Plan:
     names = {image.name for image in plan.images}
     used = {group.image for group in plan.classes if group.image}
     if not names or used != names or not all(group.nodes and group.target.gpus for group in plan.classes):
-        raise BadInput(f"{path} is damaged: its classes and its images disagree", _REPLAN)
+        raise BadInput(f"{path} is damaged: its groups of nodes do not match its list of images", _REPLAN)
     return plan
 
 

@@ -48,7 +48,7 @@ def probe_jobs(runner: JobRunner, patterns: Sequence[str], image: str | None) ->
     names = [name for pattern in patterns for name in node_names(pattern, "the command line", None)]
     if not names:
         if runner.nodes is None:
-            raise BadInput("there is no scheduler to list the nodes", "Name them, such as 'gpu[01-16]'.")
+            raise BadInput("there is no scheduler to list the nodes", "Name the nodes, such as 'gpu[01-16]'.")
         # If the scheduler declares no GPU on any node, probe all nodes: they may still have GPUs.
         names = [name for name, node in runner.nodes.items() if node.host.gpus or node.problem] or [
             *runner.nodes

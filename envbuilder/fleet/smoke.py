@@ -131,7 +131,7 @@ def _places(
     }
     if missing := sorted(locks.keys() - pushed.keys()):
         raise BadInput(
-            f"Kubernetes pulls its images, and {missing[0]} has not been pushed from here",
+            f"Kubernetes pulls images from a registry, and {missing[0]} has not been pushed from here",
             "Run `envbuilder fleet build --repository REPO --push`, or give --repository if the images are there already.",
         )
     return pushed

@@ -35,7 +35,7 @@ class LockJudge:
         if own is None:
             raise BadInput(
                 f"the matrix does not know torch {lock.stack.torch}+{lock.stack.variant}, which the lock has",
-                "Give the --matrix that it was locked with, or upgrade envbuilder.",
+                "Give the --matrix folder that the lock was made with, or upgrade envbuilder.",
             )
         self.own = own
 

@@ -90,7 +90,7 @@ def _row_by_form(cells: list[str], source: str, names: GpuNames) -> dict[str, st
             values = sorted(values, key=lambda cell: memory_in(cell) or 0)[-1:]
         if len(set(values)) > 1:
             raise BadInput(
-                f"{source} has no header, and {' and '.join(values[:2])} could be the same field",
+                f"{source} has no header, and {' and '.join(values[:2])} cannot be told apart without column names",
                 "Save it again with --format=csv, without noheader.",
             )
         if values:

@@ -142,7 +142,7 @@ class Repo:
         if not isinstance(document, dict):
             raise Unavailable(
                 f"{self.shown} answered the request for {file} of {self.name} with something other than its JSON",
-                f"Check that this address is a Hub, and that no proxy wants a login. {_OTHER_WAYS}",
+                f"Check that this address is a Hugging Face Hub or mirror, and that no proxy wants a login. {_OTHER_WAYS}",
             )
         return document
 

@@ -98,7 +98,7 @@ def as_wheels(lock: Lock) -> list[Package]:
     """Return the lock's packages, with each source replaced by the wheel that was built from it."""
     if unbuilt := [one.name for one in lock.packages if one.needs_build and not lock.built_wheel(one)]:
         raise Refused(
-            f"{', '.join(unbuilt)} must be built from source, and this bundle has no such built wheel",
+            f"{', '.join(unbuilt)} must be built from source, and this bundle has no wheel built from that source",
             "Make the bundle again with --base, or build with --engine docker or podman.",
             code="needs-wheel",
         )

@@ -38,7 +38,7 @@ def assemble_image(
 ) -> BuiltImage:
     if unbuildable := needing_an_engine(lock):
         raise Refused(
-            f"{', '.join(unbuildable)} is a folder of source or needs nvcc to install, so the image needs an engine",
+            f"{', '.join(unbuildable)} is a folder of source or needs nvcc to install, so the image needs Docker or Podman",
             "Build with --engine docker or podman, or lock a prebuilt wheel of it: see `lock --prebuilt` and --find-links.",
             code="needs-wheel",
         )

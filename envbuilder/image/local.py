@@ -43,7 +43,9 @@ def local_path(package: Package, folder: Path) -> Path:
             "Run this where the lock was made, or lock again.",
         )
     if package.sha256 and path.is_file() and file_sha256(path) != package.sha256:
-        raise Refused(f"{path} has changed since it was locked", "Lock again.", code="hash-mismatch")
+        raise Refused(
+            f"{path} has changed since it was locked", "Run `envbuilder lock` again.", code="hash-mismatch"
+        )
     return path
 
 

@@ -70,7 +70,7 @@ def require_room(needs: Sequence[SpaceNeeded]) -> None:
                 f"{decimal(need.size)} in {need.folder} {need.purpose}" for need in sharing if need.size
             )
             raise Unavailable(
-                f"this needs about {decimal(total)} on a disk that has {decimal(free)} free: {parts}",
+                f"this command needs about {decimal(total)} on a disk that has {decimal(free)} free: {parts}",
                 f"Free some room, or {', or '.join(need.remedy for need in sharing if need.size)}.",
                 code="no-space",
             )

@@ -41,7 +41,7 @@ def mirror_variables(lock: Lock, sources: Sources) -> dict[str, str]:
     for value in variables.values():
         if value and value.startswith("file:"):
             raise BadInput(
-                f"a build cannot see the folder {value}",
+                f"an image build cannot see the folder {value}, which is used as a package index",
                 "Run `envbuilder bundle` with that index, and build from the bundle.",
             )
     return {name: value for name, value in variables.items() if value}

@@ -182,7 +182,7 @@ def _require_platform(lock: Lock) -> None:
         found = f"{here.os} {here.machine}" if here.os and here.machine else "another platform"
         raise Refused(
             f"the lock is for {target.os} {target.machine}, and this machine is {found}",
-            "Install it on such a machine, or run `envbuilder lock --fresh` here.",
+            "Install on a machine of the lock's platform, or run `envbuilder lock --fresh` here.",
             code="wrong-platform",
         )
     needs = [(floor, package.name) for package in lock.packages if (floor := tag_glibc(package.file or ""))]

@@ -32,7 +32,7 @@ def find_layer(project: Path) -> Path | None:
     if not loaded:
         if named or found:
             raise BadInput(
-                f"{named or found} is a layer over a site's image, and no image is loaded",
+                f"{named or found} adds packages to your cluster's shared environment, whose module is not loaded",
                 "Run `module load envbuilder` first. For an environment of your own here, run `envbuilder lock`.",
                 code="no-image",
             )

@@ -79,13 +79,13 @@ def resolve_layer(
         name for name, number in lock.pins.items() if name not in own and _differ(number, image.pins[name])
     ]:
         raise Refused(
-            f"this needs another version of {', '.join(moved)} than the image has",
+            f"your packages need another version of {', '.join(moved)} than the image has",
             _CANNOT_MOVE,
             code="conflict",
         )
     if compiled := sorted(own.intersection(lock.compiled)):
         raise Refused(
-            f"{', '.join(compiled)} needs nvcc, and a layer cannot bring a compiler",
+            f"{', '.join(compiled)} needs nvcc, and a compiler cannot be added on top of the cluster's image",
             "Add a prebuilt wheel of it by its path or URL, or ask your admin to add it to the image.",
             code="needs-wheel",
         )
@@ -107,8 +107,8 @@ def _require_same_versions(asked: Request, image: Lock) -> None:
         name, parsed = name_of(line) or "", parse_requirement(line.requirement)
         if line.editable:
             raise Refused(
-                "a layer cannot hold an editable package",
-                "Put its folder on PYTHONPATH, which the image's Python reads, and add what it requires.",
+                "an editable package cannot be added on top of the cluster's image",
+                "Put its folder on PYTHONPATH, which the image's Python reads, and add the package's dependencies.",
             )
         if name in image.pins and parsed and applies(line, image.target, image.stack.python):
             if parsed.url or not allows(str(parsed.specifier), image.pins[name] or "0"):

@@ -118,7 +118,7 @@ def _unsupplied(modules: Sequence[ImportedModule], severity: Severity, remark: s
         severity=severity,
         message=f"no package of the lock supplies {names}{more}{remark}",
         remedy="If you know which package has it, run `envbuilder add PACKAGE`. "
-        "A package that merely has the module's name may be a stranger's.",
+        "A package that merely has the module's name may be unrelated or unsafe.",
         needed=modules[0].name,
         file=modules[0].file,
         line=modules[0].line,

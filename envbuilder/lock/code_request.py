@@ -27,8 +27,8 @@ def with_code(request: Request, matrix: Matrix, folder: Path | None, *, take: bo
         note = Finding(
             code="dated",
             severity="note",
-            message=f"the code last changed on {day}, so packages with no pin start from their versions of that day",
-            remedy="`--as-of today` takes the newest that fit.",
+            message=f"the code last changed on {day}, so unpinned packages get the versions of that day where possible",
+            remedy="Give `--as-of today` to get the newest compatible versions.",
         )
         request = replace(
             request, as_of=f"{day}T23:59:59Z", dated_by_commit=True, findings=(*request.findings, note)

@@ -303,7 +303,7 @@ def glibc_raised(needed_by: str, floor: Dotted | None, assumed: Dotted | None) -
     return Finding(
         code="glibc-raised",
         severity="warning",
-        message=f"{needed_by} needs glibc {floor}, so the lock is for that, and not for the {assumed} that was assumed",
+        message=f"{needed_by} needs glibc {floor}, so the lock is for that glibc, not for the {assumed} that was assumed",
         remedy="Run `ldd --version` on the machine. If its glibc is older, use an image, or give --glibc.",
         needed=f"glibc >={floor}",
     )

@@ -63,9 +63,9 @@ class Search:
     ) -> "Attempt":
         """Resolve the request, change package versions to fix the errors found, and return the first error-free result.
 
-        Up to two first solutions are repaired in this way: one for `stack`, and one for the torch that the newest
-        releases of the requested packages need. Raises `Unsolved` if uv finds no solution, and `Blocked` if every
-        result still has errors.
+        Up to two of uv's solutions are repaired in this way. One is for `stack`, or for the torch that uv picks if
+        `stack` has no solution. The other is for the torch that the requested packages' newest releases need. Raises
+        `Unsolved` if uv finds no solution, and `Blocked` if every result still has errors.
         """
         loop, tried = Loop(), []
         for start in self._starts(self.resolution(stack, target, request, preferences)):
@@ -138,7 +138,7 @@ class Search:
             return self._on_torch(resolution, resolution.torch_of_the_newest)
         except TorchIndexUnreachable as error:  # many sites mirror the default index alone
             message = f"the newest releases of your packages need another torch, and {error.message}"
-            remedy = "Name a mirror of it with --torch-index-url, and lock again with --upgrade."
+            remedy = "Name a mirror of the torch index with --torch-index-url, and lock again with --upgrade."
             self.findings.append(
                 Finding(code="torch-index-unreachable", severity="warning", message=message, remedy=remedy)
             )

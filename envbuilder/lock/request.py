@@ -296,7 +296,10 @@ class RequestFlags(Value, frozen=True, kw_only=True):
         findings = [finding for file in listed for finding in file.findings]
         binding = {file.variant for file in listed if file.variant and not file.variant_optional}
         if len(binding) > 1 and not request.variant:
-            raise BadInput(f"the files ask for {' and '.join(sorted(binding))}", "Choose one with --cuda.")
+            raise BadInput(
+                f"the requirements files ask for different torch builds: {' and '.join(sorted(binding))}",
+                "Choose one with --cuda.",
+            )
         for name, file in files.items():
             if file.variant and file.variant_optional and not request.variant:
                 message = f"its extra index of {file.variant} builds is left out: the GPU and driver decide torch's build"

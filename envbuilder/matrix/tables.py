@@ -70,7 +70,10 @@ class Tables:
     def _check_overlay(self, overlay: Path) -> None:
         # A misnamed file would otherwise be ignored, and the site would rely on rows that were never read.
         if not overlay.is_dir():
-            raise BadInput(f"--matrix {overlay} is not a folder", "Give a folder laid out like matrices/.")
+            raise BadInput(
+                f"--matrix {overlay} is not a folder",
+                "Give a folder laid out like envbuilder's own matrices/ folder.",
+            )
         known = sorted(path.name for path in (self.builtin / "curated").glob("*.yaml"))
         for path in [*overlay.glob("*.y*ml"), *overlay.glob("curated/*.y*ml")]:
             if path.name not in known:

@@ -60,7 +60,7 @@ def compare(old: Path, new: Path, sources: Sources | None) -> list[Difference]:
     before, after = _locks(old), _locks(new)
     if ("" in before) != ("" in after):
         raise BadInput(
-            "one side has a lock for each of several targets, and the other is one lock",
+            "one argument has a lock for each of several targets, and the other is one lock",
             "Name one target's folder, such as gpu-env/NAME.",
         )
     return [

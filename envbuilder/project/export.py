@@ -186,7 +186,7 @@ class _Export:
                 yield Finding(
                     code="index-shadows",
                     severity="warning",
-                    message=f"uv takes every package that it can from {index['url']}, whatever the lock chose",
+                    message=f"uv takes every package that it can from {index['url']}, even if the lock chose another index",
                     remedy="Give that index `explicit = true`.",
                     file=str(self.path),
                 )

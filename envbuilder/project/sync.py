@@ -58,7 +58,7 @@ def bring_up_to_date(
         if changes and locked:
             raise Refused(
                 f"the lock in {place} is not current: {'; '.join(changes)}",
-                "Run `envbuilder lock`.",
+                "Run `envbuilder lock` to update it.",
                 code="stale-lock",
             )
         try:

@@ -127,7 +127,10 @@ def include(listed: Listed, path: Path, place: Place, *, constraint: bool = Fals
     listed.files_read += 1
     if len(listed.includes) >= MAX_DEPTH or listed.files_read > MAX_FILES:
         limits = f"{MAX_DEPTH} levels and {MAX_FILES} files"
-        raise BadInput(f"{place}: the includes are over the limits of {limits}", "Merge some of the files.")
+        raise BadInput(
+            f"{place}: the files included with -r or -c are over the limits of {limits}",
+            "Merge some of the files.",
+        )
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise BadInput(
             f"{place}: there is no file {shown(name)}",

@@ -78,7 +78,7 @@ def parse_requirements(
     elif suffix in (".py", ".cfg"):
         raise BadInput(
             f"{path} is not a list of requirements",
-            "To install that project, put the line `-e .` in a requirements file in its folder.",
+            "If it belongs to a project that you want installed, put `-e .` in a requirements file in the project's folder.",
         )
     else:
         read_text_of(listed, text, path)

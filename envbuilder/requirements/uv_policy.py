@@ -35,7 +35,7 @@ class UvPolicy(Struct, frozen=True, rename="kebab"):
             Finding(
                 code="option-ignored",
                 severity="warning",
-                message=f"uv's {setting} was left out: a lock has one fixed date",
+                message=f"uv's {setting} was left out: a lock has one fixed cut-off date for all packages",
                 remedy="Give a date with --as-of.",
                 file=file,
             )

@@ -92,7 +92,7 @@ def alternatives(winner: Verdict, target: Target, request: Request, matrix: Matr
             yield Finding(
                 code="image-gives-more",
                 severity="note",
-                message=f"glibc {target.glibc} holds this host back: an image gives it {inside.stack.name}, "
+                message=f"glibc {target.glibc} limits this host to older packages: an image gives it {inside.stack.name}, "
                 f"{EVIDENCE_WORDS[inside.stack.evidence]}",
                 remedy="Add --container, or run `envbuilder docker build`.",
             )

@@ -100,7 +100,7 @@ def build_findings(
             code="wrong-vendor",
             severity="error",
             message=f"{target.gpus[0].label} needs {needed}, not {build.label}",
-            remedy="Run `envbuilder lock` to get such a build.",
+            remedy="Run `envbuilder lock` to get a torch build for this GPU.",
             needed=needed,
             found=build.label,
             source=build.source,
@@ -114,8 +114,8 @@ def build_findings(
         yield Finding(
             code="build-unconfirmed",
             severity="note",
-            message=f"{build.label} was not read from its wheel: {build.caveat}",
-            remedy="After installing, run `envbuilder smoke` to check it.",
+            message=f"the facts about {build.label} are not confirmed from its wheel: {build.caveat}",
+            remedy="After installing, run `envbuilder smoke` to check that torch runs on your GPU.",
             source=build.source,
             packages=("torch",),
         )
@@ -209,6 +209,6 @@ def _driver_findings(build: TorchBuild, target: Target, matrix: Matrix, strict: 
         yield Finding(
             code="driver-branch-only",
             severity="note",
-            message=f"only the driver's branch is known, and {build.label} needs {floor} or newer within it",
+            message=f"only the driver's major version is known, and {build.label} needs driver {floor} or newer",
             source=cuda.source,
         )

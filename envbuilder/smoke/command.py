@@ -96,7 +96,10 @@ def command(
                 f"--{flag} applies only to --find-batch", f"Add --find-batch, or leave out --{flag}."
             )
     if find_batch and (quick or junit):
-        raise BadInput("--find-batch runs none of the checks", "Leave out --quick and --junit.")
+        raise BadInput(
+            "--find-batch only measures the batch size, and runs none of the checks",
+            "Leave out --quick and --junit.",
+        )
     if [python, venv, image].count(None) < 2:
         raise BadInput("--python, --venv and --image each name what to test", "Give one of them.")
     if "" in (python, image):

@@ -94,7 +94,7 @@ def _ask(runner: Runner, order: dict[str, Any], doing: str, silence: float) -> d
     if answer and "error" not in answer:
         return {key: value for key, value in answer.items() if key != "event"}
     if not answer and status is None:
-        raise Refused(f"{doing} did not respond in time", "Raise --timeout.", code="trial-failed")
+        raise Refused(f"{doing} did not respond in time", "Give a larger --timeout.", code="trial-failed")
     last = next((line for line in reversed(lines) if line.strip()), "")
     if not answer and "script" in order:
         if status in _KILLED:

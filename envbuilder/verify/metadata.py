@@ -77,7 +77,7 @@ def _outside_extras(
             yield Finding(
                 code="outside-extra",
                 severity="error",
-                message=f"{package} works with {engine.name}{spec}, as its extra states, and not with {engine.version}",
+                message=f"{package} works with {engine.name}{spec}, as its extra declares, and not with {engine.version}",
                 needed=f"{engine.name}{spec}",
                 found=str(engine),
                 source=f"the metadata of {package}",

@@ -62,9 +62,9 @@ def needing_the_index() -> Iterator[None]:
         yield
     except FilesUnreachable as error:
         raise Unavailable(
-            f"the packages' files are needed to judge them, and {error}",
+            f"the packages cannot be checked without their files, and {error}",
             "Try again, or name a mirror with --index-url. "
-            "`check --offline` and `lock --no-proof` judge by the matrix's rules alone.",
+            "`check --offline` and `lock --no-proof` use only envbuilder's built-in rules.",
             code="index-unreachable",
         ) from None
 

@@ -77,7 +77,7 @@ class ScriptRun:
         return max(doubts, default=Doubt.NONE)
 
     def follow(self) -> None:
-        """Interpret the script, and then the callbacks and methods that the script passes to packages, which may call back."""
+        """Interpret the script, then the callbacks and methods that the script gives to packages to call."""
         main = Module(self.prefix + self.program.module, self.code, self.program.script, state="running")
         main.source, main.born = self.code.source(main.path), self.world.tick()
         frame = ScriptFrame(self, main, main.scope)
@@ -260,7 +260,7 @@ class ScriptFrame(Statements):
     # The user's functions
 
     def _decorated(self, value: Function | Class, decorators: list[Any]) -> Any:
-        """Apply decorators. A package's decorator is assumed to call the function, except for one that compiles functions."""
+        """Apply decorators. A package's decorator is assumed to call the function, unless the decorator is a compiler."""
         if all(type(getattr(decorator, "callee", decorator)) is Standard for decorator in decorators):
             return super()._decorated(value, decorators)
         if isinstance(value, Class) or any(

@@ -20,7 +20,12 @@ _REMEDIES = {
     "gpu-unreachable": "Reset its GPUs or reboot it, and probe it again.",
     "mixed-vendors": "List it with only one vendor's GPUs.",
 }
-_UNLISTED = Finding(code="gpus-unlisted", severity="error", message="no file lists its GPUs", remedy=_NAME_IT)
+_UNLISTED = Finding(
+    code="gpus-unlisted",
+    severity="error",
+    message="no inventory file lists this node's GPUs",
+    remedy=_NAME_IT,
+)
 
 Counts = tuple[int | None, ...]
 

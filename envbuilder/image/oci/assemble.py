@@ -81,7 +81,7 @@ def assemble(
             Finding(
                 code="no-bytecode",
                 severity="warning",
-                message=f"the image has no bytecode, since only the base can compile it, and {error}",
+                message=f"the image has no bytecode, since only the base image's Python can compile it, and {error}",
                 remedy=f"Its imports are slower, and its digest differs from a build on Linux {lock.target.machine}. "
                 "Build it there, with ENVBUILDER_CACHE on a disk that allows running programs.",
             )

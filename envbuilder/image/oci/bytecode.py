@@ -110,7 +110,8 @@ def _compile(
         sources.seek(0)
         if reason := _run(interpreter, sources.fileno(), results.fileno()):
             raise Unavailable(
-                f"bytecode could not be compiled: {reason}", "Fix that, and run the command again."
+                f"the image's Python files could not be compiled to bytecode: {reason}",
+                "Fix that error, and run the command again.",
             )
         results.seek(0)
         for path in paths:

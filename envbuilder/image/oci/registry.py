@@ -88,7 +88,9 @@ class RegistryRepository:
         found = digest_of(response.content)
         if reference.startswith("sha256:") and reference != found:
             raise Refused(
-                f"{self.registry} sent {found} for {reference}", "Try another mirror.", code="hash-mismatch"
+                f"{self.registry} sent a manifest with the digest {found} when asked for {reference}",
+                "Try another mirror.",
+                code="hash-mismatch",
             )
         return store.put(response.content, response.headers.get("Content-Type", MANIFEST).partition(";")[0])
 
@@ -146,7 +148,10 @@ class RegistryRepository:
         try:
             content = self._get_manifest(tag).content
             if parse_document(content, tag).config:
-                raise Unavailable(f"the tag {tag} is an image, not a list of referrers", "Remove that tag.")
+                raise Unavailable(
+                    f"the tag {tag} is an image, not a list of referrers (files attached to an image)",
+                    "Remove that tag.",
+                )
             index = json.loads(content)
         except RegistryError as error:
             if error.status != 404:
