@@ -17,8 +17,8 @@ def online(monkeypatch):
     monkeypatch.delenv("ENVBUILDER_OFFLINE")
 
 
-def test_the_readmes_proof_is_real(cli):
-    command, *shown = blocks(ROOT / "README.md", "proof")[0].splitlines()
+def test_the_manuals_example_of_the_proof_is_real(cli):
+    command, *shown = blocks(ROOT / "docs/proof.md", "proof")[0].splitlines()
     said = cli(*shlex.split(command)[2:]).stdout
     assert [
         line for line in shown if not re.search(".*".join(map(re.escape, line.split("…"))), said)

@@ -39,6 +39,8 @@ def refusal(target: Target, request: Request, matrix: Matrix, *, advise_pins: bo
         ways.append(
             f"Make one lock for each GPU with --gpu, and choose GPUs with CUDA_VISIBLE_DEVICES: {stacks}."
         )
+    elif blockers and all(finding.code == "conflict" for finding in blockers):
+        message = "the required versions exclude each other"
     elif nearest and nearest.stack.name == ANY_STACK:
         message += ", with any torch"
     elif nearest and not any(
