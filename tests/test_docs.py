@@ -40,7 +40,9 @@ def test_a_pages_commands_print_what_it_shows(page, tmp_path):
 def test_so_do_those_that_need_the_index(page, tmp_path, monkeypatch):
     monkeypatch.delenv("ENVBUILDER_OFFLINE")
     monkeypatch.delenv("ENVBUILDER_CACHE")  # the user's own saves minutes
-    for name, text in re.findall(r'(?ms)^```python title="(.*?)"\n(.*?)^```', page.read_text(encoding="utf-8")):
+    for name, text in re.findall(
+        r'(?ms)^```python title="(.*?)"\n(.*?)^```', page.read_text(encoding="utf-8")
+    ):
         (tmp_path / name).write_text(text, encoding="utf-8")
     follow(blocks(page, "online"), tmp_path)
     shutil.rmtree(tmp_path)

@@ -4,6 +4,9 @@
 matrix-version: 1
 rows:
   # Linux x86_64
+  - {id: cu110-1.7, variant: cu110, torch: "==1.7.*", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80", source: &early "https://pytorch.org/get-started/previous-versions; pytorch/builder manywheel/build.sh on the branches for 1.8 to 1.11"}
+  - {id: cu111-1.8, variant: cu111, torch: ">=1.8,<1.11", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80 sm_86", source: *early}
+  - {id: cu113-1.10, variant: cu113, torch: ">=1.10.1,<1.12", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80 sm_86", source: *early}
   - {id: cu102-1.12, variant: cu102, torch: "==1.12.*", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70", source: "pytorch/builder manywheel/build_cuda.sh on the release branches"}
   - {id: cu113-1.12, variant: cu113, torch: "==1.12.*", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80 sm_86", source: "pytorch/builder manywheel/build_cuda.sh on the release branches"}
   - {id: cu116-1.12, variant: cu116, torch: ">=1.12,<1.14", glibc: "2.17", archs: "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80 sm_86", source: "pytorch/builder manywheel/build_cuda.sh on the release branches"}

@@ -113,3 +113,12 @@ def test_a_cap_is_met_wherever_a_pin_would_be(spec):
     target = Target(gpus=(Gpu(capability=Dotted("8.0")),), driver=Dotted("570"))
     request = Request(torch="2.10.0", requirements=(UserRequirement(requirement=f"huggingface-hub{spec}"),))
     assert select(target, request, MATRIX).stack.pins["transformers"] == "4.46.3"
+
+
+@pytest.mark.parametrize(
+    ("pin", "variant"),
+    [("1.7.1", "cu110"), ("1.9.0+cu111", "cu111"), ("1.10.1+cu113", "cu113"), ("1.11.0", "cu113")],
+)
+def test_an_early_torch_gets_its_cuda_11_build_for_an_a100(pin, variant):
+    request = Request(profile="code", requirements=(UserRequirement(requirement=f"torch=={pin}"),))
+    assert select(host("8.0", driver="570"), request, MATRIX).stack.build.variant == variant
