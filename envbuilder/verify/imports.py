@@ -46,7 +46,8 @@ class Imports(Frame):
             return Standard(name)
         if module := world.module(f"{parent.name}.{last}" if type(parent) is Module else name):
             return module
-        if name in world.patched:
+        # `pkg.__init__` runs the package's own file again, as a second module.
+        if name in world.patched or last == "__init__":
             return UNKNOWN
         if not above:  # the private modules of the standard library differ between versions
             return UNKNOWN if name.startswith("_") or world.may_be_supplied(name) else MISSING
