@@ -15,6 +15,7 @@ from envbuilder.verify.package import PackageFiles
 from envbuilder.verify.prove import Proof
 from envbuilder.verify.question import OWN_CODE
 from envbuilder.verify.wording import Problem
+from envbuilder.wheels.distribution import Absent
 
 _ABOUT_BUILDS = ("missing-library", "undefined-symbol", "glibc-too-old", "no-gpu-code")
 _MOST_BREAKS = 12  # of one problem: only these broken entry points are tested with each release
@@ -154,10 +155,29 @@ class ReleaseSearch:
             if (found.fault.user, found.fault.provider) == (fault.user, fault.provider)
         ]
 
+    def _new_dependencies(self, candidate: PackageFiles) -> dict[str, PackageFiles]:
+        """Return placeholders of unknown version for the dependencies that `candidate` would add or change.
+
+        Without them, the candidate's check of its dependencies would raise before the failing line, and hide that line.
+        """
+        fault, changed = self.breaks[0].fault, []
+        for line in candidate.requirements:
+            name = canonicalize_name(line.name)
+            if line.marker or name in (fault.user, fault.provider):
+                continue
+            if present := self.proof.packages.get(name):
+                if present.version and not allows(str(line.specifier), present.version):
+                    changed.append(name)
+            elif (
+                fault.provider
+            ):  # otherwise the fault is a missing package, which a placeholder would seem to supply
+                changed.append(name)
+        return {name: PackageFiles(Absent(name, "", "its version is not chosen yet")) for name in changed}
+
     def _cleared(self, name: str, number: Version, *, newer: bool) -> frozenset[str]:
         """Return the problem's missing names that are fixed when the package `name` is replaced by release `number`."""
         candidate = self.files_of(name, number)
-        packages = {**self.proof.packages, name: candidate}
+        packages = {**self.proof.packages, **self._new_dependencies(candidate), name: candidate}
         linked = self.prover.link(packages, self.proof.setting, self._entries, skipped=self._scope or ())
         if not candidate.modules or name in linked.unreadable:
             return frozenset()

@@ -21,6 +21,26 @@ def test_a_name_that_no_release_has_does_not_hide_one_that_is_gone(prove):
     assert "likewise Gone" in finding["message"]
 
 
+@pytest.mark.parametrize(
+    ("needs", "checks"),
+    [
+        (
+            "third>=2",
+            "from importlib.metadata import version\nif version('third') < '2':\n    raise ImportError",
+        ),
+        ("fourth", "import fourth"),
+    ],
+)
+def test_a_release_that_stops_on_its_own_dependency_is_not_taken_for_a_fix(prove, index, needs, checks):
+    for name, number in (("third", "1.0"), ("third", "2.0"), ("fourth", "1.0")):
+        index.add(wheel(name, number, files={f"{name}/__init__.py": ""}))
+    index.add(wheel("lib", "3.0", [needs], files={"lib/__init__.py": checks}))
+    (finding,) = prove("from lib import Gone", "", "Gone = 1", pins="user==1.0\nlib==2.0\nthird==1.0")
+    assert finding["remedy"] == "Use lib<=1.0."
+    resolved_with_it = [path for _, path, _ in index.requests if "third-2.0" in path or "fourth" in path]
+    assert not resolved_with_it
+
+
 def test_an_override_in_a_class_that_the_top_offers_fails_and_the_provider_can_mend_it(prove, index):
     index.add(wheel("user", "2.0", ["lib"], files={"user/__init__.py": "class Mine: ..."}))
     user = "from lib import Trainer\nclass Mine(Trainer):\n    def loss(self, batch): ...\n    def resume(self, folder): ..."
