@@ -49,7 +49,10 @@ class Podman:
 
     def _do(self, *arguments: str) -> None:
         if (answer := self._call(*arguments)).returncode:
-            reason = last_reason(answer.stderr.splitlines())
+            lines = answer.stderr.splitlines()
+            # `podman load` gives one reason for each format that it tried. Ours is an OCI archive.
+            of_archive = [line.partition(": ")[2] for line in lines if line.startswith(" * oci-archive: ")]
+            reason = last_reason(of_archive or lines)
             raise faults.engine_failed(f"`podman {arguments[0]}` failed: {reason}")
 
     def has_gpu(self, vendor: Vendor) -> bool:

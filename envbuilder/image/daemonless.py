@@ -47,7 +47,8 @@ def assemble_image(
     )
     if layout:
         require_layout(layout)
-    engine = _any_engine() if options.smoke or options.load else None
+    # A .sif file is tested itself, which also saves loading the image into an engine.
+    engine = _any_engine() if options.load or (options.smoke and not options.sif) else None
     apptainer = (
         Apptainer()
         if options.sif
@@ -84,9 +85,9 @@ def assemble_image(
                 _export(image, store, Store(staging / "layout"), "image")
                 apptainer.build(staging, "oci:layout", scratch / "image.sif", progress)
         image_id = _load(engine, image, store, progress) if engine else image.config.digest
-        if runner := engine or apptainer:
+        if runner := apptainer or engine:
             smoke, note = smoke_options(runner, lock, options.smoke)
-            name = image_id if engine else str(scratch / "image.sif")
+            name = str(scratch / "image.sif") if apptainer else image_id
             report, findings = (
                 smoke_image(runner, name, lock, smoke, progress) if smoke else None,
                 [*findings, *note],

@@ -46,6 +46,11 @@ def build(engine, folder, text, base=BASE, files=None):
     return engine.build(Build(files=files, base_image=base, network="host"), silent)
 
 
+def test_podman_says_why_it_could_not_load_an_archive(podman_engine):
+    with pytest.raises(Unavailable, match="unexpected EOF"):
+        podman_engine.load(iter([b"cut short"]))
+
+
 def stand_in_image(engine, folder):
     files = {f"site/{path.relative_to(STAND_IN)}": path for path in STAND_IN.rglob("*") if path.is_file()}
     return build(engine, folder, f'COPY site {PACKAGES}\nUSER 1000\nENTRYPOINT ["false"]', files=files)
