@@ -316,7 +316,13 @@ def _failure(lines: Sequence[str], only_binary: Sequence[str]) -> EnvbuilderErro
     if _OUTSIDE.search(report):
         from envbuilder.core.network import Unreachable
 
-        return Unreachable(f"uv could not fetch what it needs: {report}")
+        error = Unreachable(f"uv could not fetch what it needs: {report}")
+        if "Git operation failed" in report:
+            error.remedy = (
+                "Check the network, and git's credentials for that server. Or replace the git requirement with a "
+                "release, as in --with 'NAME==VERSION'."
+            )
+        return error
     if only_binary and re.search(r"(?i)building (from )?source.*disabled", report):
         return NoSolution(f"{report}\n{ban(only_binary)}", LIFT_BAN)
     if "No solution found" in report or "conflicting URLs" in report:

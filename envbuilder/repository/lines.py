@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from envbuilder.core.finding import Finding
 from envbuilder.core.request import UserRequirement
@@ -47,6 +48,8 @@ class RequestLines:
         earlier = {name_of(line) for line in self.lines if _is_limited(line)} - {None}
         for line in lines:
             name = name_of(line)
+            if not name and canonicalize_name(_git_source(line)[0].rpartition("/")[2]) in earlier:
+                continue  # a git URL with no name is taken for the package that its repository is named after
             if name in self.known.compiled and not (line.constraint or self._is_imported(name or "")):
                 line = replace(line, prebuilt_only=True, constraint=not self._is_used_indirectly(name or ""))
                 if line.constraint and name not in self.names:
@@ -134,9 +137,7 @@ class RequestLines:
 
         The first release after the request's date is preferred, since it contains the main branch's code of that date.
         """
-        url = re.search(r"git\+(\S+)", line.requirement)
-        repository, commit, _ = split_git_url(url[0]) if url else ("", "", "")
-        place = repository.removeprefix("git+").lower().rstrip("/").removesuffix(".git")
+        place, commit = _git_source(line)
         name = next((row.id for row in self.matrix.tracked.values() if row.source.lower() == place), None)
         if not (name and self.date) or commit not in ("", None, "main", "master"):
             return line
@@ -184,6 +185,13 @@ def module_of(item: Import, known: KnownPackages) -> str:
     """Return the module that tells which package is needed: `yaml`, or `google.protobuf` for a shared top folder."""
     inner = (".".join(f"{item.module}.{name}".split(".")[:2]) for name in item.names or ("",))
     return next((name for name in inner if name in known.owners), item.top)
+
+
+def _git_source(line: UserRequirement) -> tuple[str, str]:
+    """Return the repository's address, in lower case, and the branch or commit. Both are "" if it is no git line."""
+    url = re.search(r"git\+(\S+)", line.requirement)
+    repository, commit, _ = split_git_url(url[0]) if url else ("", "", "")
+    return repository.removeprefix("git+").lower().rstrip("/").removesuffix(".git"), commit
 
 
 def _pin(line: UserRequirement) -> str | None:

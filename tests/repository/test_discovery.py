@@ -176,6 +176,14 @@ def test_the_date_is_the_last_commit_to_the_code_and_its_requirements(discover):
     assert discover({}, as_of="today").as_of is None
 
 
+def test_the_users_own_version_replaces_a_git_line(discover):
+    files = {
+        "train.py": "import peft",
+        "requirements.txt": "git+https://github.com/huggingface/PEFT.git@v0.3.0",
+    }
+    assert asked(discover(files, packages=("peft==0.4.0",))) == ["peft==0.4.0"]
+
+
 def test_a_repository_in_active_use_has_no_date(discover):
     write({"train.py": ""})
     commit("2099-01-01")
