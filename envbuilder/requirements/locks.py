@@ -17,6 +17,7 @@ from envbuilder.core.versions import exact_version, parse_requirement, pythons_i
 from envbuilder.requirements.listed import Listed, Place
 from envbuilder.requirements.locked_files import locked_file
 from envbuilder.requirements.poetry import specifier
+from envbuilder.requirements.poetry_lock import installed_entries, with_every_extra
 
 
 class _Edge(Struct, frozen=True):
@@ -40,9 +41,7 @@ class _Entry(Struct, frozen=True, rename="kebab"):
             return True  # a group that has no marker installs the package everywhere
         markers = [marker or "" for marker in by_group.values()]
         if every_extra:
-            markers = [
-                re.sub(r"""extra *== *["'][\w.-]*["']""", "os_name != ''", marker) for marker in markers
-            ]
+            markers = list(map(with_every_extra, markers))
         return any(marker_holds(marker, environment) for marker in markers)
 
 
@@ -71,6 +70,8 @@ def read_toml_lock(
     if kind == "uv.lock":
         entries = forked = from_plain(plain, tuple[_UvEntry, ...], file)
         taken = _reached(forked, markers)
+    elif kind == "poetry.lock" and _is_before_markers(document):
+        entries, taken = from_plain(plain, tuple[_Entry, ...], file), installed_entries(plain, markers, file)
     else:
         entries = from_plain(plain, tuple[_Entry, ...], file)
         taken = [at for at, entry in enumerate(entries) if entry.holds(markers)]
@@ -111,6 +112,12 @@ def read_toml_lock(
         if not entry.version or (entry.source.keys() - {"registry"} and entry.source.get("type") != "legacy")
     }
     return kind, listed
+
+
+def _is_before_markers(document: Mapping[str, Any]) -> bool:
+    """Return whether a poetry.lock is in a format whose entries have no markers."""
+    metadata = document["metadata"]
+    return isinstance(metadata, dict) and metadata.get("lock-version", "1.0") in ("1.0", "1.1", "2.0")
 
 
 def _poetrys_python(document: Mapping[str, Any]) -> str | None:

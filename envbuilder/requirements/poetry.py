@@ -47,7 +47,7 @@ class Source(Struct, frozen=True):
         )
 
 
-class _Dependency(Source, frozen=True):
+class Dependency(Source, frozen=True):
     version: str = "*"
     extras: tuple[str, ...] = ()
     python: str | None = None
@@ -66,7 +66,7 @@ class _Repository(Struct, frozen=True):
 
 
 class Poetry(Struct, frozen=True):
-    dependencies: dict[str, str | _Dependency | tuple[_Dependency, ...]] = field(default_factory=dict)
+    dependencies: dict[str, str | Dependency | tuple[Dependency, ...]] = field(default_factory=dict)
     source: tuple[_Repository, ...] = ()
     group: dict[str, Any] = field(default_factory=dict)
 
@@ -77,7 +77,7 @@ def read_poetry(listed: Listed, poetry: Poetry, toml: Toml, *, constraints: bool
     for name, stated in poetry.dependencies.items():
         place = toml.place(name, "tool.poetry.dependencies")
         for option in stated if isinstance(stated, tuple) else [stated]:
-            entry = _Dependency(version=option) if isinstance(option, str) else option
+            entry = Dependency(version=option) if isinstance(option, str) else option
             spec = specifier(entry.version)
             if spec is None:
                 listed.refuse(f"{shown(entry.version)} is not a valid version range for {name}", place)
@@ -86,7 +86,7 @@ def read_poetry(listed: Listed, poetry: Poetry, toml: Toml, *, constraints: bool
             elif entry.optional:
                 listed.note("optional-left-out", f"left out {name}, which is optional", place)
             else:
-                marker = _marker(entry)
+                marker = marker_of(entry)
                 if entry.source in urls and Source(marker=marker).on_linux:
                     listed.add_index(urls[entry.source], binding=True)
                     listed.routed += (name.lower(),)
@@ -118,7 +118,7 @@ def specifier(text: str) -> str | None:
     return ",".join(clauses) if parse_requirement("x" + ",".join(clauses)) else None
 
 
-def _marker(dependency: _Dependency) -> str | None:
+def marker_of(dependency: Dependency) -> str | None:
     parts = [f"({dependency.markers})"] if dependency.markers else []
     if dependency.platform:
         parts.append(f"sys_platform == '{dependency.platform}'")

@@ -137,6 +137,45 @@ def test_poetrys_markers_choose_the_version(check, python, expected):
     assert check(text, *TARGET, "--python", python, name="poetry.lock").pins == {"numpy": expected}
 
 
+OLD_POETRY_LOCK = """
+[[package]]
+name = "datasets"
+version = "3.2.0"
+[package.dependencies]
+Peft = {version = "*", markers = "sys_platform == 'win32'"}
+numpy = [
+    {version = ">=1.21,<2", markers = "python_version < '3.13'"},
+    {version = ">=2.1", markers = "python_version >= '3.13'"},
+]
+[[package]]
+name = "peft"
+version = "0.14.0"
+[package.dependencies]
+accelerate = "*"
+[[package]]
+name = "accelerate"
+version = "1.2.1"
+[[package]]
+name = "numpy"
+version = "1.26.4"
+[[package]]
+name = "numpy"
+version = "2.1.3"
+[metadata]
+lock-version = "2.0"
+"""
+
+
+@pytest.mark.parametrize(("python", "numpy"), [("3.12", "1.26.4"), ("3.13", "2.1.3")])
+def test_an_old_poetry_lock_has_its_markers_on_the_dependencies(check, python, numpy):
+    def pins():
+        return check(OLD_POETRY_LOCK, *TARGET, "--python", python, name="poetry.lock").pins
+
+    assert pins() == {"datasets": "3.2.0", "numpy": numpy}
+    Path("pyproject.toml").write_text('[tool.poetry.dependencies]\npeft = "^0.14"')
+    assert pins().keys() == {"datasets", "numpy", "peft", "accelerate"}
+
+
 def test_a_lock_with_two_releases_of_a_package_is_not_taken_to_install_todays(check):
     entries = "".join(f'[[package]]\nname = "torch"\nversion = "{number}"\n' for number in ("2.2.2", "2.8.0"))
     text = f'{entries}[metadata]\nlock-version = "2.0"\npython-versions = ">=3.9"\ncontent-hash = ""\n'
