@@ -19,7 +19,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 from envbuilder.image.oci.assemble import LARGE_BYTES
 from envbuilder.lock.lockfile import read_lock
 from tests.rig.index import sdist, serve, wheel
-from tests.rig.layout import paper_base, read_image
+from tests.rig.layout import paper_base, read_files, read_image
 
 BIG = wheel("big", "1.0", files={"big/data.bin": random.Random(0).randbytes(LARGE_BYTES)})
 TOOL = wheel(
@@ -180,3 +180,9 @@ def test_a_bundle_with_its_base_gives_the_same_digest_with_nothing_else(
     monkeypatch.setenv("ENVBUILDER_CACHE", str(tmp_path / "far"))
     result = cli("docker", "build", "gpu-bundle", "--no-smoke", "--json")
     assert json.loads(result.stdout)["digest"] == here
+
+
+def test_stray_bytecode_in_a_wheel_is_left_out_quietly(build, tiny_lock, recwarn):
+    tiny_lock(build.index, wheel("stray", "1.0", files={"stray/__pycache__/old.cpython-310.pyc": "stale"}))
+    assert not [path for path in read_files(Path(build()["oci_dir"])) if "old.cpython" in path]
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]

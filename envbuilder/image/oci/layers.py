@@ -9,6 +9,7 @@ import io
 import posixpath
 import struct
 import tarfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -208,6 +209,8 @@ class _Destination(WheelDestination):
 
 def add_wheel(writer: LayerWriter, wheel: Path, python: Dotted) -> str:
     """Install a wheel into the layer, and return the headers of its METADATA file."""
+    # Some wheels, such as numpy's, hold stray bytecode. The installer leaves it out, and users need not hear of it.
+    warnings.filterwarnings("ignore", "Skip installing .*__pycache__", RuntimeWarning)
     try:
         with zipfile.ZipFile(wheel) as archive, wheel.open("rb") as raw:
             source = WheelFile(archive)
