@@ -90,6 +90,11 @@ def _blame(frame: Frame, error: Raised) -> Fault | None:
         )
     if cause and cause.kind == "state" and frame.function:
         return None
+    if not frame.function and not raiser.distribution.built:
+        # SWIG's output, for example, is shipped as a placeholder that raises.
+        reason = f"{frame.module.path} raises in its source release, and the build may replace that file"
+        frame.world.unreadable.setdefault(raiser.name, reason)
+        return None
     if not frame.function:
         return (
             None

@@ -101,11 +101,11 @@ def source_tree(name, version, requires=(), tag="py3-none-any", script=None):
     }
 
 
-def sdist(name, version, requires=(), tag="py3-none-any", script=None):
+def sdist(name, version, requires=(), tag="py3-none-any", script=None, files=None):
     project = canonicalize_name(name)
     stem, buffer = f"{project.replace('-', '_')}-{version}", io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, text in source_tree(name, version, requires, tag, script).items():
+        for path, text in (source_tree(name, version, requires, tag, script) | (files or {})).items():
             member = tarfile.TarInfo(f"{stem}/{path}")
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
