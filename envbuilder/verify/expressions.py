@@ -127,8 +127,26 @@ class Expressions(Calls):
             # Code may use `try` to test for a name that only some builds define.
             if self.world.open_tries and not self.function:
                 raise raised("NameError")
+        elif not (name in _OTHER_BUILTINS or name in self.world.patched) and (
+            fault := self._not_starred(name)
+        ):
+            raise raised("NameError", fault)
         self.risk("NameError")
         return UNKNOWN
+
+    def _not_starred(self, name: str) -> Fault | None:
+        """Return the fault for a name that only a star import from another package could have defined, and did not."""
+        module, sources = self.module, self.module.star_sources
+        if self.function or module.open or (module.source and module.source.effects.adds_globals):
+            return None
+        foreign = [source for source in sources if source.package is not module.package]
+        if not foreign or any(name in item.scope or self.may_have_unseen(item, name) for item in sources):
+            return None
+        source = foreign[-1]
+        detail = f"expects {name} from `from {source.name} import *`, which {source.package} does not have"
+        return self.fault(
+            "missing-name", source.package.name, name, detail, f"from {source.name} import {name}"
+        )
 
     def _skipped_name(self, name: str, cause: Consulted) -> Fault:
         if cause.kind == "version" and (provider := self.world.packages.get(cause.name)):
@@ -142,6 +160,9 @@ class Expressions(Calls):
         return self.fault("missing-module", None, cause.name, detail)
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
+        if node.attr == "get" and isinstance(node.value, ast.Attribute) and node.value.attr == "f_globals":
+            self.evaluate(node.value.value)
+            return UNKNOWN  # reading one of the caller's globals, as a warning does, adds no name to them
         owner = self.evaluate(node.value)
         line, self.line = self.line, node.lineno
         try:
