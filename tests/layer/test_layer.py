@@ -83,6 +83,10 @@ def test_an_added_package_imports_and_brings_nothing_that_the_image_has(site, mi
 
 
 def test_the_release_that_fits_the_image_is_chosen(site, mirror):
+    # The rules refuse the newest releases on Python 3.10, which the image may have.
+    older = {"transformers": "5.20.2", "peft": "0.21.3", "accelerate": "1.15.0"}
+    mirror.add(*(wheel(name, number) for name, number in older.items()))
+    site.release(*(f"--upgrade-package={name}<={number}" for name, number in older.items()))
     broken = {"einops/__init__.py": "from filelock import added_later"}
     mirror.add(wheel("einops", "0.9.0", ["filelock"], files=broken), wheel("einops", "1.0", ["torch>=9"]))
     assert site.edit("add", "einops")["pins"]["einops"] == "0.8.0"
